@@ -1,0 +1,1 @@
+"""Pretrained encoders, and the small fitted steps on top of them."""

@@ -1,0 +1,1 @@
+"""The wiring: config, Dagster assets and the command line."""

@@ -1,0 +1,74 @@
+"""Whole-or-nothing writes, each stamped with the format version."""
+
+import hashlib
+import json
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from windowshop.storage.errors import DataError
+
+FORMAT_VERSION = 1
+FORMAT_KEY = "windowshop_format"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary name beside `path`, and rename it to `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_table(table: pa.Table, path: Path) -> None:
+    with replacing(path) as temporary:
+        pq.write_table(table.replace_schema_metadata({FORMAT_KEY: str(FORMAT_VERSION)}), temporary, compression="zstd")
+
+
+def read_table(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
+    with pq.ParquetFile(_existing(path)) as file:
+        _check_version(path, int((file.metadata.metadata or {}).get(FORMAT_KEY.encode(), FORMAT_VERSION)))
+        return file.read(columns)
+
+
+def write_json(content: dict[str, Any], path: Path) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(json.dumps({FORMAT_KEY: FORMAT_VERSION, **content}, indent=1), encoding="utf-8")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    content: dict[str, Any] = json.loads(_existing(path).read_bytes())
+    _check_version(path, content.pop(FORMAT_KEY))
+    return content
+
+
+def digest(*parts: object) -> str:
+    """A stable hash of JSON-like values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
+
+
+def file_digest(path: Path) -> str:
+    with _existing(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def _existing(path: Path) -> Path:
+    if not path.exists():
+        raise DataError(
+            f"{path} has not been made yet. Materialise the assets before this one, or use `windowshop run`."
+        )
+    return path
+
+
+def _check_version(path: Path, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise DataError(f"{path} was written by a newer Windowshop (format {version}). Upgrade to read it.")

@@ -1,0 +1,1 @@
+"""Product photos: fetched or read, decoded in full and stored by content."""

@@ -1,0 +1,43 @@
+"""Where everything lies below the folder that holds `windowshop.toml`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The paths of one data set. Caches are shared by all data sets of a home."""
+
+    home: Path
+    dataset: str
+
+    @property
+    def store(self) -> Path:
+        return self.home / "store"
+
+    @property
+    def downloads(self) -> Path:
+        return self.store / "downloads"
+
+    @property
+    def images(self) -> Path:
+        return self.store / "images"
+
+    @property
+    def vectors(self) -> Path:
+        return self.store / "vectors"
+
+    @property
+    def models(self) -> Path:
+        return self.store / "models" / self.dataset
+
+    @property
+    def folder(self) -> Path:
+        return self.store / "datasets" / self.dataset
+
+    def table(self, name: str) -> Path:
+        """`events`, `products`, `items`, `sessions` and so on."""
+        return self.folder / f"{name}.parquet"
+
+    def report(self, name: str) -> Path:
+        return self.folder / f"{name}.json"

@@ -1,0 +1,53 @@
+"""The tables that the steps hand to one another."""
+
+import pyarrow as pa
+
+# What a source yields: one row for each accepted event.
+EVENTS = pa.schema(
+    [
+        ("user", pa.string()),  # null where the source has none
+        ("session", pa.string()),  # null where sessions come from a gap or a day
+        ("item_id", pa.string()),  # spelled as in PRODUCTS, and always present there
+        ("time", pa.timestamp("us")),  # UTC
+        ("sequence", pa.int64()),  # a true order among equal times, where the source has one; else null
+        ("price", pa.float64()),  # the price of this sale, or null
+        ("source", pa.string()),  # the file's name
+        ("position", pa.int64()),  # the line or row in that file, from 1
+    ]
+)
+
+# What a source yields: one row for each product. Anything but the ID may be null.
+PRODUCTS = pa.schema(
+    [
+        ("item_id", pa.string()),
+        ("text", pa.string()),
+        ("category", pa.string()),
+        ("price", pa.float64()),
+        ("image", pa.string()),  # a URL, or a file path
+        ("listed", pa.bool_()),  # false for a product known only from its events
+    ]
+)
+
+# The items that can be recommended. An item's index is its row number here.
+ITEMS = pa.schema(
+    [
+        ("item_id", pa.string()),
+        ("text", pa.string()),
+        ("category", pa.string()),
+        ("image", pa.string()),
+        ("price", pa.float64()),  # as known when the training part ends
+        ("current_price", pa.float64()),  # as known from all events, for the model that is served
+        ("price_level", pa.int32()),  # from 0, only where a prepared split supplies levels instead of prices
+        ("known", pa.bool_()),  # listed, or met in training: fitted steps such as PCA learn from these rows only
+    ]
+)
+
+# One row for each session: training, then validation, then test, each oldest first.
+SESSIONS = pa.schema(
+    [
+        ("part", pa.string()),  # "train", "validation" or "test"
+        ("time", pa.timestamp("us")),  # of the last event; null in a prepared split
+        ("items", pa.list_(pa.int32())),  # row numbers in ITEMS, two or more, in order
+        ("first_target", pa.int32()),  # evaluation predicts items[first_target:], each from all that precede it
+    ]
+)
