@@ -36,7 +36,7 @@ class Rejects:
         self._examples: dict[tuple[str, str], tuple[int, str | None]] = {}
         path.parent.mkdir(parents=True, exist_ok=True)
         # Every row of a large file may be rejected, so they wait on disk. `finish` closes this.
-        self._spool = tempfile.SpooledTemporaryFile(max_size=1 << 24, dir=path.parent)  # noqa: SIM115
+        self._spool = tempfile.SpooledTemporaryFile(max_size=1 << 24, dir=str(path.parent))  # noqa: SIM115
 
     def add(self, source: str, position: int, reason: str, value: object = "") -> None:
         text = str(value)[:_VALUE_CHARACTERS].encode(errors="replace").decode()
@@ -48,7 +48,7 @@ class Rejects:
         """Add the rows of a query that has the columns `source`, `position`, `reason` and `value`."""
         self._flush()
         columns = f"source, position, reason, left(value::VARCHAR, {_VALUE_CHARACTERS}) AS value"
-        for batch in connection.execute(f"SELECT {columns} FROM ({query})").to_arrow_reader(_BATCH_ROWS):
+        for batch in connection.sql(f"SELECT {columns} FROM ({query})").to_arrow_reader(_BATCH_ROWS):
             self._store(pa.Table.from_batches([batch]).cast(_SCHEMA))
 
     @property
