@@ -1,0 +1,30 @@
+"""What the photo crawl and the file download agree on: which failures pass, and how long to wait for them."""
+
+import random
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+
+USER_AGENT = "windowshop"
+_LONGEST_BACKOFF = 30.0
+
+
+def is_passing(status: int) -> bool:
+    """Whether asking again may get another answer."""
+    return status in (408, 425, 429) or (status >= 500 and status not in (501, 505))
+
+
+def backoff(first: float, attempt: int) -> float:
+    """Seconds to wait after attempt 0, 1, ...: doubling, and jittered so that workers do not return together."""
+    return min(first * 2.0 ** min(attempt, 30), _LONGEST_BACKOFF) * random.uniform(0.5, 1)
+
+
+def retry_after(header: str | None, now: datetime | None = None) -> float:
+    """The seconds that a Retry-After header asks for, as a number or a date; 0 if it is absent or unreadable."""
+    text = (header or "").strip()
+    if text.replace(".", "", 1).isdecimal():
+        return float(text)
+    try:
+        moment = parsedate_to_datetime(text)
+    except (ValueError, OverflowError):
+        return 0.0
+    return max(0.0, (moment.replace(tzinfo=moment.tzinfo or UTC) - (now or datetime.now(UTC))).total_seconds())

@@ -1,0 +1,44 @@
+"""Photos that are files, confined to the image folder."""
+
+import os
+import stat
+from pathlib import Path
+from typing import NamedTuple
+
+from windowshop.storage.images.outcome import PhotoError, Status, too_many_bytes
+
+
+class LocalFile(NamedTuple):
+    path: Path
+    version: str  # changes whenever the content may have
+
+    def read(self, max_bytes: int) -> bytes:
+        try:
+            if self.path.stat().st_size > max_bytes:
+                raise too_many_bytes(max_bytes)
+            return self.path.read_bytes()
+        except OSError as error:
+            raise PhotoError(Status.UNAVAILABLE, f"cannot be read: {error.strerror}") from error
+
+
+def locate(location: str, folder: Path | None) -> LocalFile:
+    """Find a catalogue cell's file in `folder`, which is already resolved."""
+    if folder is None:
+        raise PhotoError(Status.REFUSED, "not an http or https URL, and this source has no image folder")
+    try:
+        # Exports made on Windows separate folders with backslashes. Strict, because otherwise the links that
+        # follow a looping one are left unresolved.
+        path = Path(os.path.realpath(folder / location.replace("\\", "/"), strict=True))
+        if not path.is_relative_to(folder):
+            raise PhotoError(Status.REFUSED, f"leads outside the image folder, {folder}")
+        facts = path.stat()
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise PhotoError(Status.NOT_FOUND, f"no such file in {folder}") from error
+    except PermissionError as error:
+        raise PhotoError(Status.UNAVAILABLE, f"cannot be read: {error.strerror}") from error
+    except (OSError, ValueError) as error:
+        raise PhotoError(Status.REFUSED, "not a usable file name") from error
+    if not stat.S_ISREG(facts.st_mode):  # reading a pipe or a device might never end
+        raise PhotoError(Status.NOT_FOUND, "not a regular file")
+    # ctime as well, because copying tools preserve mtime.
+    return LocalFile(path, f"{facts.st_size}:{facts.st_mtime_ns}:{facts.st_ctime_ns}")

@@ -1,0 +1,35 @@
+"""What became of one location."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from windowshop.storage.errors import DataError
+
+
+class Status(StrEnum):
+    OK = "ok"
+    NONE = "none"  # the cell is empty
+    NOT_FOUND = "not_found"
+    DENIED = "denied"  # any other final answer of the server
+    BROKEN = "broken"  # not an image, or not a whole one
+    TOO_LARGE = "too_large"
+    REFUSED = "refused"  # by us: a non-public address, a file outside the folder, a malformed location
+    UNAVAILABLE = "unavailable"  # the only passing failure: a later run tries again
+
+
+class Outcome(NamedTuple):
+    status: Status
+    detail: str | None = None
+    content_hash: str | None = None
+
+
+class PhotoError(DataError):
+    """Why a location gives no photo. The crawl records it and goes on."""
+
+    def __init__(self, status: Status, detail: str) -> None:
+        super().__init__(detail)
+        self.outcome = Outcome(status, detail)
+
+
+def too_many_bytes(limit: int) -> PhotoError:
+    return PhotoError(Status.TOO_LARGE, f"more than {limit:,} bytes; raise `max_bytes` to accept it")
