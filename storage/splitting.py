@@ -1,0 +1,15 @@
+"""One way to split any source."""
+
+from windowshop.storage.layout import Layout
+from windowshop.storage.protocols import SplitSettings
+from windowshop.storage.sessions import build_sessions
+from windowshop.storage.sources.base import Source
+from windowshop.storage.sources.prepared import PreparedSource
+from windowshop.storage.split_report import SplitReport
+
+
+def split(source: Source, settings: SplitSettings, layout: Layout) -> SplitReport:
+    """Write the `sessions` and `items` tables from what `source.ingest` wrote."""
+    if isinstance(source, PreparedSource):
+        return source.adopt_split(settings, layout)
+    return build_sessions(layout, settings, timezone=source.timezone, max_rejected=source.max_rejected)
