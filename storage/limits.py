@@ -13,6 +13,7 @@ from windowshop.storage.errors import DataError
 MAX_LINE_BYTES = 16 << 20
 MAX_NESTING = 64  # brackets within brackets, in one JSON or Python-literal record
 MAX_COLUMNS = 16_384  # as in Excel
+MAX_SHEET_CELLS = 40_000_000  # rows times columns, of one sheet of a workbook
 # A compressed file may grow to the larger of these two. Text tables shrink 5 to 30 times; a bomb, 1,000 times.
 MAX_EXPANSION = 200
 ALWAYS_ALLOWED_BYTES = 256 << 20

@@ -1,0 +1,43 @@
+"""The `image` key: a column, or a template such as `images/{article_id:.3}/{article_id}.jpg`."""
+
+import re
+from collections.abc import Mapping
+from string import Formatter
+
+_URL = re.compile(r"(?:https?:)?//", re.IGNORECASE)
+_NEXT_URL = re.compile(r"[\s,;|]+(?=(?:https?:)?//)", re.IGNORECASE)
+_FORMAT = re.compile(r"(?:0>\d{1,2})?(?:\.\d{1,2})?")
+
+
+class ImageTemplate:
+    """A field is a column's name, never Python: `{id}`, `{id:.3}` for its start, `{id:0>10}` to pad with zeros."""
+
+    def __init__(self, setting: str) -> None:
+        self.folder: str | None = None  # a local template's fixed start, which its values leave out
+        self._parts: list[tuple[str, str | None, str]] = [("", setting, "")]
+        if "{" not in setting:
+            return
+        start = setting[: setting.index("{")].replace("\\", "/")
+        if not _URL.match(start) and "/" in start:
+            self.folder = start[: start.rindex("/") + 1]
+        parts = list(Formatter().parse(setting[len(self.folder or "") :]))
+        for _, column, spec, conversion in parts:
+            if column == "" or conversion or not _FORMAT.fullmatch(spec or ""):
+                raise ValueError("a field of `image` is written {column}, {column:.3} or {column:0>10}")
+        self._parts = [(text, column, spec or "") for text, column, spec, _ in parts]
+        if not self.columns:
+            raise ValueError("`image` names no column")
+
+    @property
+    def columns(self) -> list[str]:
+        return [column for _, column, _ in self._parts if column]
+
+    def fill(self, cells: Mapping[str, str | None]) -> str | None:
+        """The URL or path, or None if a cell is empty. Of several URLs in one cell, the first."""
+        if not all(cells[column] for column in self.columns):
+            return None
+        filled = "".join(text + (format(cells[column], spec) if column else "") for text, column, spec in self._parts)
+        if not _URL.match(filled):
+            return filled.replace("\\", "/")
+        first = _NEXT_URL.split(filled, maxsplit=1)[0]
+        return "https:" + first if first.startswith("//") else first

@@ -1,0 +1,64 @@
+"""A text file, plain or gzip, as blocks of whole lines."""
+
+import io
+from collections.abc import Generator
+from dataclasses import dataclass
+from pathlib import Path
+
+import charset_normalizer
+
+from windowshop.storage.errors import DataError
+from windowshop.storage.limits import MAX_LINE_BYTES, line_too_long, open_bounded
+
+BLOCK_CHARACTERS = 4 << 20
+_SAMPLE_BYTES = 16 << 20
+# In order of preference: almost any bytes are valid Windows-1252.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Lines that each end in a line feed, whatever ended them in the file."""
+
+    first_line: int
+    lines: int
+    text: str
+
+
+def detect_encoding(path: Path) -> str:
+    with open_bounded(path) as file:
+        sample = file.read(_SAMPLE_BYTES)
+    if len(sample) == _SAMPLE_BYTES:
+        # End on a whole character: after an ASCII byte, at an even length.
+        sample = sample[: 2 * len(sample[1::2].rstrip(bytes(range(128, 256))))]
+    match = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
+    possible = {name for one in match for name in one.could_be_from_charset}
+    if not possible:
+        raise _undecodable(path, "UTF-8, UTF-16 or Windows-1252")
+    return next(name for name in _ENCODINGS if name in possible)
+
+
+def read_blocks(path: Path, encoding: str) -> Generator[Block, None, None]:
+    line = 1
+    with io.TextIOWrapper(open_bounded(path), encoding) as file:
+        try:
+            while text := file.read(BLOCK_CHARACTERS):
+                unfinished = len(text) - text.rfind("\n") - 1
+                rest = file.readline(MAX_LINE_BYTES) if unfinished else ""
+                if unfinished + len(rest) > MAX_LINE_BYTES:
+                    raise line_too_long(path, line + text.count("\n"))
+                # Files joined end to end have a byte-order mark at the start of each part.
+                text = (text + rest).replace("\ufeff", "")
+                text += "" if text.endswith("\n") else "\n"
+                block = Block(line, text.count("\n"), text)
+                yield block
+                line += block.lines
+        except UnicodeError as error:
+            raise _undecodable(path, encoding) from error
+
+
+def _undecodable(path: Path, expected: str) -> DataError:
+    return DataError(
+        f'{path.name} is not text in {expected}. Name its encoding in the config, as in encoding = "cp1252", '
+        "or save it as CSV in UTF-8."
+    )

@@ -1,0 +1,57 @@
+"""Opens a file as the format that its content shows."""
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from windowshop.storage.errors import DataError
+from windowshop.storage.tables.decoding import detect_encoding, read_blocks
+from windowshop.storage.tables.delimited import open_delimited
+from windowshop.storage.tables.excel import open_workbook
+from windowshop.storage.tables.jsonlines import open_jsonlines
+from windowshop.storage.tables.parquet import open_parquet
+from windowshop.storage.tables.settings import TableSettings
+from windowshop.storage.tables.table import Table
+
+_OLD_OR_LOCKED_WORKBOOK = b"\xd0\xcf\x11\xe0"
+
+
+def open_tables(paths: Sequence[Path], settings: TableSettings, wanted: Sequence[str] = ()) -> list[Table]:
+    """Read the files' headers. The `wanted` column names help to find the header, the delimiter and the sheet."""
+    common = os.path.commonpath([path.absolute().parent for path in paths])
+    tables: list[Table] = []
+    empty: list[str] = []
+    for path in paths:
+        name = os.path.relpath(path, common)
+        try:
+            opened = _open(path, name, settings, wanted)
+        except OSError as error:
+            raise DataError(f"{path} cannot be read: {error.strerror}. Check its path and permissions.") from error
+        tables += opened
+        empty += [] if opened else [name]
+    if not tables:
+        raise DataError(f"{paths[0]} is empty. Export it again, or correct `path` in the config.")
+    tables[0].notes += [f"{name} is empty." for name in empty]
+    return tables
+
+
+def _open(path: Path, name: str, settings: TableSettings, wanted: Sequence[str]) -> list[Table]:
+    with path.open("rb") as file:
+        magic = file.read(4)
+    if magic == b"PAR1":
+        return open_parquet(path, name)
+    if magic == b"PK\x03\x04":
+        return open_workbook(path, name, settings, wanted)
+    if magic == _OLD_OR_LOCKED_WORKBOOK:
+        raise DataError(f"{name} is an xls workbook, or has a password. Save it as xlsx without one, or as CSV.")
+    encoding = settings.encoding or detect_encoding(path)
+    with closing(read_blocks(path, encoding)) as blocks:
+        start = next((block.text[:1000] for block in blocks), "")
+    if "".join(start.split()).lstrip("[").startswith('{"') or {".jsonl", ".ndjson"} & set(path.suffixes):
+        tables = open_jsonlines(path, name, encoding, wanted)
+    else:
+        tables = open_delimited(path, name, encoding, settings, wanted)
+    if tables and encoding == "cp1252" and not settings.encoding:
+        tables[0].notes.append(f"{name} is not UTF-8 and was read as Windows-1252. If that is wrong, set `encoding`.")
+    return tables

@@ -1,0 +1,143 @@
+"""Tables of any format, loaded into DuckDB as text."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from windowshop.storage.database import Connection, identifier, literal
+from windowshop.storage.errors import DataError
+from windowshop.storage.rejects import Rejects
+from windowshop.storage.tables.table import BATCH_ROWS, Reject, Table
+
+# What databases, dataframes and analytics tools write for "no value".
+NULL_WORDS = ("null", "none", "nan", "na", "n/a", "#n/a", "<na>", "\\n", "(not set)", "undefined", "-")
+
+
+@dataclass
+class Tally:
+    """What a reading has to report so far."""
+
+    rejects: Rejects
+    rows: dict[str, int] = field(default_factory=dict)  # for each source, rejected ones included
+    notes: list[str] = field(default_factory=list)
+
+
+def load(
+    connection: Connection,
+    view: str,
+    tables: Sequence[Table],
+    columns: Mapping[str, str],
+    tally: Tally,
+    *,
+    amounts: Collection[str] = (),
+    select: str = "*",
+) -> None:
+    """Create `view` with `source`, `position` and, for each key of `columns`, the file's column of that name.
+
+    Cells are trimmed text, null where empty. `select` is an SQL select list over them that is stored instead; it
+    must keep `position`. `amounts` are the keys of prices, where a stored 1.234 must not pass for a thousand.
+    """
+    places = [{alias: table.index(column) for alias, column in columns.items()} for table in tables]
+    stored = identifier(f"{view}_rows")
+    nothing = ", ".join(f"NULL::VARCHAR AS {identifier(alias)}" for alias in columns)
+    connection.execute(
+        f"CREATE OR REPLACE TABLE {stored} AS SELECT 0 AS source_number, {select} "
+        f"FROM (SELECT 0::BIGINT AS position, {nothing}) LIMIT 0"
+    )
+    for number, (table, place) in enumerate(zip(tables, places, strict=True)):
+        table.numeric = {place[alias] for alias in amounts}
+        earlier = tally.rejects.count(table.name)
+        rows = 0
+        for batch in _read_ahead(_batches(table, sorted(set(place.values())), partial(tally.rejects.add, table.name))):
+            cells = ", ".join(
+                f"{_as_text(table, batch, index, alias in amounts)} AS {identifier(alias)}"
+                for alias, index in place.items()
+            )
+            connection.register("batch", batch)
+            try:
+                connection.execute(
+                    f"INSERT INTO {stored} SELECT {number}, {select} FROM (SELECT position, {cells} FROM batch)"
+                )
+            except (duckdb.ConversionException, duckdb.InvalidInputException) as error:
+                raise DataError(f"{table.name} holds a value that is not text ({error}). Export it again.") from error
+            connection.unregister("batch")
+            rows += len(batch)
+        tally.rows[table.name] = tally.rows.get(table.name, 0) + rows + tally.rejects.count(table.name) - earlier
+        tally.notes += table.notes
+    names = ", ".join(literal(table.name) for table in tables)
+    connection.execute(
+        f"CREATE OR REPLACE VIEW {identifier(view)} AS "
+        f"SELECT [{names}][source_number + 1] AS source, rowid AS serial, * EXCLUDE (source_number) FROM {stored}"
+    )
+
+
+def without_null_words(column: str) -> str:
+    """SQL for `column`, null where it says "no value" in words."""
+    words = ", ".join(map(literal, NULL_WORDS))
+    return f"CASE WHEN strlen({column}) > 9 OR lower({column}) NOT IN ({words}) THEN {column} END"
+
+
+def _batches(table: Table, indexes: Sequence[int], reject: Reject) -> Iterator[pa.Table]:
+    """The table's batches, cleaned, and joined until they are worth a statement."""
+    waiting: list[pa.Table] = []
+    for batch in table.batches(indexes, reject):
+        waiting.append(_without_headers(table, _trimmed(batch)))
+        if sum(map(len, waiting)) >= BATCH_ROWS or sum(one.nbytes for one in waiting) > 1 << 26:
+            yield pa.concat_tables(waiting)
+            waiting = []
+    if waiting:
+        yield pa.concat_tables(waiting)
+
+
+def _read_ahead(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """Parse the next batch while DuckDB takes this one."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = reader.submit(next, batches, None)
+            yield batch
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+
+
+def _trimmed(batch: pa.Table) -> pa.Table:
+    columns = [pc.utf8_trim_whitespace(column) if _is_text(column.type) else column for column in batch.columns]
+    return pa.table(columns, names=batch.column_names)
+
+
+def _without_headers(table: Table, batch: pa.Table) -> pa.Table:
+    """Files joined end to end repeat their header."""
+    repeats = None
+    for name in batch.column_names[1:]:
+        if not _is_text(batch[name].type):
+            return batch
+        same = pc.equal(batch[name], table.columns[int(name)]).fill_null(False)
+        repeats = same if repeats is None else pc.and_(repeats, same)
+        if not pc.any(repeats).as_py():
+            return batch
+    return batch.filter(pc.invert(repeats))
+
+
+def _as_text(table: Table, batch: pa.Table, index: int, is_amount: bool) -> str:
+    """SQL that spells a column of any stored type as a person would."""
+    column, kind = f'"{index}"', batch[str(index)].type
+    if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        if is_amount:
+            return f"{column}::VARCHAR || CASE WHEN {column}::VARCHAR LIKE '%.___' THEN '0' ELSE '' END"
+        # A dataframe turns a column of whole numbers into floats as soon as one is missing.
+        whole = f"{column} = trunc({column}) AND abs({column}) < 9007199254740992"
+        return f"CASE WHEN {whole} THEN {column}::BIGINT::VARCHAR ELSE nullif({column}::VARCHAR, 'nan') END"
+    if pa.types.is_binary(kind) or pa.types.is_large_binary(kind):
+        return f"nullif(coalesce(try(decode({column})), hex({column})), '')"
+    if pa.types.is_nested(kind):
+        if pa.types.is_map(kind) or pa.types.is_nested(kind.value_type):
+            raise DataError(f'"{table.columns[index]}" in {table.name} holds lists of records. Export one on each row.')
+        return f"nullif(array_to_string({column}, ', '), '')"
+    return f"nullif({column}, '')" if _is_text(kind) else f"{column}::VARCHAR"

@@ -1,0 +1,60 @@
+"""Parquet. A nested field is the column `outer.inner`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from windowshop.storage.errors import DataError
+from windowshop.storage.limits import check_decompressed_size
+from windowshop.storage.tables.table import BATCH_ROWS, Reject, Table
+
+
+@dataclass
+class ParquetTable(Table):
+    path: Path
+
+    def batches(self, indexes: Sequence[int], reject: Reject) -> Iterator[pa.Table]:
+        names = [self.columns[index] for index in indexes]
+        position = 1
+        with _opened(self.path) as file:
+            for batch in file.iter_batches(BATCH_ROWS, columns=names, use_threads=False):
+                flat = _flattened(pa.Table.from_batches([batch]))
+                columns = {str(index): _plain(flat[name]) for index, name in zip(indexes, names, strict=True)}
+                yield pa.table({"position": np.arange(position, position + len(batch)), **columns})
+                position += len(batch)
+
+
+def open_parquet(path: Path, name: str) -> list[Table]:
+    with _opened(path) as file:
+        groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
+        # A run of equal values is stored in a few bytes, so rows count as well.
+        check_decompressed_size(path, sum(max(group.total_byte_size, 8 * group.num_rows) for group in groups))
+        return [ParquetTable(name, _flattened(file.schema_arrow.empty_table()).column_names, path)]
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[pq.ParquetFile]:
+    try:
+        with pq.ParquetFile(path, pre_buffer=False) as file:
+            yield file
+    except (pa.ArrowException, OSError) as error:
+        raise DataError(f"{path.name} is not a readable Parquet file ({error}). Export or copy it again.") from error
+
+
+def _flattened(table: pa.Table) -> pa.Table:
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    return table
+
+
+def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_dictionary(column.type):
+        return column.cast(column.type.value_type)
+    if pa.types.is_float16(column.type):
+        return column.cast(pa.float32())
+    return column

@@ -1,0 +1,80 @@
+"""The config keys that say where a table is and how it is written."""
+
+import codecs
+import glob
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from windowshop.storage.errors import DataError
+from windowshop.storage.settings import Settings
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
+
+
+def _as_list(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _as_texts(value: object) -> object:
+    values = value if isinstance(value, list | tuple) else [value]
+    return [str(one) if isinstance(one, int | float) else one for one in values]
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+        return codecs.lookup(name).name
+    except LookupError:
+        raise ValueError(f'"{name}" is not an encoding. Examples: "utf-8", "cp1252", "shift_jis"') from None
+
+
+# In the config, one name or a list of them.
+Columns = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(_as_texts)]
+
+
+class TableSettings(Settings):
+    """A file or a glob. Every key but `path` is found from the file when left out."""
+
+    path: str
+    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
+    delimiter: str | None = Field(default=None, pattern=r"^[\t !#-~]$")
+    columns: tuple[str, ...] | None = None  # the names, in order, for a file without a header
+    sheet: str | None = None
+    decimal: Literal[".", ","] | None = None
+
+    def files(self, home: Path) -> list[Path]:
+        """The files that `path` names, sorted: one file, those in a folder, or a glob's matches."""
+        pattern = Path(self.path).expanduser()
+        named = home / pattern
+        if named.is_file():
+            return [named]
+        matches = named.iterdir() if named.is_dir() else glob.glob(str(pattern), root_dir=home, recursive=True)  # noqa: PTH207
+        paths = sorted(named / match.name if isinstance(match, Path) else home / match for match in matches)
+        # Excel leaves a `~$` lock file beside an open workbook, and Spark a `_SUCCESS` beside its parts.
+        found = [path for path in paths if path.is_file() and not path.name.startswith((".", "~$", "_SUCCESS"))]
+        if not found:
+            raise DataError(f"No file matches {named}. Correct `path` in the config; it starts from {home}.")
+        return found
+
+
+class Match(Settings):
+    """The cells that a filter means: those that meet any of these."""
+
+    values: Texts = ()
+    prefix: Texts = ()
+    below: float | None = Field(default=None, allow_inf_nan=False)
+    above: float | None = Field(default=None, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_values(cls, given: object) -> object:
+        return given if isinstance(given, dict | Match) else {"values": given}
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> "Match":
+        if not self.values and not self.prefix and self.below is None and self.above is None:
+            raise ValueError("a filter needs a value, a list of values, or one of prefix, below and above")
+        return self
