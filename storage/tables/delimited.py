@@ -78,7 +78,7 @@ class DelimitedTable(Table):
         parsed = pyarrow.csv.read_csv(
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
-            pyarrow.csv.ParseOptions(self.delimiter, ignore_empty_lines=False, invalid_row_handler=set_aside),
+            pyarrow.csv.ParseOptions(delimiter=self.delimiter, ignore_empty_lines=False, invalid_row_handler=set_aside),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False, include_columns=chosen + surplus, column_types=dict.fromkeys(names, pa.string())
             ),
