@@ -22,6 +22,10 @@ MAX_WAIT = 300  # seconds of Retry-After
 _CHUNK = 1 << 20
 
 
+class NotOnServerError(DataError):
+    """The server says that it has no such file."""
+
+
 class _PassingError(Exception):
     def __init__(self, reason: object, wait: float = 0) -> None:
         super().__init__(str(reason))
@@ -112,6 +116,8 @@ class _Transfer:
             error.close()
             if error.code == 416:  # the part is as long as the file, or longer: begin again
                 self.discard()
+            elif error.code in http.NOT_FOUND:
+                raise NotOnServerError(*self.error(f"HTTP {error.code}").args) from error
             elif not http.is_passing(error.code):
                 raise self.error(f"HTTP {error.code}") from error
             raise _PassingError(f"HTTP {error.code}", http.retry_after(error.headers["Retry-After"])) from error

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
 USER_AGENT = "windowshop"
+NOT_FOUND = (404, 410)
 _LONGEST_BACKOFF = 30.0
 
 

@@ -110,7 +110,7 @@ class _Client:
                     host.pause(http.retry_after(response.headers.get("Retry-After")))
                     raise _PassingError(host, reason)
                 host.answered()
-                raise PhotoError(Status.NOT_FOUND if response.status in (404, 410) else Status.DENIED, reason)
+                raise PhotoError(Status.NOT_FOUND if response.status in http.NOT_FOUND else Status.DENIED, reason)
         except TimeoutError as error:
             raise _PassingError(host, f"no whole answer within {self._settings.timeout:g} s") from error
         except aiohttp.ClientPayloadError as error:

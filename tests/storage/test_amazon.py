@@ -1,0 +1,223 @@
+import csv
+import gzip
+import json
+import subprocess
+import sys
+from datetime import datetime
+
+import loopback
+import pytest
+from pydantic import ValidationError
+
+from windowshop.storage import limits
+from windowshop.storage.disk import read_table
+from windowshop.storage.errors import DataError
+from windowshop.storage.layout import Layout
+from windowshop.storage.schemas import EVENTS, PRODUCTS
+from windowshop.storage.sources.amazon import AmazonSource
+
+DAY = 1_500_076_800  # 15 July 2017
+
+
+def packed(*lines):
+    return gzip.compress(b"".join((x if isinstance(x, bytes) else json.dumps(x).encode()) + b"\n" for x in lines), 1)
+
+
+def review(user, item, time=DAY):
+    return {"reviewerID": user, "asin": item, "unixReviewTime": time}
+
+
+REVIEWS = packed(review("ann", "007"), review("ann", "B2"), review("ann", "007"), review("ann", "007", DAY + 86400))
+METADATA = packed(
+    {"asin": "UNREVIEWED", "title": "Kite"},
+    {"asin": "007", "title": "Bat &amp; ball", "price": "", "category": ["Toys", "Outdoor"]},
+    {"asin": "007", "title": "Bat", "price": "$1,250.00", "imageURLHighRes": ["https://photos.test/a.jpg"]},
+)
+FILES = {"Toys_5.json.gz": REVIEWS, "meta_Toys.json.gz": METADATA}
+
+
+@pytest.fixture
+def layout(tmp_path):
+    return Layout(tmp_path, "toys")
+
+
+@pytest.fixture
+def server():
+    with loopback.serve({}) as server:
+        yield server
+
+
+@pytest.fixture
+def source(layout, server):
+    """A source whose `path` holds `files`, and whose mirror is `server`."""
+
+    def source(files, **settings):
+        (layout.home / "raw").mkdir(exist_ok=True)
+        for name, data in files.items():
+            (layout.home / "raw" / name).write_bytes(data)
+        return AmazonSource(
+            **{"source": "amazon", "category": "Toys", "path": "raw", **settings}, base_url=server.url()
+        )
+
+    return source
+
+
+def rows(layout, table, *columns):
+    return [tuple(row.values()) for row in read_table(layout.table(table), columns or None).to_pylist()]
+
+
+def rejected(report):
+    with report.rejected_file.open(encoding="utf-8-sig") as file:
+        return [(row["source"], int(row["position"]), row["reason"]) for row in csv.DictReader(file)]
+
+
+def test_2018_becomes_events_and_reviewed_products(source, layout, server):
+    report = source(FILES).ingest(layout)
+    for table, contract in ("events", EVENTS), ("products", PRODUCTS):
+        schema = read_table(layout.table(table)).schema
+        assert (schema.names, schema.types) == (contract.names, contract.types)
+    assert rows(layout, "events") == [
+        ("ann", None, item, datetime(2017, 7, day), None, None, "Toys_5.json.gz", line)
+        for item, day, line in [("007", 15, 1), ("B2", 15, 2), ("007", 16, 4)]
+    ]
+    assert rows(layout, "products") == [
+        ("007", "Bat & ball", "Outdoor", 1250.0, "https://photos.test/a.jpg", True),
+        ("B2", None, None, None, None, False),
+    ]
+    assert (report.events, report.products, report.filtered, report.rejected) == (3, 2, 1, {})
+    assert (report.unmatched_events, report.unmatched_examples) == (1, ["B2"])
+    assert "Duplicate metadata rows merged: 1." in report.notes
+    assert server.requests == []
+
+
+def test_2014_literals_are_parsed_and_never_run(source, layout):
+    trap = layout.home / "ran"
+    metadata = packed(
+        b"""{'asin': '007', 'title': "Tom's bat", 'price': 9.5, 'categories': [['Toys', 'Bats'], ['Sport']]}""",
+        f"{{'asin': 'B2', 'title': open({str(trap)!r}, 'w')}}".encode(),
+    )
+    files = {"reviews_Toys_5.json.gz": REVIEWS, "meta_Toys.json.gz": metadata}
+    report = source(files, release=2014, max_rejected=0.5).ingest(layout)
+    assert rows(layout, "products")[0] == ("007", "Tom's bat", "Bats", 9.5, None, True)
+    assert rejected(report) == [("meta_Toys.json.gz", 2, "neither JSON nor a Python literal")]
+    assert not trap.exists()
+
+
+@pytest.mark.parametrize(("reviews", "line"), [(None, 1), ("5-core", 2)])
+def test_2023_joins_on_the_parent_and_keeps_milliseconds(source, layout, reviews, line):
+    files = {
+        "Toys.jsonl.gz": packed({"user_id": "ann", "asin": "RED", "parent_asin": "P", "timestamp": DAY * 1000 + 250}),
+        "Toys.csv.gz": packed(b"user_id,parent_asin,rating,timestamp", b"ann,P,5.0,%d250" % DAY),
+        "meta_Toys.jsonl.gz": packed({"parent_asin": "P", "title": "Bat", "price": None, "images": []}),
+    }
+    source(files, release=2023, reviews=reviews).ingest(layout)
+    assert rows(layout, "events", "item_id", "time", "position") == [
+        ("P", datetime(2017, 7, 15, 0, 0, 0, 250000), line)
+    ]
+    assert rows(layout, "products") == [("P", "Bat", None, None, None, True)]
+
+
+@pytest.mark.parametrize("folder", ["amazon_v2/metaFiles2/", ""])
+def test_only_missing_files_are_downloaded_and_not_into_path(source, layout, server, folder):
+    server.files[f"{folder}meta_Toys.json.gz"] = METADATA
+    server.faults = {f"{folder}meta_Toys.json.gz": [loopback.Cut()]}
+    amazon = source({"Toys_5.json": gzip.decompress(REVIEWS)})
+    assert amazon.fetch(layout) == [layout.home / "raw/Toys_5.json", layout.downloads / "amazon2018/meta_Toys.json.gz"]
+    server.requests.clear()
+    assert amazon.ingest(layout).events == 3
+    assert server.requests == []
+    assert [file.name for file in (layout.home / "raw").iterdir()] == ["Toys_5.json"]
+
+
+def test_reviews_run_without_metadata_when_asked_to(source, layout):
+    with pytest.raises(DataError, match=r"meta_Toys\.json\.gz.*`metadata = false`"):
+        source({"Toys_5.json.gz": REVIEWS}).ingest(layout)
+    report = source({}, metadata=False).ingest(layout)
+    assert (report.events, report.unmatched_events) == (3, 0)
+    assert rows(layout, "products", "item_id", "text", "listed") == [("007", None, False), ("B2", None, False)]
+
+
+def test_settings_are_checked(source, layout):
+    assert source({}, category="Clothing, Shoes & Jewelry").category == "Clothing_Shoes_and_Jewelry"
+    with pytest.raises(ValidationError, match="Gift_Cards"):
+        source({}, category="../Toys")
+    with pytest.raises(DataError, match="is not a folder"):
+        source({}, path="typo").fetch(layout)
+    with pytest.raises(DataError, match=r"categoryFiles/toys\.json\.gz.*Check `category`"):
+        source({}, category="toys", reviews="all").fetch(layout)
+
+
+def test_every_bad_line_is_listed_with_its_place(source, layout):
+    bad = {
+        b'{"reviewerID": "ann", ': "not JSON",
+        b"\xff\xfe\xfa": "not JSON",
+        b"[1]": "not a record",
+        b"[" * 65 + b"]" * 65: "nested more than 64 deep",
+        json.dumps(review("", "007")).encode(): "no usable reviewerID",
+        json.dumps(review("ann", 7)).encode(): "no usable asin",
+        json.dumps(review("ann", "\ud800")).encode(): "no usable asin",
+        json.dumps(review("ann", "007", None)).encode(): "no usable unixReviewTime",
+        json.dumps(review("ann", "007", DAY * 1000)).encode(): "no usable unixReviewTime",
+    }
+    files = {**FILES, "Toys_5.json.gz": packed(review("ann", "007"), b"", *bad)}
+    report = source(files, max_rejected=0.9).ingest(layout)
+    assert report.events == 1
+    assert rejected(report) == [("Toys_5.json.gz", line, reason) for line, reason in enumerate(bad.values(), start=3)]
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("Toys_5.json.gz", packed(review("bob", "007"), b"?"), "1 of the 2 rows of Toys_5"),
+        ("Toys_5.json.gz", packed(), "no usable review"),
+        ("meta_Toys.json.gz", METADATA[:-20], "cut short"),
+        ("meta_Toys.json.gz", packed({"asin": "OTHER"}), "describes none"),
+    ],
+    ids=["rejects", "empty", "truncated", "unrelated"],
+)
+def test_a_failure_leaves_the_earlier_tables_whole(source, layout, name, data, message):
+    source(FILES).ingest(layout)
+    before = rows(layout, "events"), rows(layout, "products")
+    with pytest.raises(DataError, match=message):
+        source({name: data}).ingest(layout)
+    assert (rows(layout, "events"), rows(layout, "products")) == before
+
+
+CAPPED_INGEST = """
+import os, pathlib, resource, sys
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # each thread's stack would count against the cap
+from windowshop.storage.errors import DataError
+from windowshop.storage.layout import Layout
+from windowshop.storage.sources.amazon import AmazonSource
+resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+resource.setrlimit(resource.RLIMIT_DATA, (1500 << 20, 1500 << 20))
+try:
+    print(AmazonSource.model_validate_json(sys.argv[2]).ingest(Layout(pathlib.Path(sys.argv[1]), "toys")).rejected)
+except DataError as error:
+    print(error)
+"""
+
+
+def repeated(block, times):
+    """Gzip members can be joined, so a huge file costs little to make."""
+    return gzip.compress(block) * times
+
+
+HOSTILE = {
+    "line": (lambda: repeated(b"x" * (1 << 20), 4000), ["longer than the limit"]),
+    "size": (lambda: repeated(b" " * (1 << 20) + b"\n", 1000), [f"limit of {limits.MAX_EXPANSION} times"]),
+    "literals": (
+        lambda: packed(b"[" * 10**7, b"-" * 10**6 + b"1", b"1+" * 400_000 + b"1", b"(" + b"1," * 4_000_000 + b")"),
+        ["64 deep': 1", "nor a Python literal': 2", "more than 1 MB': 1"],
+    ),
+}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
+@pytest.mark.parametrize("case", HOSTILE)
+def test_limits_hold_under_a_memory_and_time_cap(source, layout, case):
+    make, messages = HOSTILE[case]
+    files = {"reviews_Toys_5.json.gz": REVIEWS, "meta_Toys.json.gz": METADATA + make()}
+    settings = source(files, release=2014, max_rejected=1).model_dump_json()
+    output = subprocess.check_output([sys.executable, "-c", CAPPED_INGEST, layout.home, settings], text=True)
+    assert all(message in output for message in messages), output
