@@ -13,7 +13,7 @@ from windowshop.storage.tables.amounts import plain_amount, read_prices
 from windowshop.storage.tables.filters import Filter, filters
 from windowshop.storage.tables.formats import open_tables
 from windowshop.storage.tables.load import Tally, load, without_null_words
-from windowshop.storage.tables.times import check_timezone, is_plausible, machine_time, read_written_times
+from windowshop.storage.tables.times import check_timezone, is_plausible, read_times, split_times
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,8 @@ def load_event_log(connection: Connection, settings: EventsFile, home: Path, tim
 
     tables = open_tables(settings.files(home), settings, list(columns.values()))
     name = tables[0].name if len(tables) == 1 else settings.path
-    select = _select_list(settings, timezone, rules, descriptions)
-    load(connection, "loaded", tables, columns, tally, amounts={"amount"} & set(columns), select=select)
+    query = split_times(_stored_columns(settings, rules, descriptions), timezone)
+    load(connection, "loaded", tables, columns, tally, amounts={"amount"} & set(columns), query=query)
 
     ((rows, kept),) = connection.execute("SELECT count(*), count(*) FILTER (kept) FROM loaded").fetchall()
     idle = [note for rule in rules for note in rule.idle_notes(connection, "loaded")]
@@ -52,14 +52,14 @@ def load_event_log(connection: Connection, settings: EventsFile, home: Path, tim
         raise DataError(" ".join([f"`keep` and `drop` leave none of the {rows:,} rows of {name}. Loosen them.", *idle]))
     tally.notes += idle
     time_column = f'"{settings.time[0]}" of {name}'
-    tally.notes += read_written_times(connection, "loaded_rows", timezone, settings.date_order, time_column)
-    tally.notes += _create_prices(connection, settings, name)
-    _create_log(connection, settings)
+    timed, notes = read_times(connection, "loaded", timezone, settings.date_order, time_column)
+    tally.notes += notes + _create_prices(connection, settings, name)
+    _create_log(connection, settings, timed)
     return EventLog(name, rows - kept, descriptions)
 
 
-def _select_list(settings: EventsFile, timezone: str, rules: list[Filter], descriptions: dict[str, str]) -> str:
-    """What is stored of each row. A time or price is kept as text only where SQL could not read it."""
+def _stored_columns(settings: EventsFile, rules: list[Filter], descriptions: dict[str, str]) -> str:
+    """A query for what is stored of each row. A price is kept as text only where SQL could not read it."""
     user, session = (
         without_null_words(without_float_suffix_sql(alias)) if column else "NULL::VARCHAR"
         for alias, column in (("visitor", settings.user), ("visit", settings.session))
@@ -68,21 +68,21 @@ def _select_list(settings: EventsFile, timezone: str, rules: list[Filter], descr
     day = r"regexp_replace(time_0, '[ T]00:00:00$', '')"
     time = "time_0" if len(settings.time) == 1 else f"nullif(concat_ws(' ', {day}, time_1), '')"
     amount = "amount" if settings.price else "NULL::VARCHAR"
-    return ", ".join(
+    columns = ", ".join(
         [
             "position",
             f"{' AND '.join(rule.passes() for rule in rules) or 'true'} AS kept",
             f'{user} AS "user"',
             f"{session} AS session",
             "item",
-            f"{machine_time(time, timezone)} AS time",
-            f"CASE WHEN kept AND time IS NULL THEN {time} END AS time_text",
+            f"CASE WHEN kept THEN {time} END AS time_text",
             f"{plain_amount(amount)} AS price",
             f"CASE WHEN kept AND price IS NULL THEN {amount} END AS price_text",
             *(rule.alias for rule in rules),
             *(f"{without_null_words(alias)} AS {alias}" for alias in descriptions),
         ]
     )
+    return f"SELECT {columns} FROM cells"
 
 
 def _create_prices(connection: Connection, settings: EventsFile, name: str) -> list[str]:
@@ -95,19 +95,18 @@ def _create_prices(connection: Connection, settings: EventsFile, name: str) -> l
     return notes
 
 
-def _create_log(connection: Connection, settings: EventsFile) -> None:
+def _create_log(connection: Connection, settings: EventsFile, timed: str) -> None:
     whose = "session" if settings.session else "user"
-    time = "coalesce(time_text, time::VARCHAR)"
     faults = [
         ("item IS NULL", "no item", f'"{whose}"'),
         (f'"{whose}" IS NULL', f"no {whose}", "item"),
         (is_rounded_sql(f'"{whose}"'), ROUNDED, f'"{whose}"'),
-        ("time IS NULL AND time_text IS NULL", "no time", "item"),
-        ("time IS NULL", "the time cannot be read", time),
-        (f"NOT {is_plausible('time')}", "the time is before 1970 or after 2099", time),
+        ("machine_time IS NULL AND day_text IS NULL", "no time", "item"),
+        ("time IS NULL", "the time cannot be read", "time_text"),
+        (f"NOT {is_plausible('time')}", "the time is before 1970 or after 2099", "time_text"),
     ]
     reasons = " ".join(f"WHEN {test} THEN {literal(reason)}" for test, reason, _ in faults)
     values = " ".join(f"WHEN {test} THEN {value}" for test, _, value in faults)
     connection.execute(
-        f"CREATE VIEW log AS SELECT *, CASE {reasons} END AS fault, CASE {values} END AS faulty_value FROM loaded"
+        f"CREATE VIEW log AS SELECT *, CASE {reasons} END AS fault, CASE {values} END AS faulty_value FROM ({timed})"
     )

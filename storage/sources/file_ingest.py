@@ -1,28 +1,31 @@
 """Joins a shop's event log to its catalogue, and writes both tables."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from windowshop.storage.database import Connection, connect, write_query
-from windowshop.storage.disk import replacing, write_table
+from windowshop.storage.database import Connection, connect
+from windowshop.storage.disk import FORMAT_KEY, FORMAT_VERSION, replacing, write_table
 from windowshop.storage.errors import DataError
 from windowshop.storage.layout import Layout
 from windowshop.storage.rejects import Rejects
+from windowshop.storage.schemas import EVENTS
 from windowshop.storage.sources.base import IngestReport
 from windowshop.storage.sources.catalogue import Catalogue, describe, read_catalogue
 from windowshop.storage.sources.event_log import EventLog, load_event_log
 from windowshop.storage.sources.file_settings import EventsFile, ItemsFile
 from windowshop.storage.sources.ids import ROUNDED, is_rounded, merge_float_spellings, unwrapped
-from windowshop.storage.tables.load import NULL_WORDS, Tally
+from windowshop.storage.tables.load import NULL_WORDS, Tally, read_ahead
 from windowshop.storage.tables.table import listed
 
 # A catalogue that explains fewer events than this is the wrong file, or joined on the wrong column.
 MIN_MATCHED_SHARE = 0.05
 _EXAMPLES = 5
 _MAX_NOTES = 40
-
-_USABLE = "FROM log JOIN spellings USING (item) WHERE kept AND fault IS NULL AND item_id IS NOT NULL"
+_SLICE_ROWS = 1 << 20
+_ACCEPTED = "kept AND fault IS NULL AND item_id IS NOT NULL"
 
 
 @dataclass
@@ -65,7 +68,7 @@ def ingest_files(
         # Neither table is replaced until both are written.
         with replacing(layout.table("events")) as events_path, replacing(layout.table("products")) as products_path:
             write_table(products, products_path)
-            write_query(connection, _EVENTS, events_path)
+            _write_events(connection, events_path)
     if respelled := [spelling for spelling, item in join.ids.items() if spelling != item]:
         example = f'"{respelled[0]}" is "{join.ids[respelled[0]]}"'
         tally.notes.insert(0, f"{join.count(respelled):,} events name their product in another way: {example}.")
@@ -82,11 +85,22 @@ def ingest_files(
     )
 
 
-_EVENTS = """
-    SELECT "user", session, item_id, time, NULL::BIGINT AS sequence,
-        CASE WHEN price > 0 AND isfinite(price) THEN price ELSE written_price END AS price, source, position
-    FROM log JOIN spellings USING (item) LEFT JOIN prices USING (price_text)
-    WHERE kept AND fault IS NULL AND item_id IS NOT NULL"""
+def _write_events(connection: Connection, path: Path) -> None:
+    """Keep the files' order, so that the same input gives the same bytes. Joins lose it; sorting slices is cheap."""
+    ((rows,),) = connection.execute("SELECT count(*) FROM loaded").fetchall()
+    slices = (
+        connection.sql(
+            f"""SELECT "user", session, item_id, time, NULL::BIGINT AS sequence,
+                CASE WHEN price > 0 AND isfinite(price) THEN price ELSE written_price END AS price, source, position
+            FROM log JOIN spellings USING (item) LEFT JOIN prices USING (price_text)
+            WHERE {_ACCEPTED} AND serial >= {start} AND serial < {start + _SLICE_ROWS} ORDER BY serial"""
+        ).to_arrow_table()
+        for start in range(0, rows, _SLICE_ROWS)
+    )
+    schema = EVENTS.with_metadata({FORMAT_KEY: str(FORMAT_VERSION)})
+    with pq.ParquetWriter(path, schema, use_dictionary=["source"], write_statistics=False) as writer:
+        for events in read_ahead(slices):
+            writer.write_table(events.cast(schema).combine_chunks(), row_group_size=_SLICE_ROWS // 8)
 
 
 def _join(connection: Connection, catalogue: Catalogue | None) -> _Join:
@@ -120,7 +134,8 @@ def _products_from_events(
     products: dict[str, dict[str, str | None]] = {item: {} for item in items}
     if log.descriptions:
         latest = ", ".join(f"arg_max({alias}, (time, serial))" for alias in log.descriptions)
-        for item, *cells in connection.execute(f"SELECT item_id, {latest} {_USABLE} GROUP BY 1").fetchall():
+        query = f"SELECT item_id, {latest} FROM log JOIN spellings USING (item) WHERE {_ACCEPTED} GROUP BY 1"
+        for item, *cells in connection.execute(query).fetchall():
             if item in products:
                 products[item] = dict(zip(log.descriptions.values(), cells, strict=True)) | {settings.item: item}
     return describe(products, settings, {}, is_listed=is_listed)

@@ -35,25 +35,25 @@ def load(
     tally: Tally,
     *,
     amounts: Collection[str] = (),
-    select: str = "*",
+    query: str = "SELECT * FROM cells",
 ) -> None:
-    """Create `view` with `source`, `position` and, for each key of `columns`, the file's column of that name.
+    """Create `view`: `source`, `position`, `serial` (the order read), and each of `columns` under its key.
 
-    Cells are trimmed text, null where empty. `select` is an SQL select list over them that is stored instead; it
-    must keep `position`. `amounts` are the keys of prices, where a stored 1.234 must not pass for a thousand.
+    Cells are trimmed text, null where empty. What is stored is `query`, which reads them as `cells` and must keep
+    `position`. `amounts` are the keys of prices, where a stored 1.234 must not pass for a thousand.
     """
     places = [{alias: table.index(column) for alias, column in columns.items()} for table in tables]
     stored = identifier(f"{view}_rows")
     nothing = ", ".join(f"NULL::VARCHAR AS {identifier(alias)}" for alias in columns)
     connection.execute(
-        f"CREATE OR REPLACE TABLE {stored} AS SELECT 0 AS source_number, {select} "
-        f"FROM (SELECT 0::BIGINT AS position, {nothing}) LIMIT 0"
+        f"CREATE OR REPLACE TABLE {stored} AS WITH cells AS (SELECT 0::BIGINT AS position, {nothing}) "
+        f"SELECT 0 AS source_number, * FROM ({query}) LIMIT 0"
     )
     for number, (table, place) in enumerate(zip(tables, places, strict=True)):
         table.numeric = {place[alias] for alias in amounts}
         earlier = tally.rejects.count(table.name)
         rows = 0
-        for batch in _read_ahead(_batches(table, sorted(set(place.values())), partial(tally.rejects.add, table.name))):
+        for batch in read_ahead(_batches(table, sorted(set(place.values())), partial(tally.rejects.add, table.name))):
             cells = ", ".join(
                 f"{_as_text(table, batch, index, alias in amounts)} AS {identifier(alias)}"
                 for alias, index in place.items()
@@ -61,7 +61,8 @@ def load(
             connection.register("batch", batch)
             try:
                 connection.execute(
-                    f"INSERT INTO {stored} SELECT {number}, {select} FROM (SELECT position, {cells} FROM batch)"
+                    f"INSERT INTO {stored} WITH cells AS (SELECT position, {cells} FROM batch) "
+                    f"SELECT {number}, * FROM ({query})"
                 )
             except (duckdb.ConversionException, duckdb.InvalidInputException) as error:
                 raise DataError(f"{table.name} holds a value that is not text ({error}). Export it again.") from error
@@ -94,8 +95,8 @@ def _batches(table: Table, indexes: Sequence[int], reject: Reject) -> Iterator[p
         yield pa.concat_tables(waiting)
 
 
-def _read_ahead(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    """Parse the next batch while DuckDB takes this one."""
+def read_ahead(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """Make the next batch in another thread while the caller takes this one."""
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(next, batches, None)
         while (batch := coming.result()) is not None:

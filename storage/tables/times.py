@@ -1,7 +1,7 @@
 """Times in any spelling, turned into UTC.
 
-Machines' spellings are read in SQL while the rows are loaded. Any other is split into a clock time, which SQL
-reads, and a date, which Python reads once for each distinct spelling.
+Machines' spellings are read while the rows are loaded. Any other is split into a date and a clock time, which have
+few distinct values, and each of those is read once.
 """
 
 from datetime import datetime, timedelta
@@ -18,11 +18,11 @@ from windowshop.storage.tables.settings import DateOrder
 _ISO = r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?"
 _ISO_WITH_ZONE = r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z| UTC|[+-]\d\d(?::?\d\d)?)"
 _CLOCK = (
-    r"(?i)^(?P<before>.*?)(?:T|[\s,_@]+|^)(?P<hour>\d{1,2})[:h](?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
-    r"\s*(?:(?P<half>[ap])\.?m\b\.?)?\s*(?P<zone>Z\b|[a-z]{2,4}T\b|UTC)?"
-    r"\s*(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?\b)?(?P<after>.*)$"
+    r"(?i)(?:T|[ ,_@]+|^)(\d{1,2})[:h](\d\d)(?::(\d\d(?:[.,]\d+)?))? *(?:([ap])\.?m\b\.?)?"
+    r" *(Z\b|[a-z]{2,4}T\b|UTC)? *(?:([+-])(\d\d?):?(\d\d)?\b)?"
 )
-_CLOCK_PARTS = ["before", "hour", "minute", "second", "half", "zone", "sign", "hours", "minutes", "after"]
+_CLOCK_PARTS = ["hour", "minute", "second", "half", "zone", "sign", "hours", "minutes"]
+_CLOCK_PLACE = "chr(31)"  # where in `day_text` the clock time stood
 # More than a century of days in several spellings. A column with more is not one of dates.
 _MAX_DATE_SPELLINGS = 200_000
 
@@ -35,7 +35,47 @@ def check_timezone(connection: Connection, timezone: str) -> None:
         raise DataError(f'"{timezone}" is not a time zone. Set `timezone` to a name like "Europe/Berlin".') from None
 
 
-def machine_time(text: str, timezone: str) -> str:
+def split_times(query: str, timezone: str) -> str:
+    """A query that replaces the column `time_text` of `query`. Pass its stored rows to `read_times`."""
+    return f"""
+        SELECT * EXCLUDE (written), replace(written, clock_text, {_CLOCK_PLACE}) AS day_text FROM (
+            SELECT *, regexp_extract(written, {literal(_CLOCK)}) AS clock_text FROM (
+                SELECT * EXCLUDE (time_text), CASE WHEN machine_time IS NULL THEN {_regular("time_text")} END AS written
+                FROM (SELECT *, {_machine_time("time_text", timezone)} AS machine_time FROM ({query}))))"""
+
+
+def read_times(
+    connection: Connection, stored: str, timezone: str, order: DateOrder | None, column: str
+) -> tuple[str, list[str]]:
+    """Return a query for `stored` with `time`, null where unreadable, and `time_text` to show; and notes."""
+    texts = connection.execute(
+        f"SELECT DISTINCT day_text FROM {stored} WHERE day_text IS NOT NULL LIMIT {_MAX_DATE_SPELLINGS}"
+    ).fetchall()
+    if not texts:
+        return f"SELECT *, machine_time AS time, machine_time::VARCHAR AS time_text FROM {stored}", []
+    dates, notes = read_dates([text for (text,) in texts], order, column)
+    days = {"day_text": pa.array(dates, pa.string()), "day": pa.array(dates.values(), pa.date32())}
+    connection.from_arrow(pa.table(days)).create("days")
+    connection.execute(
+        f"""CREATE TABLE clocks AS SELECT clock_text, {_clock_time()} AS since_midnight, {_offset(timezone)} AS east
+        FROM (SELECT clock_text, regexp_extract(clock_text, {literal(_CLOCK)}, {_CLOCK_PARTS}) AS clock
+            FROM (SELECT DISTINCT clock_text FROM {stored}))"""
+    )
+    local = "(day + to_microseconds(since_midnight))"
+    query = f"""SELECT {stored}.*,
+            coalesce(machine_time, CASE WHEN east IS NULL THEN {_to_utc(local, timezone)}
+                WHEN abs(east) <= 15 * 60 THEN {local} - to_minutes(east) END) AS time,
+            coalesce(replace(day_text, {_CLOCK_PLACE}, clock_text), machine_time::VARCHAR) AS time_text
+        FROM {stored} LEFT JOIN days USING (day_text) LEFT JOIN clocks USING (clock_text)"""
+    return query, notes
+
+
+def is_plausible(time: str) -> str:
+    """SQL that is false for the placeholders of a missing time, such as 1970-01-01 and 9999-12-31."""
+    return f"{time} BETWEEN TIMESTAMP '1970-01-03' AND TIMESTAMP '2100-01-01'"
+
+
+def _machine_time(text: str, timezone: str) -> str:
     """SQL for the UTC time of ISO 8601, an epoch in any unit, 20240131[235959] or an Excel day number; else null."""
     number = f"try_cast(replace({text}, ',', '.') AS DOUBLE)"
     whole = f"try_cast({text} AS BIGINT)"
@@ -45,6 +85,7 @@ def machine_time(text: str, timezone: str) -> str:
         WHEN {text} LIKE '____-%' THEN CASE
             WHEN regexp_full_match({text}, '{_ISO}') THEN {_to_utc(f"try_cast({text} AS TIMESTAMP)", timezone)}
             WHEN regexp_full_match({text}, '{_ISO_WITH_ZONE}') THEN try_cast({text} AS TIMESTAMPTZ)::TIMESTAMP END
+        WHEN contains({text}, ':') THEN NULL
         WHEN strlen({text}) IN (8, 12, 14) AND regexp_full_match({text}, '(19|20)\\d+')
             THEN {_to_utc(compact, timezone)}
         WHEN regexp_full_match({text}, '[1-9]\\d{{8,18}}') THEN make_timestamp(CASE
@@ -57,54 +98,21 @@ def machine_time(text: str, timezone: str) -> str:
     END"""
 
 
-def is_plausible(time: str) -> str:
-    """SQL that is false for the placeholders of a missing time, such as 1970-01-01 and 9999-12-31."""
-    return f"{time} BETWEEN TIMESTAMP '1970-01-03' AND TIMESTAMP '2100-01-01'"
-
-
-def read_written_times(
-    connection: Connection, relation: str, timezone: str, order: DateOrder | None, column: str
-) -> list[str]:
-    """Fill the null `time`s of the table `relation` from its `time_text`. Return notes."""
-    parts = f"regexp_extract({_regular('time_text')}, {literal(_CLOCK)}, {_CLOCK_PARTS})"
-    day_text = "CASE WHEN clock.hour <> '' THEN trim(clock.before || ' ' || clock.after) ELSE time_text END"
-    connection.execute(
-        f"""CREATE OR REPLACE TABLE written_times AS
-        SELECT serial, {day_text} AS day_text, {_clock_time()} AS since_midnight, {_offset(timezone)} AS utc_offset
-        FROM (SELECT rowid AS serial, time_text, {parts} AS clock FROM {relation} WHERE time_text IS NOT NULL)"""
-    )
-    texts = connection.execute(f"SELECT DISTINCT day_text FROM written_times LIMIT {_MAX_DATE_SPELLINGS}").fetchall()
-    dates, notes = read_dates([text for (text,) in texts], order, column)
-    if dates:
-        connection.register("dates", pa.table({"day_text": list(dates), "day": list(dates.values())}))
-        local = "(day + to_microseconds(since_midnight))"
-        connection.execute(
-            f"""UPDATE {relation} SET time = CASE WHEN utc_offset IS NULL THEN {_to_utc(local, timezone)}
-                WHEN abs(utc_offset) <= 15 * 60 THEN {local} - to_minutes(utc_offset) END
-            FROM written_times JOIN dates USING (day_text) WHERE {relation}.rowid = serial"""
-        )
-    connection.execute("DROP TABLE written_times")
-    return notes
-
-
 def _to_utc(local: str, timezone: str) -> str:
     return local if timezone == "UTC" else f"timezone({literal(timezone)}, {local})::TIMESTAMP"
 
 
 def _regular(text: str) -> str:
     """SQL that respells 20240131T235959, 23.59.59 and 3 PM with colons, and odd spaces as plain ones."""
+    spaced = respelled = f"replace(replace({text}, chr(160), ' '), chr(8239), ' ')"
     for pattern, replacement in [
         (r"^(\d{4})(\d\d)(\d\d)[T ](\d\d):?(\d\d):?(\d\d)", r"\1-\2-\3 \4:\5:\6"),
-        (r"^(\S{6,},? \d\d?)\.(\d\d)\.(\d\d)", r"\1:\2:\3"),
-        (r"^(\S{6,},? \d\d?)\.(\d\d)$", r"\1:\2"),
+        (r"^(\S{6,} \d\d?)\.(\d\d)\.(\d\d)", r"\1:\2:\3"),
+        (r"^(\S{6,} \d\d?)\.(\d\d)$", r"\1:\2"),
         (r"(?i)( \d\d?)( ?[ap]m)$", r"\1:00\2"),
     ]:
-        text = f"regexp_replace({text}, '{pattern}', '{replacement}')"
-    return f"CASE WHEN time_text LIKE '% %:%' THEN {_plain_spaces('time_text')} ELSE {_plain_spaces(text)} END"
-
-
-def _plain_spaces(text: str) -> str:
-    return f"replace(replace({text}, chr(160), ' '), chr(8239), ' ')"
+        respelled = f"regexp_replace({respelled}, '{pattern}', '{replacement}')"
+    return f"CASE WHEN {text} LIKE '%/% %:%' OR {text} LIKE '%.% %:%' THEN {spaced} ELSE {respelled} END"
 
 
 def _clock_time() -> str:
