@@ -3,51 +3,67 @@
 The later steps work on two narrow tables of integers, which stay small whatever the IDs look like:
 
     visits    one row for each event: session, place (rises through a session), item (a row of `products`)
-    sessions  one row for each session: session, owner, start, time (its end), size, tied, first_row
+    sessions  one row for each session: session, owner, start, finish, time, size, tied, first_row
+
+An owner is a 64-bit number for whoever an event belongs to: its session where the source names one, else its user.
 """
 
 from datetime import timedelta
 
-import duckdb
-
 from windowshop.storage.database import Connection, literal
-from windowshop.storage.errors import DataError
 from windowshop.storage.protocols import Protocol
+from windowshop.storage.tables.times import check_timezone
 
-# Hashes are MD5 and plain arithmetic: DuckDB's own `hash` may change between releases, and the split with it.
+# Joins an event to its row of `owners`. DuckDB's `hash` is quick, but may change between releases, so whatever
+# decides an order is MD5 and plain arithmetic instead.
+_OWNER_KEY = 'hash(events."user", events.session)'
 _PRIME = 2**31 - 1
 # No time zone in use changes its date within a quarter of an hour of UTC.
 _QUARTER_HOUR = 15 * 60 * 10**6
 
 
-def define_owner(db: Connection, protocol: Protocol) -> list[str]:
-    """Define `owner_of(user, session)`: a 64-bit number for whoever an event belongs to. Return notes."""
-    notes = []
-    session = "s"
-    if _sessions_are_numbered_per_user(db):
-        session = "concat(s, chr(0), u)"
-        notes.append("Most session IDs are used by several users, so a session is one ID of one user.")
+def find_owners(db: Connection, protocol: Protocol) -> list[str]:
+    """Make `owners`, and return notes. Events with neither a user nor a session get no owner."""
+    db.execute("""
+        CREATE TABLE identities AS
+        SELECT DISTINCT "user", session FROM events WHERE "user" IS NOT NULL OR session IS NOT NULL
+    """)
+    ((numbered_per_user,),) = db.execute("""
+        SELECT avg((users > 1)::INTEGER) > 0.5 FROM (
+            SELECT count(*) AS users FROM identities
+            WHERE "user" IS NOT NULL AND session IS NOT NULL GROUP BY hash(session)
+        )
+    """).fetchall()
+    name = """concat(session, chr(0), "user")""" if numbered_per_user else 'coalesce(session, "user")'
+    seeded = f"xor(md5_number_lower({name}), md5_number_lower('{protocol.tie_seed}'))"
     # The last bit says whether the source named the session, which also keeps user 7 apart from session 7.
     db.execute(f"""
-        CREATE MACRO owner_of(u, s) AS
-        xor(md5_number_lower(coalesce(CASE WHEN s IS NOT NULL THEN {session} END, u)),
-            md5_number_lower('{protocol.tie_seed}')) >> 1 << 1 | (s IS NOT NULL)::UBIGINT
+        CREATE TABLE owners AS
+        SELECT {_OWNER_KEY} AS key, min({seeded} >> 1 << 1 | (session IS NOT NULL)::UBIGINT) AS owner
+        FROM identities AS events GROUP BY key;
+        DROP TABLE identities;
+        CREATE VIEW owned_events AS SELECT events.*, owner FROM events JOIN owners ON key = {_OWNER_KEY};
     """)
-    return notes
+    if numbered_per_user:
+        return ["Most session IDs are used by several users, so a session is one ID of one user."]
+    return []
 
 
 def cut_sessions(db: Connection, protocol: Protocol, timezone: str) -> None:
-    """Make `visits` and `sessions` from `events` and `products`. Events that belong to nobody are left out."""
+    """Make `visits` and `sessions` from `owned_events` and `products`."""
     if protocol.ties == "file":
         db.execute("""
             CREATE TABLE files AS
             SELECT source, row_number() OVER (ORDER BY source) << 40 AS base FROM (SELECT DISTINCT source FROM events)
         """)
-        joins, tie, first_row = "JOIN files USING (source)", "base + position", "min(tie)"
+        joins, tie = "JOIN files USING (source)", "base + position"
+        # The published scripts date a session by its last row, whatever the other rows say.
+        dating = "arg_max(time, tie) AS time, min(tie) AS first_row"
     else:
         # The multiplier differs from one session to the next, so no pair of items has a usual order.
         multiplier = f"xor(owner >> 1, abs(epoch_us(time))::UBIGINT) % {_PRIME - 1} + 1"
-        joins, tie, first_row = "", f"(({multiplier}) * item_key % {_PRIME})::INTEGER", "0"
+        joins, tie = "", f"(({multiplier}) * item_key % {_PRIME})::INTEGER"
+        dating = "max(time) AS time, 0::TINYINT AS first_row"
 
     if protocol.gap is None:
         _make_calendar(db, timezone)
@@ -64,8 +80,7 @@ def cut_sessions(db: Connection, protocol: Protocol, timezone: str) -> None:
             SELECT item, md5_number_lower(item_id) % {_PRIME - 1} + 1 AS item_key, item_id FROM products
         ), sorted AS (
             SELECT owner, time, sequence, {tie} AS tie, item, {day} AS day
-            FROM (SELECT *, owner_of("user", session) AS owner FROM events) JOIN keyed USING (item_id) {joins}
-            WHERE "user" IS NOT NULL OR session IS NOT NULL
+            FROM owned_events JOIN keyed USING (item_id) {joins}
             ORDER BY owner, time, sequence, tie, item
         ), marked AS (
             SELECT *,
@@ -80,8 +95,8 @@ def cut_sessions(db: Connection, protocol: Protocol, timezone: str) -> None:
         FROM marked;
 
         CREATE TABLE sessions AS
-        SELECT session, min(owner) AS owner, min(time) AS start, max(time) AS time,
-            count(*)::INTEGER AS size, count_if(tied)::INTEGER AS tied, {first_row} AS first_row
+        SELECT session, min(owner) AS owner, min(time) AS start, max(time) AS finish, {dating},
+            count(*)::INTEGER AS size, count_if(tied)::INTEGER AS tied
         FROM timeline GROUP BY session;
 
         CREATE TABLE visits AS SELECT session, place, item FROM timeline;
@@ -89,23 +104,11 @@ def cut_sessions(db: Connection, protocol: Protocol, timezone: str) -> None:
     """)
 
 
-def _sessions_are_numbered_per_user(db: Connection) -> bool:
-    ((shared,),) = db.execute("""
-        SELECT avg(several::INTEGER) FROM (
-            SELECT min(hash("user")) <> max(hash("user")) AS several
-            FROM events WHERE "user" IS NOT NULL AND session IS NOT NULL GROUP BY hash(session)
-        )
-    """).fetchall()
-    return shared is not None and shared > 0.5
-
-
 def _make_calendar(db: Connection, timezone: str) -> None:
     """The local date of each quarter of an hour: converting every event's time would be the slowest step."""
-    try:
-        db.execute(f"""
-            CREATE TABLE calendar AS
-            SELECT quarter, timezone({literal(timezone)}, to_timestamp(quarter * {_QUARTER_HOUR // 10**6}))::DATE AS day
-            FROM (SELECT DISTINCT floor(epoch_us(time) / {_QUARTER_HOUR})::BIGINT AS quarter FROM events)
-        """)
-    except duckdb.NotImplementedException as error:
-        raise DataError(f"There is no time zone {timezone!r}. Set timezone to a name such as Europe/Paris.") from error
+    check_timezone(db, timezone)
+    db.execute(f"""
+        CREATE TABLE calendar AS
+        SELECT quarter, timezone({literal(timezone)}, to_timestamp(quarter * {_QUARTER_HOUR // 10**6}))::DATE AS day
+        FROM (SELECT DISTINCT floor(epoch_us(time) / {_QUARTER_HOUR})::BIGINT AS quarter FROM events)
+    """)

@@ -11,10 +11,12 @@ TRAIN, VALIDATION, TEST = range(3)
 
 # Sessions searched for repeats at a time, so that the hash table stays small.
 _REPEATS_BATCH = 200_000
+# Sessions are numbered in the order of their owners' hashes, which settles equal times.
+_IN_TIME_ORDER = "FROM sessions ORDER BY time, first_row, session"
 
 
 class Funnel:
-    """Applies a protocol. It ends with `placed`: each kept session's `rank` in the output, and its `part`."""
+    """Applies a protocol. In the end `sessions` also gives each one's `part`, and its `rank` in the output."""
 
     def __init__(self, db: Connection, protocol: Protocol) -> None:
         self.db = db
@@ -34,6 +36,13 @@ class Funnel:
         if self.steps[-1].sessions < len(PARTS):
             raise self._too_few(f"Too few sessions to split: {sessions or 0} left at the step '{step}'.", fix)
 
+    def drop_sessions(self, step: str, condition: str, fix: str) -> None:
+        self.db.execute(f"""
+            CREATE OR REPLACE TABLE dropped AS SELECT session FROM sessions WHERE {condition};
+            DELETE FROM sessions WHERE session IN (FROM dropped);
+        """)
+        self._drop(step, "session IN (FROM dropped)", fix)
+
     def run(self) -> None:
         protocol = self.protocol
         self._drop_incomplete_items()
@@ -49,15 +58,20 @@ class Funnel:
         if protocol.max_length is not None:
             self._cut_long_sessions(protocol.max_length)
 
-        {"time": self._split_by_time, "last_days": self._split_last_days, "user": self._split_by_user}[
-            protocol.split_by
-        ]()
-        in_training = f"session IN (SELECT session FROM placed WHERE part = {TRAIN})"
+        if protocol.split_by == "time":
+            self._split_by_time()
+        elif protocol.split_by == "last_days":
+            self._split_last_days()
+        else:
+            self._split_by_user()
+        in_training = f"session IN (SELECT session FROM sessions WHERE part = {TRAIN})"
         if protocol.count_items_in == "train":
             self._drop_rare_items(in_training)
         if protocol.unseen_items == "drop":
             fix = 'Use a protocol that keeps unseen items, such as "default".'
-            self._drop("items seen in training", f"item NOT IN (SELECT item FROM visits WHERE {in_training})", fix)
+            self._drop(
+                "items seen in training", f"item NOT IN (SELECT DISTINCT item FROM visits WHERE {in_training})", fix
+            )
             self._drop_single_events(fix)
         if protocol.split_by != "time":
             self._keep_recent(f"part = {TRAIN}")
@@ -94,8 +108,8 @@ class Funnel:
         self.record("repeats dropped", "")
 
     def _drop_single_events(self, fix: str) -> None:
-        single = "session IN (SELECT session FROM visits GROUP BY session HAVING count(*) = 1)"
-        self._drop("sessions of two or more items", single, fix)
+        longer = "SELECT session FROM visits GROUP BY session HAVING count(*) > 1"
+        self.drop_sessions("sessions of two or more items", f"session NOT IN ({longer})", fix)
 
     def _drop_rare_items(self, scope: str) -> None:
         least = self.protocol.min_item_count
@@ -109,87 +123,74 @@ class Funnel:
         late = f"SELECT place FROM visits QUALIFY row_number() OVER (PARTITION BY session ORDER BY place) > {length}"
         self._drop(f"first {length} items of a session", f"place IN ({late})", "")
 
-    def _place_in_time_order(self) -> None:
-        # Sessions are numbered in the order of their owners' hashes, which settles equal times.
+    def _rank(self, ordered_sessions: str) -> None:
         self.db.execute(f"""
-            CREATE TABLE placed AS
-            SELECT session, (row_number() OVER ())::INTEGER AS rank, {TRAIN}::TINYINT AS part
-            FROM (SELECT session FROM sessions SEMI JOIN visits USING (session) ORDER BY time, first_row, session)
+            CREATE OR REPLACE TABLE sessions AS
+            SELECT *, (row_number() OVER ())::INTEGER AS rank, {TRAIN}::TINYINT AS part FROM ({ordered_sessions})
         """)
 
     def _split_by_time(self) -> None:
-        self._place_in_time_order()
+        self._rank(_IN_TIME_ORDER)
         self._keep_recent("true")
-        count, last = self.steps[-1].sessions, self._number("SELECT max(rank) FROM placed")
+        count, last = self.steps[-1].sessions, self._number("SELECT max(rank) FROM sessions")
         train, validation, test = (Fraction(str(share)) for share in self.protocol.split)
         total = train + validation + test
         # However few the sessions, each part gets one.
         train_end = min(max(count * train // total, 1), count - 2)
         validation_end = min(max(count * (train + validation) // total, train_end + 1), count - 1)
         self.db.execute(f"""
-            UPDATE placed SET part = if(rank > {last - count + validation_end}, {TEST}, {VALIDATION})
+            UPDATE sessions SET part = if(rank > {last - count + validation_end}, {TEST}, {VALIDATION})
             WHERE rank > {last - count + train_end}
         """)
 
     def _split_last_days(self) -> None:
         """SR-GNN's code compares whole seconds, and puts a session that ends on the boundary in neither part."""
-        self._place_in_time_order()
-        days = self.protocol.test_days
-        ends = "SELECT session, floor(epoch(time)) AS second FROM sessions SEMI JOIN placed USING (session)"
-        boundary = self._number(f"SELECT max(second) FROM ({ends})") - round(days * 86400)
-        self.db.execute(
-            f"UPDATE placed SET part = {TEST} WHERE session IN (SELECT session FROM ({ends}) WHERE second > {boundary})"
-        )
-        if not self._number(f"SELECT count(*) FROM ({ends}) WHERE second < {boundary}"):
+        self._rank(_IN_TIME_ORDER)
+        days, second = self.protocol.test_days, "floor(epoch(time))"
+        boundary = self._number(f"SELECT max({second}) FROM sessions") - round(days * 86400)
+        if not self._number(f"SELECT count(*) FROM sessions WHERE {second} < {boundary}"):
             raise self._too_few(
                 f"The train part is empty: no session ends before the last {days:g} days, which are the test part.",
                 'Lower test_days, or split by shares with split = "7:2:1".',
             )
-        on_boundary = f"session IN (SELECT session FROM ({ends}) WHERE second = {boundary})"
-        self._drop("sessions that do not end on the boundary", on_boundary, "Change test_days.")
+        self.db.execute(f"UPDATE sessions SET part = {TEST} WHERE {second} > {boundary}")
+        self.drop_sessions("sessions that do not end on the boundary", f"{second} = {boundary}", "Change test_days.")
 
     def _number_by_user(self) -> None:
         """MMSBR's code numbers sessions by reviewer ID and time, joined as text, before it drops rare items."""
-        self.db.execute(f"""
-            CREATE TABLE placed AS
-            WITH names AS (
-                SELECT owner_of("user", session) AS owner, min(coalesce("user", session)) AS name FROM events GROUP BY 1
-            )
-            SELECT session, {TRAIN}::TINYINT AS part,
-                (row_number() OVER (ORDER BY name || epoch(start)::BIGINT, session))::INTEGER AS rank
-            FROM sessions JOIN names USING (owner) SEMI JOIN visits USING (session)
+        self._rank("""
+            SELECT sessions.* FROM sessions
+            JOIN (SELECT owner, min(coalesce("user", session)) AS name FROM owned_events GROUP BY owner) USING (owner)
+            ORDER BY name || epoch(start)::BIGINT, session
         """)
 
     def _split_by_user(self) -> None:
-        last = self._number("SELECT max(rank) FROM placed SEMI JOIN visits USING (session)")
-        self.db.execute(f"UPDATE placed SET part = {TEST} WHERE rank >= {last * 9 // 10}")
+        last = self._number("SELECT max(rank) FROM sessions")
+        self.db.execute(f"UPDATE sessions SET part = {TEST} WHERE rank >= {last * 9 // 10}")
 
     def _keep_recent(self, scope: str) -> None:
         """Keep the whole sessions that hold the newest fraction of the examples in `scope`."""
-        if self.protocol.recent == 1:
-            return
-        self.db.execute(f"""
-            DELETE FROM placed WHERE session IN (
-                SELECT session
-                FROM placed JOIN (SELECT session, count(*) - 1 AS examples FROM visits GROUP BY session) USING (session)
+        divisor = self.protocol.recent
+        if divisor > 1:
+            older = f"""
+                SELECT session FROM sessions
+                JOIN (SELECT session, count(*) - 1 AS examples FROM visits GROUP BY session) USING (session)
                 WHERE {scope}
-                QUALIFY sum(examples) OVER (ORDER BY rank DESC) - examples
-                    >= sum(examples) OVER () // {self.protocol.recent}
-            )
-        """)
-        step = f"newest 1/{self.protocol.recent} of the examples"
-        self._drop(step, "session NOT IN (SELECT session FROM placed)", "Choose a larger fraction.")
+                QUALIFY sum(examples) OVER (ORDER BY rank DESC) - examples >= sum(examples) OVER () // {divisor}
+            """
+            step = f"newest 1/{divisor} of the examples"
+            self.drop_sessions(step, f"session IN ({older})", "Choose a larger fraction.")
 
     def _carve_validation(self) -> None:
-        training = f"FROM placed SEMI JOIN visits USING (session) WHERE part = {TRAIN}"
+        training = f"FROM sessions WHERE part = {TRAIN}"
         size = validation_size(self._number(f"SELECT count(*) {training}"))
         self.db.execute(f"""
-            UPDATE placed SET part = {VALIDATION}
+            UPDATE sessions SET part = {VALIDATION}
             WHERE session IN (SELECT session {training} ORDER BY rank DESC LIMIT {size})
         """)
 
     def _check_parts(self) -> None:
-        filled = self.db.execute("SELECT DISTINCT part FROM placed SEMI JOIN visits USING (session)").fetchall()
+        filled = self.db.execute("SELECT DISTINCT part FROM sessions").fetchall()
         for number, part in enumerate(PARTS):
             if (number,) not in filled:
                 raise self._too_few(
@@ -198,8 +199,10 @@ class Funnel:
                 )
 
     def _drop(self, step: str, condition: str, fix: str) -> None:
-        self.db.execute(f"DELETE FROM visits WHERE {condition}")
-        self.record(step, fix)
+        if self._number(f"DELETE FROM visits WHERE {condition}"):
+            self.record(step, fix)
+        else:
+            self.steps.append(self.steps[-1].model_copy(update={"step": step}))
 
     def _number(self, query: str) -> int:
         return int(self.db.execute(query).fetchall()[0][0])
