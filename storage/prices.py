@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from typing import Literal
 
 from price_parser import Price
@@ -24,7 +25,7 @@ def parse_price(value: object, decimal: DecimalMark | None = None) -> float | No
     `decimal` settles `1.234` and `1,234`; without it, both have a thousands separator.
     """
     if isinstance(value, str):
-        price = _from_text(" ".join(value.replace("’", "'").split()), decimal)
+        price = _from_text(" ".join(unicodedata.normalize("NFKC", value).replace("’", "'").split()), decimal)
     elif isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e300:
         price = float(value)
     else:

@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 _HIDDEN = {"script", "style", "template"}
 _INLINE = {"a", "b", "em", "font", "i", "mark", "s", "small", "span", "strong", "sub", "sup", "u"}
 _TAG = re.compile(r"<[A-Za-z/!][^<>]*>")
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff\ufeff]")
+_UNPRINTABLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f\x7f\ud800-\udfff\ufeff]")
 
 
 def plain_text(markup: str) -> str:

@@ -1,13 +1,15 @@
 """A shop's catalogue file, as PRODUCTS."""
 
+import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyarrow as pa
 
 from windowshop.storage.database import Connection
 from windowshop.storage.errors import DataError
+from windowshop.storage.rejects import Rejects
 from windowshop.storage.schemas import PRODUCTS
 from windowshop.storage.sources.file_settings import ItemsFile, ProductColumns
 from windowshop.storage.sources.ids import ROUNDED, IdIndex, is_rounded, unwrapped
@@ -15,10 +17,12 @@ from windowshop.storage.sources.shopify import HEADER_HINTS, shopify_keys, with_
 from windowshop.storage.tables.amounts import read_prices
 from windowshop.storage.tables.formats import open_tables
 from windowshop.storage.tables.load import NULL_WORDS, Tally, load
-from windowshop.storage.tables.table import listed
+from windowshop.storage.tables.table import Table, listed
 from windowshop.storage.text import plain_text
 
 Cells = dict[str, str | None]  # by column name
+
+_TOTAL = re.compile(r"(?:(?:grand )?totals?|sum|summe|gesamt|totale|totaal):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -27,58 +31,89 @@ class Catalogue:
     ids: IdIndex  # finds the catalogue's spelling of an event's item
 
 
-def read_catalogue(connection: Connection, settings: ItemsFile, home: Path, tally: Tally) -> Catalogue:
+@dataclass
+class _Products:
     """Rows that share an ID are one product, which takes each value from the first row that has it."""
+
+    cells: dict[str, Cells] = field(default_factory=dict)
+    price_texts: dict[str, str] = field(default_factory=dict)
+    aliases: dict[str, set[str]] = field(default_factory=dict)
+    further_rows: int = 0
+
+
+@dataclass(frozen=True)
+class _Row:
+    source: str
+    position: int
+    price_text: str | None
+    cells: Cells
+
+
+def read_catalogue(connection: Connection, settings: ItemsFile, home: Path, tally: Tally) -> Catalogue:
+    """Rejected rows and notes go to `tally`; the caller ends with `tally.rejects.finish(tally.rows)`."""
     tables = open_tables(settings.files(home), settings, _columns(settings) if settings.item else HEADER_HINTS)
+    name = tables[0].name
     settings, parent = with_shopify_defaults(settings, tables[0])
     if settings.item is None:
-        raise DataError(f"Set `item` in `items` to the ID column of {tables[0].name}: {listed(tables[0].columns)}.")
-    # A price has a place of its own: as an amount, it may be spelled otherwise than as text.
-    columns = [*_columns(settings.model_copy(update={"price": None})), *filter(None, [parent])]
+        raise DataError(f"Set `item` in `items` to the ID column of {name}: {listed(tables[0].columns)}.")
+    products = _merge(_read_rows(connection, tables, settings, parent, tally), settings, parent, tally.rejects)
+    if not products.cells:
+        tally.rejects.finish(tally.rows)
+        raise DataError(f"{name} has a header but no products. Export it again, or correct `path` in `items`.")
+    if further := products.further_rows:
+        tally.notes.append(
+            f"{name} is a Shopify export: {further:,} further variant and photo rows joined their product."
+            if shopify_keys(tables[0])
+            else f"{further:,} rows of {name} repeat an ID; each value comes from the first row that has it."
+        )
+    prices, notes = read_prices(set(products.price_texts.values()), settings.decimal, f'"{settings.price}" of {name}')
+    tally.notes += notes
+    by_item = {item: prices[text] for item, text in products.price_texts.items()}
+    table = describe(products.cells, settings, by_item, is_listed=True)
+    return Catalogue(table, IdIndex(products.cells, products.aliases))
+
+
+def _read_rows(
+    connection: Connection, tables: list[Table], settings: ItemsFile, parent: str | None, tally: Tally
+) -> list[_Row]:
+    columns = [*_columns(settings), *filter(None, [parent])]
     aliases = {f"cell_{number}": column for number, column in enumerate(columns)}
     price = {"price": settings.price} if settings.price else {}
     load(connection, "catalogue", tables, aliases | price, tally, amounts=price)
-    query = f"SELECT source, position, {'price' if price else 'NULL'}, {', '.join(aliases)} FROM catalogue"
+    loaded = connection.execute(
+        f"SELECT source, position, {'price' if price else 'NULL'}, {', '.join(aliases)} FROM catalogue ORDER BY serial"
+    ).fetchall()
+    connection.execute("DROP VIEW catalogue; DROP TABLE catalogue_rows")
+    rows = [_Row(source, at, text, dict(zip(columns, cells, strict=True))) for source, at, text, *cells in loaded]
+    if rows and _TOTAL.fullmatch(next(filter(None, rows[-1].cells.values()), "")):
+        total = rows.pop()
+        tally.notes.append(f"Row {total.position:,} of {total.source} is a total, not a product, and was skipped.")
+    return rows
 
-    products: dict[str, Cells] = {}
-    price_texts: dict[str, str] = {}
+
+def _merge(rows: list[_Row], settings: ItemsFile, parent: str | None, rejects: Rejects) -> _Products:
+    """`parent` is a column that groups variants, which inherit the cells they lack."""
+    products, column = _Products(), str(settings.item)
     parents: dict[str | None, Cells] = {}
-    other_ids: dict[str, set[str]] = {}
-    merged = 0
-    for source, position, price_text, *values in connection.execute(f"{query} ORDER BY serial").fetchall():
-        cells = dict(zip(columns, values, strict=True))
-        item = unwrapped(cells[settings.item] or "")
+    for row in rows:
+        cells, item = row.cells, unwrapped(row.cells[column] or "")
         if parent:
             _fill(parents.setdefault(cells[parent], {}), cells)
             _fill(cells, parents[cells[parent]])
-        if not item and parent and not price_text:
-            merged += 1  # an extra photo's row
+        if not item and parent and not row.price_text:
+            products.further_rows += 1  # an extra photo
         elif not item:
-            tally.rejects.add(source, position, "no item", ", ".join(filter(None, values)))
+            rejects.add(row.source, row.position, "no item", ", ".join(filter(None, cells.values())))
         elif is_rounded(item):
-            tally.rejects.add(source, position, ROUNDED, item)
+            rejects.add(row.source, row.position, ROUNDED, item)
         else:
-            merged += item in products
-            _fill(products.setdefault(item, {}), cells | {settings.item: item})
-            if _is_value(price_text):
-                price_texts.setdefault(item, price_text)
-            for other in filter(None, map(cells.get, settings.alias)):
-                other_ids.setdefault(unwrapped(other), set()).add(item)
-    connection.execute("DROP VIEW catalogue; DROP TABLE catalogue_rows")
-
-    name = tables[0].name
-    if not tally.rows[name] and not products:
-        raise DataError(f"{name} has a header but no products. Export it again, or correct `path` in `items`.")
-    if merged and shopify_keys(tables[0]):
-        tally.notes.append(
-            f"{name} is a Shopify export: {merged:,} further variant and photo rows joined their product."
-        )
-    elif merged:
-        tally.notes.append(f"{merged:,} rows of {name} repeat an ID; each value comes from the first row that has it.")
-    prices, notes = read_prices(set(price_texts.values()), settings.decimal, f'"{settings.price}" of {name}')
-    tally.notes += notes
-    by_item = {item: prices[text] for item, text in price_texts.items()}
-    return Catalogue(describe(products, settings, by_item, is_listed=True), IdIndex(products, other_ids))
+            products.further_rows += item in products.cells
+            _fill(products.cells.setdefault(item, {column: item}), cells)
+            if row.price_text and _is_value(row.price_text):
+                products.price_texts.setdefault(item, row.price_text)
+            for alias in filter(None, map(cells.get, settings.alias)):
+                products.aliases.setdefault(unwrapped(alias), set()).add(item)
+    return products
 
 
 def describe(
@@ -98,7 +133,7 @@ def describe(
 
 
 def _columns(settings: ItemsFile) -> list[str]:
-    names = [settings.item, *settings.alias, *settings.descriptive_columns, settings.price]
+    names = [settings.item, *settings.alias, *settings.descriptive_columns]
     return list(dict.fromkeys(filter(None, names)))
 
 

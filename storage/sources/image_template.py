@@ -6,7 +6,7 @@ from string import Formatter
 
 _URL = re.compile(r"(?:https?:)?//", re.IGNORECASE)
 _NEXT_URL = re.compile(r"[\s,;|]+(?=(?:https?:)?//)", re.IGNORECASE)
-_FORMAT = re.compile(r"(?:0>\d{1,2})?(?:\.\d{1,2})?")
+_FORMAT = re.compile(r"(?:0>(\d{1,2}))?(?:\.(\d{1,2}))?")
 
 
 class ImageTemplate:
@@ -36,8 +36,16 @@ class ImageTemplate:
         """The URL or path, or None if a cell is empty. Of several URLs in one cell, the first."""
         if not all(cells[column] for column in self.columns):
             return None
-        filled = "".join(text + (format(cells[column], spec) if column else "") for text, column, spec in self._parts)
+        filled = "".join(
+            text + (_formatted(str(cells[column]), spec) if column else "") for text, column, spec in self._parts
+        )
         if not _URL.match(filled):
             return filled.replace("\\", "/")
         first = _NEXT_URL.split(filled, maxsplit=1)[0]
         return "https:" + first if first.startswith("//") else first
+
+
+def _formatted(cell: str, spec: str) -> str:
+    """Pad, then cut: `format` does the reverse, which could not give the folder of a padded ID."""
+    width, length = _FORMAT.findall(spec)[0]
+    return cell.rjust(int(width or 0), "0")[: int(length) if length else None]

@@ -1,6 +1,7 @@
 """CSV and TSV. Arrow parses blocks that hold one record on each line; Python's `csv` takes the others."""
 
 import csv
+import re
 import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -30,6 +31,7 @@ from windowshop.storage.tables.table import (
 )
 
 _DELIMITERS = ",;\t|"
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 _SAMPLE_CHARACTERS = 1 << 18
 
 
@@ -120,7 +122,7 @@ def open_delimited(path: Path, name: str, encoding: str, settings: TableSettings
     csv.field_size_limit(2 * MAX_LINE_BYTES)
     with closing(read_blocks(path, encoding)) as blocks:
         text = next((block.text for block in blocks), "")
-    if "\0" in text[:100]:
+    if len(_CONTROL.findall(text, 0, 1000)) > len(text[:1000]) / 20:
         raise DataError(
             f"{name} is not a table that Windowshop reads: CSV, TSV, Parquet, JSON Lines or xlsx. "
             'If it is text, name its encoding in the config, as in encoding = "utf-16-le".'

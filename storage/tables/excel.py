@@ -50,7 +50,7 @@ def open_workbook(path: Path, name: str, settings: TableSettings, wanted: Sequen
     """Open the sheet named in the settings, or every visible one that has the wanted columns."""
     try:
         _check_limits(path)
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file, load_merged_cells=False) as workbook:
             sheets = [workbook.get_sheet_by_name(title) for title in _titles(workbook, name, settings.sheet)]
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise DataError(

@@ -1,5 +1,6 @@
 """Tables of any format, loaded into DuckDB as text."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -36,11 +37,13 @@ def load(
     *,
     amounts: Collection[str] = (),
     query: str = "SELECT * FROM cells",
+    enough: float = math.inf,
 ) -> None:
     """Create `view`: `source`, `position`, `serial` (the order read), and each of `columns` under its key.
 
     Cells are trimmed text, null where empty. What is stored is `query`, which reads them as `cells` and must keep
     `position`. `amounts` are the keys of prices, where a stored 1.234 must not pass for a thousand.
+    A table is read until it has given `enough` rows.
     """
     places = [{alias: table.index(column) for alias, column in columns.items()} for table in tables]
     stored = identifier(f"{view}_rows")
@@ -55,8 +58,7 @@ def load(
         rows = 0
         for batch in read_ahead(_batches(table, sorted(set(place.values())), partial(tally.rejects.add, table.name))):
             cells = ", ".join(
-                f"{_as_text(table, batch, index, alias in amounts)} AS {identifier(alias)}"
-                for alias, index in place.items()
+                f"{_as_text(batch, index, alias in amounts)} AS {identifier(alias)}" for alias, index in place.items()
             )
             connection.register("batch", batch)
             try:
@@ -68,6 +70,8 @@ def load(
                 raise DataError(f"{table.name} holds a value that is not text ({error}). Export it again.") from error
             connection.unregister("batch")
             rows += len(batch)
+            if rows >= enough:
+                break
         tally.rows[table.name] = tally.rows.get(table.name, 0) + rows + tally.rejects.count(table.name) - earlier
         tally.notes += table.notes
     names = ", ".join(literal(table.name) for table in tables)
@@ -126,7 +130,7 @@ def _without_headers(table: Table, batch: pa.Table) -> pa.Table:
     return batch.filter(pc.invert(repeats))
 
 
-def _as_text(table: Table, batch: pa.Table, index: int, is_amount: bool) -> str:
+def _as_text(batch: pa.Table, index: int, is_amount: bool) -> str:
     """SQL that spells a column of any stored type as a person would."""
     column, kind = f'"{index}"', batch[str(index)].type
     if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
@@ -138,7 +142,5 @@ def _as_text(table: Table, batch: pa.Table, index: int, is_amount: bool) -> str:
     if pa.types.is_binary(kind) or pa.types.is_large_binary(kind):
         return f"nullif(coalesce(try(decode({column})), hex({column})), '')"
     if pa.types.is_nested(kind):
-        if pa.types.is_map(kind) or pa.types.is_nested(kind.value_type):
-            raise DataError(f'"{table.columns[index]}" in {table.name} holds lists of records. Export one on each row.')
         return f"nullif(array_to_string({column}, ', '), '')"
     return f"nullif({column}, '')" if _is_text(kind) else f"{column}::VARCHAR"

@@ -34,7 +34,8 @@ def open_parquet(path: Path, name: str) -> list[Table]:
         groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
         # A run of equal values is stored in a few bytes, so rows count as well.
         check_decompressed_size(path, sum(max(group.total_byte_size, 8 * group.num_rows) for group in groups))
-        return [ParquetTable(name, _flattened(file.schema_arrow.empty_table()).column_names, path)]
+        fields = _flattened(file.schema_arrow.empty_table()).schema
+        return [ParquetTable(name, [field.name for field in fields if not _holds_records(field.type)], path)]
 
 
 @contextmanager
@@ -50,6 +51,10 @@ def _flattened(table: pa.Table) -> pa.Table:
     while any(map(pa.types.is_struct, table.schema.types)):
         table = table.flatten()
     return table
+
+
+def _holds_records(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_map(kind) or (pa.types.is_nested(kind) and pa.types.is_nested(kind.value_type)))
 
 
 def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:

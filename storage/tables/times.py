@@ -103,10 +103,11 @@ def _to_utc(local: str, timezone: str) -> str:
 
 
 def _regular(text: str) -> str:
-    """SQL that respells 20240131T235959, 23.59.59 and 3 PM with colons, and odd spaces as plain ones."""
+    """SQL that respells 20240131T235959, 23.59.59, 3 PM and web servers' times, and odd spaces as plain ones."""
     spaced = respelled = f"replace(replace({text}, chr(160), ' '), chr(8239), ' ')"
     for pattern, replacement in [
         (r"^(\d{4})(\d\d)(\d\d)[T ](\d\d):?(\d\d):?(\d\d)", r"\1-\2-\3 \4:\5:\6"),
+        (r"^(\S+/\d{4}):", r"\1 "),
         (r"^(\S{6,} \d\d?)\.(\d\d)\.(\d\d)", r"\1:\2:\3"),
         (r"^(\S{6,} \d\d?)\.(\d\d)$", r"\1:\2"),
         (r"(?i)( \d\d?)( ?[ap]m)$", r"\1:00\2"),

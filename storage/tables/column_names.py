@@ -1,0 +1,40 @@
+"""What shops and analytics tools call their columns: simplified names, the likeliest first."""
+
+ITEM = (
+    "itemid productid articleid sku stockcode variantsku lineitemsku productsku itemsku asin parentasin productcode "
+    "itemcode itemno itemnumber articlenumber productnumber variantid handle producthandle prodid artikelnummer "
+    "artikelnr item product article pid ean gtin barcode"
+)
+CATALOGUE_ITEM = ITEM + " id code"
+USER = (
+    "userid customerid visitorid userpseudoid clientid fullvisitorid anonymousid distinctid cookieid deviceid "
+    "shopperid memberid buyerid accountid reviewerid custid customerno customernumber kundennummer kunde user "
+    "customer visitor client uid customeremail email"
+)
+SESSION = (
+    "sessionid usersession gasessionid session visitid visit sid basketid cartid orderid ordernumber orderno "
+    "invoiceno invoiceid invoicenumber invoice transactionid receiptid receiptno bestellnummer order basket"
+)
+TIME = (
+    "timestamp eventtimestamp eventtime datetime time ts createdat occurredat orderdate invoicedate purchasedate "
+    "transactiondate eventdate date tdat unixreviewtime zeitpunkt datum day"
+)
+EVENT_TYPE = (
+    "eventtype eventname event action actiontype interactiontype interaction behaviortype behavior activity type"
+)
+QUANTITY = "quantity qty lineitemquantity units menge"
+PRICE = "price unitprice itemprice productprice saleprice lineitemprice sellingprice regularprice listprice retailprice preis"
+TITLE = "title producttitle productname prodname itemname lineitemname productdisplayname bezeichnung titel"
+BRAND = "brand itembrand brandname vendor manufacturer marke"
+COLOUR = "colour color colourname colorname colourgroupname basecolour farbe"
+DESCRIPTION = (
+    "description productdescription itemdescription detaildesc shortdescription desc body bodyhtml beschreibung"
+)
+CATEGORY = (
+    "category categoryname productcategory itemcategory producttypename producttype productcategoryname categorycode "
+    "categories articletype subcategory department kategorie categoryid"
+)
+IMAGE = "image imageurl imagelink imagesrc images imageurls img imgurl photo photourl picture thumbnail imagepath bild"
+
+# Event types that take an interest back.
+UNDOING_EVENTS = ("remove", "return", "refund", "cancel", "delete")

@@ -1,0 +1,141 @@
+"""`init`'s proposal is right for common exports, and runs as it is."""
+
+import random
+
+import pytest
+
+from windowshop.storage.errors import DataError
+from windowshop.storage.propose import propose
+from windowshop.storage.sources.files import FilesSource
+
+
+def write_rows(shop, name, header, row, count=60):
+    return shop.write(name, "\n".join([header, *map(row, range(count))]))
+
+
+def proposed(shop, events, items=None):
+    proposal = propose(events, items, shop.home)
+    FilesSource(source="files", events=proposal.events, items=proposal.items, max_rejected=0).ingest(shop.layout)
+    assert proposal.events.pop("path") == events.name
+    return proposal
+
+
+def test_purchases_that_lost_a_leading_zero_with_photos_beside_the_catalogue(shop):
+    header = "t_dat,customer_id,article_id,price,sales_channel_id"
+    events = write_rows(shop, "e.csv", header, lambda n: f"2020-09-16,c{n // 3},{786022000 + n % 9},0.0508,{n % 2 + 1}")
+    header = "article_id,product_code,prod_name,product_type_name,colour_group_name,detail_desc"
+    items = write_rows(shop, "data/a.csv", header, lambda n: f"0{786022000 + n},{n},Top,Vest,Red,A jersey top.")
+    shop.write("data/images/078/0786022003.jpg", b"")
+    proposal = proposed(shop, events, items)
+    assert proposal.events == {"user": "customer_id", "item": "article_id", "time": "t_dat", "price": "price"}
+    assert proposal.items == {
+        "path": "data/a.csv",
+        "item": "article_id",
+        "text": ["prod_name", "colour_group_name", "detail_desc"],
+        "category": "product_type_name",
+        "image": "data/images/{article_id:.3}/{article_id}.jpg",
+    }
+    assert proposal.session == "day"
+
+
+def test_invoices_with_cancellations(shop):
+    def row(n):
+        cancelled = n % 10 == 0
+        invoice, quantity = f"{'C' * cancelled}{536365 + n // 3}", -1 if cancelled else 6
+        return (
+            f"{invoice},8512{n % 7}A,WHITE LANTERN,{quantity},12/{n // 3 + 1}/2010 8:26,2.55,{'17850.0' * (n % 2)},UK"
+        )
+
+    header = "InvoiceNo,StockCode,Description,Quantity,InvoiceDate,UnitPrice,CustomerID,Country"
+    proposal = proposed(shop, write_rows(shop, "e.csv", header, row))
+    assert proposal.events == {
+        "user": "CustomerID",
+        "session": "InvoiceNo",
+        "item": "StockCode",
+        "time": "InvoiceDate",
+        "price": "UnitPrice",
+        "text": ["Description"],
+        "drop": {"Quantity": {"below": 0}, "InvoiceNo": {"prefix": "C"}},
+    }
+    assert proposal.session is None
+
+
+def test_a_clickstream_whose_transaction_column_is_mostly_empty(shop):
+    def row(n):
+        return f"{1433221332117 + n},{n // 4},{'view' if n % 10 else 'transaction'},{n % 9},{'' if n % 10 else 4}"
+
+    proposal = proposed(shop, write_rows(shop, "e.csv", "timestamp,visitorid,event,itemid,transactionid", row))
+    assert (proposal.events, proposal.session) == ({"user": "visitorid", "item": "itemid", "time": "timestamp"}, "30m")
+    assert '"view" (90%), "transaction" (10%)' in proposal.comments["events.keep"]
+
+
+def test_a_clickstream_with_sessions_and_removals(shop):
+    def row(n):
+        kind = "view" if n % 10 else "remove_from_cart"
+        return (
+            f"2019-10-01 00:00:{n:02} UTC,{kind},{n % 9},2053013555631882655,phones.smart,acme,35.79,{n // 6},s{n // 3}"
+        )
+
+    header = "event_time,event_type,product_id,category_id,category_code,brand,price,user_id,user_session"
+    assert proposed(shop, write_rows(shop, "e.csv", header, row)).events == {
+        "user": "user_id",
+        "session": "user_session",
+        "item": "product_id",
+        "time": "event_time",
+        "price": "price",
+        "text": ["brand"],
+        "category": "category_code",
+        "drop": {"event_type": ["remove_from_cart"]},
+    }
+
+
+def test_analytics_events_of_which_some_have_no_item(shop):
+    def row(n):
+        product = f"view_item,G{n % 7},Mug,Kitchen" if n % 4 else "page_view,(not set),,"
+        return f"20240301,{1709287200000000 + n},,{n // 6}.17,{1709287200 + n // 3},{product}"
+
+    header = (
+        "event_date,event_timestamp,user_id,user_pseudo_id,ga_session_id,event_name,item_id,item_name,item_category"
+    )
+    assert proposed(shop, write_rows(shop, "e.csv", header, row)).events == {
+        "user": "user_pseudo_id",
+        "session": "ga_session_id",
+        "item": "item_id",
+        "time": "event_timestamp",
+        "text": ["item_name"],
+        "category": "item_category",
+        "drop": {"item_id": ""},
+    }
+
+
+def test_shopify_orders_and_products(shop):
+    header = "Name,Email,Created at,Lineitem quantity,Lineitem name,Lineitem price,Lineitem sku"
+    events = write_rows(shop, "e.csv", header, lambda n: f"#{n // 2},a@b.c,2024-03-01 10:00:00 -0500,1,Hat,9,S{n % 9}")
+    header = "Handle,Title,Body (HTML),Type,Variant SKU,Variant Price,Image Src"
+    items = write_rows(shop, "p.csv", header, lambda n: f"hat-{n // 2},Hat,,Hats,S{n},9,")
+    proposal = proposed(shop, events, items)
+    assert (proposal.events["item"], proposal.events["session"]) == ("Lineitem sku", "Name")
+    assert (proposal.items["item"], proposal.items["alias"]) == ("Handle", "Variant SKU")
+    assert shop.events("item_id")[:3] == ["hat-0", "hat-0", "hat-1"]
+
+
+def test_unfamiliar_names_are_found_by_their_values(shop):
+    chance = random.Random(1)
+    header = "Sales report\n\nuser;Tag;Uhr;Lager;Ware"
+    events = write_rows(shop, "e.csv", header, lambda n: f"{n};01.03.2024;10:{n:02};{n % 3};{chance.randrange(60)}")
+    items = write_rows(shop, "p.csv", "Nr;Was;Datei", lambda n: f"{n};Rote Tasse;{n}.jpg")
+    shop.write("fotos/3.jpg", b"")
+    proposal = proposed(shop, events, items)
+    assert proposal.events == {"user": "user", "item": "Ware", "time": ["Tag", "Uhr"]}
+    assert proposal.items == {"path": "p.csv", "item": "Nr", "text": ["Was"], "image": "Datei", "image_folder": "fotos"}
+
+
+def test_an_ambiguous_date_order_is_left_to_the_user(shop):
+    proposal = propose(shop.write("e.csv", "user,item,date\nu,i,01/02/2024\n"), None, shop.home)
+    assert "date_order" not in proposal.events
+    assert "01/02/2024" in proposal.comments["events.date_order"]
+
+
+def test_a_missing_column_is_an_error_that_lists_the_columns(shop):
+    with pytest.raises(DataError, match=r'the time of an event. Its columns are: "user", "item", "size"'):
+        propose(shop.write("e.csv", "user,item,size\nu,786022008,4\n"), None, shop.home)
