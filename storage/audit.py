@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import BaseModel
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from windowshop.storage.disk import read_json, read_table
 from windowshop.storage.layout import Layout
@@ -75,16 +77,17 @@ def _global_order(sessions: pa.Table) -> Finding:
     first = _first_in_session(items, owners)
     earlier, later = np.concatenate(list(_nearby_pairs(items[first], owners[first])), axis=1)
     pairs = np.minimum(earlier, later) << 32 | np.maximum(earlier, later)
-    _, pair_of, counts = np.unique(pairs, return_inverse=True, return_counts=True)
+    _, example, pair_of, counts = np.unique(pairs, return_index=True, return_inverse=True, return_counts=True)
     ascending = np.bincount(pair_of, weights=earlier < later)
     common = counts >= MIN_PAIR_SESSIONS
-    share = _share(((ascending == 0) | (ascending == counts))[common])
+    one_way = example[common & ((ascending == 0) | (ascending == counts))]
+    share = _count_outside_cycles(earlier[one_way], later[one_way]) / max(common.sum(), 1)
     chance = _share(2.0 ** (1 - counts[common]))
     # Real browsing has some direction (a phone, then its case), so the bar is halfway from chance to always.
     suspicious = share > (1 + chance) / 2 and common.sum() >= MIN_CASES
     message = (
         f"{share:.1%} of the {common.sum():,} item pairs that meet in {MIN_PAIR_SESSIONS} or more sessions always "
-        f"come in the same order; chance would give {chance:.1%}."
+        f"follow one order of the items; chance would give up to {chance:.1%}."
     )
     if not common.any():
         message = f"No two items meet in {MIN_PAIR_SESSIONS} sessions, so their order cannot be judged."
@@ -94,6 +97,14 @@ def _global_order(sessions: pa.Table) -> Finding:
             "A model can learn that order, and its scores will overstate what it knows about shoppers."
         )
     return Finding(name="global_order", value=share, suspicious=suspicious, message=message)
+
+
+def _count_outside_cycles(earlier: Array, later: Array) -> int:
+    """A before B, B before C and C before A are habits that no single order of the items could give."""
+    size = max(earlier.max(initial=0), later.max(initial=0)) + 1
+    graph = coo_array((np.ones(len(earlier)), (earlier, later)), shape=(size, size))
+    _, cycles = connected_components(graph, connection="strong")
+    return int((cycles[earlier] != cycles[later]).sum())
 
 
 def _duplicated_sessions(train: pa.Table, test: pa.Table) -> Finding:

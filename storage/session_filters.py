@@ -52,7 +52,7 @@ class Funnel:
             'Check the user, session and time columns, or make sessions longer, as with session = "day" or "7d".'
         )
         if protocol.split_by == "user":
-            self._number_by_user()
+            self._split_by_user()
         if protocol.count_items_in == "all":
             self._drop_rare_items("true")
         if protocol.max_length is not None:
@@ -62,8 +62,6 @@ class Funnel:
             self._split_by_time()
         elif protocol.split_by == "last_days":
             self._split_last_days()
-        else:
-            self._split_by_user()
         in_training = f"session IN (SELECT session FROM sessions WHERE part = {TRAIN})"
         if protocol.count_items_in == "train":
             self._drop_rare_items(in_training)
@@ -156,16 +154,20 @@ class Funnel:
         self.db.execute(f"UPDATE sessions SET part = {TEST} WHERE {second} > {boundary}")
         self.drop_sessions("sessions that do not end on the boundary", f"{second} = {boundary}", "Change test_days.")
 
-    def _number_by_user(self) -> None:
-        """MMSBR's code numbers sessions by reviewer ID and time, joined as text, before it drops rare items."""
+    def _split_by_user(self) -> None:
+        """MMSBR's code numbers sessions by reviewer ID and time, joined as text, before it drops rare items.
+
+        It tests on the last tenth of the numbers, up to the last session that has any item left after that.
+        """
         self._rank("""
             SELECT sessions.* FROM sessions
             JOIN (SELECT owner, min(coalesce("user", session)) AS name FROM owned_events GROUP BY owner) USING (owner)
             ORDER BY name || epoch(start)::BIGINT, session
         """)
-
-    def _split_by_user(self) -> None:
-        last = self._number("SELECT max(rank) FROM sessions")
+        common = f"SELECT item FROM visits GROUP BY item HAVING count(*) >= {self.protocol.min_item_count}"
+        last = self._number(f"""
+            SELECT coalesce(max(rank), 0) FROM sessions JOIN visits USING (session) WHERE item IN ({common})
+        """)
         self.db.execute(f"UPDATE sessions SET part = {TEST} WHERE rank >= {last * 9 // 10}")
 
     def _keep_recent(self, scope: str) -> None:
