@@ -62,9 +62,9 @@ def read_catalogue(connection: Connection, settings: ItemsFile, home: Path, tall
         raise DataError(f"{name} has a header but no products. Export it again, or correct `path` in `items`.")
     if further := products.further_rows:
         tally.notes.append(
-            f"{name} is a Shopify export: {further:,} further variant and photo rows joined their product."
+            f"{name} is a Shopify export: further variant and photo rows ({further:,}) joined their product."
             if shopify_keys(tables[0])
-            else f"{further:,} rows of {name} repeat an ID; each value comes from the first row that has it."
+            else f"Rows of {name} repeat an ID ({further:,}); each value comes from the first row that has it."
         )
     prices, notes = read_prices(set(products.price_texts.values()), settings.decimal, f'"{settings.price}" of {name}')
     tally.notes += notes

@@ -71,7 +71,9 @@ def ingest_files(
             _write_events(connection, events_path)
     if respelled := [spelling for spelling, item in join.ids.items() if spelling != item]:
         example = f'"{respelled[0]}" is "{join.ids[respelled[0]]}"'
-        tally.notes.insert(0, f"{join.count(respelled):,} events name their product in another way: {example}.")
+        tally.notes.insert(
+            0, f"Events that spell their product otherwise ({join.count(respelled):,}) were joined: {example}."
+        )
     more = [f"{len(tally.notes) - _MAX_NOTES:,} more notes are left out."] if len(tally.notes) > _MAX_NOTES else []
     return IngestReport(
         events=accepted,

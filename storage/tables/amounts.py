@@ -36,6 +36,4 @@ def read_prices(
     unread = [text for text in texts if not (prices[text] or text.lower() in NULL_WORDS or _ZERO.fullmatch(text))]
     if not unread:
         return prices, []
-    return prices, [
-        f'{len(unread):,} values in {column}, such as "{unread[0][:60]}", are no price; their rows have none.'
-    ]
+    return prices, [f'Cells of {column} like "{unread[0][:60]}" ({len(unread):,} distinct) were taken as no price.']

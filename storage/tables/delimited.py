@@ -61,7 +61,7 @@ class DelimitedTable(Table):
             first_line = block.first_line + block.lines - len(unfinished)
             yield self._fitted(_parse(unfinished, first_line, self.delimiter, reject)[0], indexes, reject)
         if self.padded:
-            self.notes.append(f"{self.padded:,} rows of {self.name} end early; their last cells were taken as empty.")
+            self.notes.append(f"Rows of {self.name} that end early ({self.padded:,}) were filled with empty cells.")
 
     def _parse_regular(self, block: Block, indexes: Sequence[int], reject: Reject) -> pa.Table | None:
         """Parse a block quickly, or return None if a record may span lines."""
@@ -145,8 +145,8 @@ def open_delimited(path: Path, name: str, encoding: str, settings: TableSettings
     width = max(len(columns), len(header_names(name, [""] * statistics.mode(widths or [0]))))
     last_header_line = header_line + "".join(header).count("\n")
     table = DelimitedTable(name, columns, path, encoding, delimiter, last_header_line, width)
-    if titles := sum(line < header_line for line, _ in samples[delimiter]):
-        table.notes.append(f"The header of {name} is on line {header_line}; {titles} rows above it were skipped.")
+    if header_line > samples[delimiter][0][0]:
+        table.notes.append(f"The header of {name} is on line {header_line}; what is above it was skipped.")
     return [table]
 
 

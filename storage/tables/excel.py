@@ -50,8 +50,9 @@ def open_workbook(path: Path, name: str, settings: TableSettings, wanted: Sequen
     """Open the sheet named in the settings, or every visible one that has the wanted columns."""
     try:
         _check_limits(path)
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file, load_merged_cells=False) as workbook:
-            sheets = [workbook.get_sheet_by_name(title) for title in _titles(workbook, name, settings.sheet)]
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
+            titles = _titles(workbook, name, settings.sheet)
+            sheets = [workbook.get_sheet_by_name(title, load_merged_cells=False) for title in titles]
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise DataError(
             f"{name} is not a readable xlsx workbook ({error}). If it is a zip archive, unpack it; "
@@ -61,8 +62,8 @@ def open_workbook(path: Path, name: str, settings: TableSettings, wanted: Sequen
     most = max((count_named(table.columns, wanted) for table in tables), default=0)
     chosen = [table for table in tables if count_named(table.columns, wanted) == most]
     if len(tables) > 1:
-        titles = listed([table.sheet.name for table in chosen])
-        chosen[0].notes.append(f"Of the sheets of {name}, these were read: {titles}. `sheet` chooses one.")
+        read = listed([table.sheet.name for table in chosen])
+        chosen[0].notes.append(f"Of the sheets of {name}, these were read: {read}. `sheet` chooses one.")
     if len(chosen) > 1:
         for table in chosen:
             table.name = f"{name} [{table.sheet.name}]"
@@ -85,8 +86,8 @@ def _open_sheet(sheet: CalamineSheet, name: str, settings: TableSettings, wanted
         return None
     number, header = (0, settings.columns) if settings.columns else find_header(rows, wanted)
     table = SheetTable(name, header_names(name, header), sheet, number)
-    if titles := sum(above < number for above, _ in rows):
-        table.notes.append(f"The header of {name} is in row {number}; {titles} rows above it were skipped.")
+    if number > rows[0][0]:
+        table.notes.append(f"The header of {name} is in row {number}; what is above it was skipped.")
     return table
 
 

@@ -16,7 +16,7 @@ from windowshop.storage.tables.dates import read_dates
 from windowshop.storage.tables.settings import DateOrder
 
 _ISO = r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?"
-_ISO_WITH_ZONE = r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z| UTC|[+-]\d\d(?::?\d\d)?)"
+_ISO_WITH_ZONE = r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z| UTC|[+-](?:0\d|1[0-4])(?::?[0-5]\d)?)"
 _CLOCK = (
     r"(?i)(?:T|[ ,_@]+|^)(\d{1,2})[:h](\d\d)(?::(\d\d(?:[.,]\d+)?))? *(?:([ap])\.?m\b\.?)?"
     r" *(Z\b|[a-z]{2,4}T\b|UTC)? *(?:([+-])(\d\d?):?(\d\d)?\b)?"

@@ -46,7 +46,14 @@ def test_random_local_times_come_back_in_utc(shop, spelling):
 
 def test_what_is_no_time_is_rejected(shop):
     bad = ["", "soon", "2024-02-30", "2024-03-01 25:00", "10:30", "17", "March 2024", "1970-01-01", "9999-12-31"]
-    bad += ["2024-03-01 10:00:00 IST", "1.70929E+12", "infinity", "9999999999999999999", "99999999999"]
+    bad += [
+        "2024-03-01 10:00:00 IST",
+        "1.70929E+12",
+        "infinity",
+        "2024-03-01T10:00:00+99:00",
+        "9999999999999999999",
+        "99999999999",
+    ]
     write_times(shop, ["2024-03-01", *bad])
     report = shop.ingest()
     assert (report.events, sum(report.rejected.values())) == (1, len(bad))
