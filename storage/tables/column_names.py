@@ -23,8 +23,10 @@ EVENT_TYPE = (
     "eventtype eventname event action actiontype interactiontype interaction behaviortype behavior activity type"
 )
 QUANTITY = "quantity qty lineitemquantity units menge"
-    "PRICE = "price unitprice itemprice "
-    "productprice saleprice lineitemprice sellingprice regularprice listprice retailprice preis"
+PRICE = (
+    "price unitprice itemprice productprice saleprice lineitemprice sellingprice regularprice listprice retailprice "
+    "preis"
+)
 TITLE = "title producttitle productname prodname itemname lineitemname productdisplayname bezeichnung titel"
 BRAND = "brand itembrand brandname vendor manufacturer marke"
 COLOUR = "colour color colourname colorname colourgroupname basecolour farbe"
