@@ -61,7 +61,7 @@ def load_event_log(connection: Connection, settings: EventsFile, home: Path, tim
 def _stored_columns(settings: EventsFile, rules: list[Filter], descriptions: dict[str, str]) -> str:
     """A query for what is stored of each row. A price is kept as text only where SQL could not read it."""
     user, session = (
-        without_null_words(without_float_suffix_sql(alias)) if column else "NULL::VARCHAR"
+        without_null_words(alias, without_float_suffix_sql(alias)) if column else "NULL::VARCHAR"
         for alias, column in (("visitor", settings.user), ("visit", settings.session))
     )
     # A date kept in a time's type has a midnight of its own, which the separate clock time replaces.

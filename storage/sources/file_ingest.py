@@ -69,6 +69,7 @@ def ingest_files(
         with replacing(layout.table("events")) as events_path, replacing(layout.table("products")) as products_path:
             write_table(products, products_path)
             _write_events(connection, events_path)
+    pa.default_memory_pool().release_unused()  # the next step may run in this process
     if respelled := [spelling for spelling, item in join.ids.items() if spelling != item]:
         example = f'"{respelled[0]}" is "{join.ids[respelled[0]]}"'
         tally.notes.insert(
@@ -100,7 +101,10 @@ def _write_events(connection: Connection, path: Path) -> None:
         for start in range(0, rows, _SLICE_ROWS)
     )
     schema = EVENTS.with_metadata({FORMAT_KEY: str(FORMAT_VERSION)})
-    with pq.ParquetWriter(path, schema, use_dictionary=["source"], write_statistics=False) as writer:
+    rising = dict.fromkeys(["time", "position"], "DELTA_BINARY_PACKED")
+    with pq.ParquetWriter(
+        path, schema, use_dictionary=["source"], column_encoding=rising, write_statistics=False
+    ) as writer:
         for events in read_ahead(slices):
             writer.write_table(events.cast(schema).combine_chunks(), row_group_size=_SLICE_ROWS // 8)
 

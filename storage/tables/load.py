@@ -81,10 +81,10 @@ def load(
     )
 
 
-def without_null_words(column: str) -> str:
-    """SQL for `column`, null where it says "no value" in words."""
+def without_null_words(column: str, value: str | None = None) -> str:
+    """SQL for `column`, or a `value` made from it; null where the column says "no value" in words."""
     words = ", ".join(map(literal, NULL_WORDS))
-    return f"CASE WHEN strlen({column}) > 9 OR lower({column}) NOT IN ({words}) THEN {column} END"
+    return f"CASE WHEN strlen({column}) > 9 OR lower({column}) NOT IN ({words}) THEN {value or column} END"
 
 
 def _batches(table: Table, indexes: Sequence[int], reject: Reject) -> Iterator[pa.Table]:

@@ -79,11 +79,13 @@ def _machine_time(text: str, timezone: str) -> str:
     """SQL for the UTC time of ISO 8601, an epoch in any unit, 20240131[235959] or an Excel day number; else null."""
     number = f"try_cast(replace({text}, ',', '.') AS DOUBLE)"
     whole = f"try_cast({text} AS BIGINT)"
+    iso = _to_utc(f"try_cast({text} AS TIMESTAMP)", timezone)
     compact = f"try_strptime(rpad({text}, 14, '0'), '%Y%m%d%H%M%S')"
     excel = f"TIMESTAMP '1899-12-30' + to_milliseconds(round({number} * 86400000)::BIGINT)"
     return f"""CASE
+        WHEN {text} LIKE '____-__-_____:__:__' THEN {iso} -- the commonest spelling, spared the slower pattern
         WHEN {text} LIKE '____-%' THEN CASE
-            WHEN regexp_full_match({text}, '{_ISO}') THEN {_to_utc(f"try_cast({text} AS TIMESTAMP)", timezone)}
+            WHEN regexp_full_match({text}, '{_ISO}') THEN {iso}
             WHEN regexp_full_match({text}, '{_ISO_WITH_ZONE}') THEN try_cast({text} AS TIMESTAMPTZ)::TIMESTAMP END
         WHEN contains({text}, ':') THEN NULL
         WHEN strlen({text}) IN (8, 12, 14) AND regexp_full_match({text}, '(19|20)\\d+')
