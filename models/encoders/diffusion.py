@@ -1,0 +1,47 @@
+"""Text to pseudo-images, with Stable Diffusion."""
+
+import hashlib
+from collections.abc import Sequence
+
+import diffusers
+import torch
+import transformers
+from PIL.Image import Image
+
+from windowshop.models.device import best_device, fast_dtype
+from windowshop.models.encoders.weights import Weights
+
+IMAGES_PER_BATCH = {"cpu": 1, "cuda": 8}
+
+
+class Painter:
+    def __init__(self, weights: Weights, *, steps: int, guidance: float, size: int | None) -> None:
+        for library in diffusers, transformers:
+            library.logging.set_verbosity_error()
+            library.logging.disable_progress_bar()
+        device = best_device()
+        with weights.loading():
+            pipeline = diffusers.DiffusionPipeline.from_pretrained(
+                weights.location, revision=weights.revision, torch_dtype=fast_dtype(device)
+            )
+        self.pipeline = pipeline.to(device)
+        self.pipeline.set_progress_bar_config(disable=True)
+        for part in self.pipeline.components.values():
+            if isinstance(part, diffusers.ModelMixin):
+                part.to(memory_format=torch.channels_last)
+        self.batch_size = IMAGES_PER_BATCH[device.type]
+        self.options = {"num_inference_steps": steps, "guidance_scale": guidance, "height": size, "width": size}
+
+    @torch.inference_mode()
+    def paint(self, prompts: Sequence[str]) -> list[Image | None]:
+        """An image for each prompt, cut at the tokenizer's limit; None where the safety checker blacked it out."""
+        images: list[Image] = []
+        for start in range(0, len(prompts), self.batch_size):
+            batch = list(prompts[start : start + self.batch_size])
+            images += self.pipeline(batch, generator=[_generator(prompt) for prompt in batch], **self.options).images
+        return [image if image.getbbox() else None for image in images]
+
+
+def _generator(prompt: str) -> torch.Generator:
+    """Seeded by the text and on the CPU, so an item's noise is the same in any batch and on any device."""
+    return torch.Generator().manual_seed(int.from_bytes(hashlib.sha256(prompt.encode()).digest()[:7]))

@@ -1,0 +1,51 @@
+"""Text to vectors, with BERT or any other encoder that transformers loads."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+import transformers
+
+from windowshop.models.device import best_device, fast_dtype
+from windowshop.models.encoders.weights import Weights
+from windowshop.models.sessions import Floats, Indices
+
+TOKENS_PER_BATCH = {"cpu": 1024, "cuda": 32_768}
+
+
+class TextEncoder:
+    """A text's vector is the mean of its tokens' last hidden states."""
+
+    def __init__(self, weights: Weights, max_tokens: int) -> None:
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        self.device = best_device()
+        with weights.loading():
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(weights.location, revision=weights.revision)
+            model = transformers.AutoModel.from_pretrained(
+                weights.location, revision=weights.revision, dtype=fast_dtype(self.device)
+            )
+        self.model = model.to(self.device).eval()
+        self.max_tokens = min(max_tokens, self.tokenizer.model_max_length)
+
+    @torch.inference_mode()
+    def encode(self, texts: Sequence[str]) -> Floats:
+        tokens = self.tokenizer(list(texts), truncation=True, max_length=self.max_tokens)["input_ids"]
+        vectors = np.empty((len(texts), self.model.config.hidden_size), dtype=np.float32)
+        for rows in _batches(np.array([len(ids) for ids in tokens]), TOKENS_PER_BATCH[self.device.type]):
+            batch = self.tokenizer.pad({"input_ids": [tokens[row] for row in rows]}, return_tensors="pt").to(
+                self.device
+            )
+            mask = batch["attention_mask"][..., None]
+            states = self.model(**batch).last_hidden_state.float()
+            vectors[rows] = ((states * mask).sum(1) / mask.sum(1)).cpu().numpy()
+        return vectors
+
+
+def _batches(lengths: Indices, budget: int) -> Iterator[Indices]:
+    """Longest first, so that a batch holds texts of one length and little padding."""
+    waiting = np.argsort(-lengths, kind="stable")
+    while len(waiting):
+        size = max(1, budget // lengths[waiting[0]])
+        yield waiting[:size]
+        waiting = waiting[size:]

@@ -1,0 +1,64 @@
+"""Which weights an encoder's name stands for. This needs no torch, so a run with a full cache never imports it."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from windowshop.models.errors import ModelError
+
+GOOGLENET = "googlenet"
+
+
+@dataclass(frozen=True)
+class Weights:
+    name: str  # as the user wrote it
+    identity: str  # changes whenever the weights do, and not when a folder is moved
+    location: str  # a hub name or a path
+    revision: str | None = None  # the commit on the hub
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """Turn whatever a library raises while it fetches or reads these weights into one message."""
+        try:
+            yield
+        except ModelError:
+            raise
+        except Exception as error:
+            local = "googlenet-1378be20.pth from torchvision" if self.name == GOOGLENET else "the model"
+            cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
+            raise ModelError(
+                f"The encoder '{self.name}' could not be loaded ({cause}). Check its name and the network; or copy "
+                f"{local} into a folder and name that folder under `features`; or choose other `features`."
+            ) from error
+
+
+def locate(name: str, home: Path, index_file: str = "config.json") -> Weights:
+    """Resolve a path below `home`, "googlenet", or a hub name with an optional `@revision`."""
+    path = home / Path(name).expanduser()
+    if path.exists():
+        return Weights(name, _content_hash(path), str(path))
+    if name == GOOGLENET:
+        return Weights(name, "torchvision/googlenet@IMAGENET1K_V1", name)
+    if name.startswith((".", "~")) or Path(name).is_absolute():
+        raise ModelError(f"The encoder folder {path} does not exist. Correct it under `features`.")
+
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    repository, _, wanted = name.partition("@")
+    with Weights(name, name, repository).loading():
+        # The revision on disk wins, so that an upload to the hub does not silently void the vector cache.
+        cached = try_to_load_from_cache(repository, index_file, revision=wanted or None)
+        index = cached if isinstance(cached, str) else hf_hub_download(repository, index_file, revision=wanted or None)
+    revision = Path(index).parent.name
+    return Weights(name, f"{repository}@{revision}", repository, revision)
+
+
+def _content_hash(path: Path) -> str:
+    total = hashlib.sha256()
+    for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+        if file.is_file() and not any(part.startswith(".") for part in file.relative_to(path).parts):
+            with file.open("rb") as content:
+                total.update(hashlib.file_digest(content, "sha256").digest())
+    return total.hexdigest()

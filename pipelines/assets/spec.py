@@ -1,0 +1,85 @@
+"""An asset as this package describes it, and its translation for Dagster."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+from filelock import FileLock
+
+from windowshop.models.errors import ModelError
+from windowshop.pipelines.checks import Check
+from windowshop.pipelines.config import Dataset, load_config
+from windowshop.pipelines.home import chosen
+from windowshop.storage.errors import DataError
+
+COMPUTED = "computed in this run"
+
+
+@dataclass(frozen=True)
+class Made:
+    version: str  # Dagster's own would ignore the config, and change when the data did not
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Asset:
+    name: str
+    make: Callable[[Dataset], Made]  # its docstring describes the asset
+    group: str
+    kind: str
+    after: Sequence[str] = ()
+    checks: Sequence[Check] = ()
+
+    def define(self, home: Path, partitions: dg.StaticPartitionsDefinition) -> dg.AssetsDefinition:
+        with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):  # checks by partition
+            specs = [
+                dg.AssetCheckSpec(
+                    check.name,
+                    asset=self.name,
+                    description=check.description,
+                    blocking=check.blocking,
+                    partitions_def=partitions,
+                )
+                for check in self.checks
+            ]
+
+        @dg.asset(
+            name=self.name,
+            description=self.make.__doc__,
+            group_name=self.group,
+            kinds={self.kind},
+            deps=self.after,
+            partitions_def=partitions,
+            check_specs=specs,
+            output_required=False,
+        )
+        def asset(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
+            try:
+                # The config is read for each step, so that an edit needs no reload of the UI.
+                datasets = load_config(home)
+                data = datasets[chosen(datasets, [context.partition_key])[0]]
+                with exclusive(data):
+                    made = self.make(data)
+                    results = [_result(check, data) for check in self.checks]
+            except (DataError, ModelError) as error:
+                raise dg.Failure(str(error), allow_retries=False) from None
+            yield dg.MaterializeResult(
+                data_version=dg.DataVersion(made.version), metadata=made.metadata, check_results=results
+            )
+
+        return asset
+
+
+def exclusive(data: Dataset) -> FileLock:
+    """One step at a time on a data set. A second run then finds the first one's work in the cache."""
+    data.layout.folder.mkdir(parents=True, exist_ok=True)
+    return FileLock(data.layout.folder / ".lock")
+
+
+def _result(check: Check, data: Dataset) -> dg.AssetCheckResult:
+    passed, finding = check.run(data)
+    severity = dg.AssetCheckSeverity.ERROR if check.blocking else dg.AssetCheckSeverity.WARN
+    return dg.AssetCheckResult(check_name=check.name, passed=passed, description=finding, severity=severity)

@@ -1,0 +1,57 @@
+"""One asset for each model, their comparison, and the model that is served."""
+
+from collections.abc import Iterable
+
+import dagster as dg
+
+from windowshop.pipelines import checks
+from windowshop.pipelines.assets.curves import curves
+from windowshop.pipelines.assets.spec import COMPUTED, Asset, Made
+from windowshop.pipelines.assets.views import table
+from windowshop.pipelines.comparison import comparison_rows, percentages, slice_rows
+from windowshop.pipelines.config import Dataset
+from windowshop.pipelines.steps import training
+from windowshop.storage.disk import digest
+
+
+def model(name: str) -> Asset:
+    def train(data: Dataset) -> Made:
+        """Trained with early stopping on validation, tested, then refitted on all data and saved."""
+        if name not in data.models:
+            return Made("unused", {"note": "This data set does not list the model."})
+        trained = training.train(data, name)
+        record = trained.record
+        metadata = {f"test {metric} (%)": value for metric, value in percentages(record["test"]).items()} | {
+            "train seconds": round(record["train_seconds"], 1),
+            COMPUTED: int(not trained.reused),
+            "test slices": table(slice_rows(record)),
+            "folder": dg.MetadataValue.path(trained.folder),
+        }
+        if record["curve"]:
+            metadata |= {"epochs": record["epochs"], "training curves": curves(record["curve"], record["epochs"])}
+        return Made(trained.folder.name, metadata)
+
+    return Asset(name, train, "models", "python", ["sessions", "item_features"])
+
+
+def evaluation(data: Dataset) -> Made:
+    """The models side by side on the test part, best on validation first."""
+    records = training.write_comparison(data)
+    return Made(
+        digest(records), {"best on validation": next(iter(records)), "comparison": table(comparison_rows(records))}
+    )
+
+
+def published_model(data: Dataset) -> Made:
+    """The best model on validation, which `windowshop recommend` serves."""
+    folder = training.publish(data)
+    return Made(folder.name, {"model": folder.parent.name, "folder": dg.MetadataValue.path(folder)})
+
+
+def assets(models: Iterable[str]) -> list[Asset]:
+    names = list(models)
+    return [
+        *map(model, names),
+        Asset("evaluation", evaluation, "models", "python", names, [checks.BEST_ANSWERS, checks.BEATS_CHANCE]),
+        Asset("published_model", published_model, "models", "python", ["evaluation"]),
+    ]

@@ -1,0 +1,42 @@
+"""Markdown for the UI. Whatever a catalogue says stays text in it."""
+
+import base64
+import io
+import re
+import string
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import dagster as dg
+from PIL.Image import Image
+from tabulate import tabulate
+
+_PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
+_LINK = re.compile(r"(?<=://)|(?<=www)(?=\.)|(?=@)", re.IGNORECASE)
+
+
+def table(rows: Sequence[dict[str, Any]]) -> dg.MarkdownMetadataValue:
+    cells = [{name: _cell(value) for name, value in row.items()} for row in rows]
+    return dg.MetadataValue.md(tabulate(cells, "keys", "github", disable_numparse=True))
+
+
+def picture(image: Image, kind: str) -> str:
+    image.save(encoded := io.BytesIO(), kind)
+    return f"![](data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()})"
+
+
+def _cell(value: object) -> str:
+    match value:
+        case None:
+            return ""
+        case Image():
+            return picture(value, "jpeg")
+        case int():
+            return f"{value:,}"
+        case float():
+            return f"{value:g}"
+    text = " ".join(str(value).split())
+    text = next(iter(textwrap.wrap(text[:200], 140, max_lines=1, placeholder=" …")), "")
+    # Bare addresses become links even when escaped, unless a word joiner stands inside them.
+    return _PUNCTUATION.sub(r"\\\g<0>", _LINK.sub("\N{WORD JOINER}", text))

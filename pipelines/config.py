@@ -1,0 +1,136 @@
+"""`windowshop.toml`, checked."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field, ValidationError, field_validator
+
+from windowshop.models.settings import SETTINGS, ModelSettings
+from windowshop.pipelines.encoder_settings import PRESETS, Features
+from windowshop.pipelines.home import CONFIG_NAME, read_toml
+from windowshop.storage.errors import DataError
+from windowshop.storage.images.settings import CrawlSettings
+from windowshop.storage.layout import Layout
+from windowshop.storage.protocols import SplitSettings
+from windowshop.storage.settings import Settings
+from windowshop.storage.sources.amazon import AmazonSource
+from windowshop.storage.sources.base import Source
+from windowshop.storage.sources.diginetica import DigineticaSource
+from windowshop.storage.sources.files import FilesSource
+from windowshop.storage.sources.prepared import PreparedSource
+from windowshop.storage.sources.yoochoose import YoochooseSource
+
+RELEASE = version("windowshop")  # part of each step's inputs, so that an upgrade redoes the cheap steps and the models
+
+SOURCES: dict[str, type[Source]] = {
+    "files": FilesSource,
+    "amazon": AmazonSource,
+    "yoochoose": YoochooseSource,
+    "diginetica": DigineticaSource,
+    "prepared": PreparedSource,
+}
+# Names kept for models that this release lacks. A config that lists one runs the rest, and says so.
+RESERVED_MODELS = (
+    *("blend", "rmmcnn", "narm", "stamp", "sasrec", "bert4rec"),
+    *("srgnn", "cotrec", "msgifsr", "mgs", "unisrec", "cohhn"),
+)
+
+
+class RunSettings(Settings):
+    """The keys of a data set's table that say what is done with its sessions."""
+
+    features: Features = Features.model_validate("light")
+    crawl: CrawlSettings = CrawlSettings()
+    models: list[str] = list(SETTINGS)
+    settings: dict[str, dict[str, Any]] = {}  # by model
+    seed: int = Field(default=0, ge=0)
+    max_unmatched: float = Field(default=0.5, ge=0, le=1)  # the share of events whose product the catalogue may lack
+
+    @field_validator("models")
+    @classmethod
+    def _are_known(cls, names: list[str]) -> list[str]:
+        unknown = [name for name in names if name not in (*SETTINGS, *RESERVED_MODELS)]
+        if unknown or not set(names) & set(SETTINGS):
+            raise ValueError(f"this release has {', '.join(SETTINGS)}, and not {', '.join(unknown or names) or 'none'}")
+        return names
+
+
+@dataclass(frozen=True)
+class Dataset:
+    layout: Layout
+    source: Source
+    split: SplitSettings
+    run: RunSettings
+    models: dict[str, ModelSettings]
+
+    @property
+    def name(self) -> str:
+        return self.layout.dataset
+
+    @cached_property
+    def features(self) -> Features:
+        """The configured encoders, or none if no configured model would read their vectors."""
+        needed = any(settings.reads_content for settings in self.models.values())
+        return self.run.features if needed else self.run.features.model_copy(update=PRESETS["none"])
+
+    @property
+    def has_shop_catalogue(self) -> bool:
+        return isinstance(self.source, FilesSource) and self.source.items is not None
+
+    @property
+    def absent_models(self) -> list[str]:
+        return [name for name in self.run.models if name not in self.models]
+
+
+def load_config(home: Path) -> dict[str, Dataset]:
+    return parse_config(read_toml(home), home)
+
+
+def parse_config(content: dict[str, Any], home: Path) -> dict[str, Dataset]:
+    tables = content.get("datasets")
+    if unknown := sorted(set(content) - {"datasets"}):
+        raise DataError(f"{CONFIG_NAME}: unknown key `{unknown[0]}`. Every key belongs in a [datasets.NAME] table.")
+    if not isinstance(tables, dict) or not tables or not all(isinstance(table, dict) for table in tables.values()):
+        raise DataError(f"{CONFIG_NAME} needs a [datasets.NAME] table for each data set. `windowshop init` writes one.")
+    return {name: _dataset(Layout(home, name), table) for name, table in tables.items()}
+
+
+def _dataset(layout: Layout, table: dict[str, Any]) -> Dataset:
+    place = f"datasets.{layout.dataset}"
+    if not re.fullmatch(r"\w[\w-]*", layout.dataset):
+        raise DataError(f"{CONFIG_NAME}: [{place}] becomes a folder's name, so use letters, digits, _ and - only.")
+    if (kind := SOURCES.get(str(table.get("source")))) is None:
+        raise DataError(f"{CONFIG_NAME}: `{place}.source` must be one of {', '.join(SOURCES)}.")
+    keys = [*kind.model_fields, *SplitSettings.model_fields, *RunSettings.model_fields]
+    if unknown := [key for key in table if key not in keys]:
+        raise DataError(f"{CONFIG_NAME}: unknown key `{place}.{unknown[0]}`. The keys here are: {', '.join(keys)}.")
+
+    def part(settings: type[BaseModel]) -> Any:
+        return _validated(settings, {key: table[key] for key in table if key in settings.model_fields}, place)
+
+    run: RunSettings = part(RunSettings)
+    if unlisted := [name for name in run.settings if name not in SETTINGS]:
+        raise DataError(f"{CONFIG_NAME}: `{place}.settings.{unlisted[0]}` names no model of {', '.join(SETTINGS)}.")
+    settings = {
+        name: _validated(SETTINGS[name], run.settings.get(name, {}), f"{place}.settings.{name}") for name in SETTINGS
+    }
+    return Dataset(
+        layout, part(kind), part(SplitSettings), run, {name: settings[name] for name in run.models if name in settings}
+    )
+
+
+def _validated(settings: type[BaseModel], given: dict[str, Any], place: str) -> Any:
+    try:
+        return settings.model_validate(given)
+    except ValidationError as error:
+        plain = {"extra_forbidden": "unknown key", "missing": "this key is required"}
+        faults = [
+            f"`{'.'.join([place, *map(str, fault['loc'])])}`: "
+            + plain.get(fault["type"], fault["msg"].removeprefix("Value error, "))
+            for fault in error.errors()
+        ]
+        raise DataError(f"{CONFIG_NAME}: {'; '.join(faults)}.") from error

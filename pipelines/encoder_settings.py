@@ -1,0 +1,59 @@
+"""The `features` key: which encoders look at the items."""
+
+from typing import Any
+
+from pydantic import Field, PositiveInt, model_validator
+
+from windowshop.models.encoders.weights import GOOGLENET
+from windowshop.storage.settings import Settings
+
+OFF = "none"
+RIDGE = "ridge"
+CACHED_LABELS = 10  # the cache keeps this many, so that another `labels` needs no new pass over the photos
+
+PRESETS = {
+    "paper": {"text": "google-bert/bert-base-uncased", "image": GOOGLENET, "pseudo_image": "stabilityai/sd-turbo"},
+    "light": {
+        "text": "sentence-transformers/all-MiniLM-L6-v2",
+        "image": "timm/resnet18.a1_in1k",
+        "pseudo_image": RIDGE,
+    },
+    "none": {"text": OFF, "image": OFF, "pseudo_image": OFF},
+}
+
+
+class Features(Settings):
+    text: str = Field(min_length=1)
+    image: str = Field(min_length=1)
+    pseudo_image: str = Field(min_length=1)
+    dimensions: PositiveInt = 64  # after PCA
+    labels: int = Field(default=2, ge=1, le=CACHED_LABELS)  # l, the labels in a pseudo-text
+    price_levels: PositiveInt = 100  # ρ
+    max_tokens: int = Field(default=128, ge=8)
+    steps: PositiveInt | None = None
+    guidance: float | None = Field(default=None, ge=0)
+    size: int | None = Field(default=None, gt=0, multiple_of=8)  # of a pseudo-image; by default the model's own
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_preset(cls, given: Any) -> Any:
+        table = dict(given) if isinstance(given, dict) else {"preset": given}
+        preset = table.pop("preset", "light")
+        if not isinstance(preset, str) or preset not in PRESETS:
+            raise ValueError('write "paper", "light", "none", or a table that names each encoder')
+        return PRESETS[preset] | table
+
+    @property
+    def paints(self) -> bool:
+        """Whether pseudo-images come from a diffusion model."""
+        return self.pseudo_image not in (OFF, RIDGE) and self.image != OFF
+
+    @property
+    def painting(self) -> dict[str, Any]:
+        # Turbo models are distilled for one unguided step; others need many guided ones.
+        steps, guidance = (1, 0.0) if "turbo" in self.pseudo_image.lower() else (25, 7.5)
+        return {
+            "steps": self.steps or steps,
+            "guidance": guidance if self.guidance is None else self.guidance,
+            "size": self.size,
+        }

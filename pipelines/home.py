@@ -1,0 +1,30 @@
+"""The folder that holds `windowshop.toml`."""
+
+import tomllib
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from windowshop.storage.errors import DataError
+
+CONFIG_NAME = "windowshop.toml"
+HOME_VARIABLE = "WINDOWSHOP_HOME"
+DEMO_FOLDER = "windowshop-demo"
+
+
+def read_toml(home: Path) -> dict[str, Any]:
+    path = home / CONFIG_NAME
+    if not path.is_file():
+        raise DataError(f"{home} has no {CONFIG_NAME}. Name its folder with -C, or write one with `windowshop init`.")
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise DataError(f"{path} is not valid TOML in UTF-8: {error}.") from error
+
+
+def chosen(names: Collection[str], wanted: Collection[str]) -> list[str]:
+    """The data sets that `--dataset` asks for, or all of them."""
+    for name in wanted:
+        if name not in names:
+            raise DataError(f"{CONFIG_NAME} has no data set '{name}'. It has: {', '.join(names) or 'none'}.")
+    return list(wanted or names)

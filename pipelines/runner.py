@@ -1,0 +1,88 @@
+"""`windowshop run`: the assets, materialised in this process."""
+
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+from dagster._core.errors import DagsterAssetCheckFailedError
+from dagster._core.instance.ref import InstanceRef
+
+from windowshop.pipelines.assets.spec import COMPUTED
+from windowshop.pipelines.config import Dataset
+from windowshop.pipelines.definitions import JOB, build_definitions
+from windowshop.pipelines.instance import instance_folder
+from windowshop.storage.disk import read_json
+from windowshop.storage.errors import DataError
+from windowshop.storage.memo import recall
+from windowshop.storage.registry import Registry
+
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+# Capturing the output for the UI would take the terminal away from the progress bars.
+UNCAPTURED = {
+    "compute_logs": {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
+}
+COUNTED_ASSETS = {
+    "images": "images",
+    "text": "text_vectors",
+    "image": "image_vectors",
+    "pseudo_text": "pseudo_text_vectors",
+    "pseudo_image": "pseudo_image_vectors",
+    "painted": "pseudo_images",
+}
+
+
+def run_dataset(data: Dataset, announce: Callable[[str], None] = lambda asset: None) -> dict[str, Any]:
+    """Materialise everything for one data set, and sum it up as `run --json` does."""
+    home, run_id = data.layout.home, str(uuid.uuid4())
+    job = build_definitions(home).resolve_job_def(JOB)
+    with _instance(home) as instance:
+        instance.add_event_listener(
+            run_id,
+            lambda entry: entry.dagster_event_type == dg.DagsterEventType.STEP_START and announce(entry.step_key),
+        )
+        try:
+            result = job.execute_in_process(QUIET, instance, data.name, run_id=run_id)
+        except dg.Failure as failure:
+            raise DataError(failure.description) from None
+        except DagsterAssetCheckFailedError:
+            raise DataError(" ".join(_failed_checks(instance, run_id, dg.AssetCheckSeverity.ERROR))) from None
+        return _summary(data, result, _failed_checks(instance, run_id, dg.AssetCheckSeverity.WARN))
+
+
+def _instance(home: Path) -> dg.DagsterInstance:
+    return dg.DagsterInstance.from_ref(InstanceRef.from_dir(str(instance_folder(home)), overrides=UNCAPTURED))
+
+
+def _failed_checks(instance: dg.DagsterInstance, run_id: str, severity: dg.AssetCheckSeverity) -> list[str]:
+    entries = instance.all_logs(run_id, dg.DagsterEventType.ASSET_CHECK_EVALUATION)
+    checks = [entry.get_dagster_event().asset_check_evaluation_data for entry in entries]
+    return [str(check.description) for check in checks if not check.passed and check.severity == severity]
+
+
+def _summary(data: Dataset, result: dg.ExecuteInProcessResult, warnings: list[str]) -> dict[str, Any]:
+    def computed(asset: str) -> Any:
+        return result.asset_materializations_for_node(asset)[0].metadata[COMPUTED].value
+
+    ingested, split = recall(data.layout, "events"), recall(data.layout, "sessions")
+    published = Registry(data.layout.models).current()
+    if rejected := sum(ingested["rejected"].values()):
+        warnings.append(f"{rejected:,} rows were rejected; {ingested['rejected_file']} says which and why.")
+    if data.absent_models:
+        warnings.append(f"This release has no {' or '.join(data.absent_models)}, so that was not trained.")
+    return {
+        "counts": {key: split[key] for key in ("events", "sessions", "items")}
+        | {"events_read": ingested["events"], "rejected": rejected, "filtered": ingested["filtered"]},
+        "split": {key: split[key] for key in ("protocol", "hash", "parts", "examples", "steps")},
+        "computed": {name: computed(asset) for name, asset in COUNTED_ASSETS.items()}
+        | {"models": sum(map(computed, data.models))},
+        "models": {
+            name: record["test"] | record
+            for name, record in read_json(data.layout.report("evaluation"))["models"].items()
+        },
+        "published": published.parent.name,
+        "folder": str(published),
+        "notes": ingested["notes"] + split["notes"],
+        "warnings": warnings,
+    }

@@ -1,0 +1,35 @@
+"""What `run` and `demo` print for a person."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+from tabulate import tabulate
+
+from windowshop.pipelines.comparison import comparison_rows
+from windowshop.pipelines.serving import current_model
+from windowshop.storage.disk import read_table
+from windowshop.storage.layout import Layout
+
+
+def print_summary(name: str, summary: dict[str, Any]) -> None:
+    counts, split = summary["counts"], summary["split"]
+    computed = ", ".join(f"{kind} {count:,}" for kind, count in summary["computed"].items() if count)
+    click.echo(f"\n{name}: {counts['events']:,} events in {counts['sessions']:,} sessions, {counts['items']:,} items")
+    for note in summary["notes"]:
+        click.echo(note)
+    click.echo(f"Computed in this run: {computed or 'nothing'}")
+    click.echo(f"\nPercent of {split['examples']['test']:,} test examples, under the {split['protocol']} protocol:")
+    click.echo(tabulate(comparison_rows(summary["models"]), "keys", floatfmt=".2f", missingval="-"))
+    click.echo(f"\nPublished {summary['published']}, the best on validation: {summary['folder']}")
+
+
+def print_sample(home: Path, dataset: str) -> None:
+    """The start of the newest session, and what the published model would show next."""
+    layout = Layout(home, dataset)
+    items = read_table(layout.table("items"), ["item_id", "text"]).to_pydict()
+    texts = dict(zip(items["item_id"], items["text"], strict=True))
+    session = [items["item_id"][row] for row in read_table(layout.table("sessions"))["items"][-1].as_py()[:2]]
+    found = current_model(home, dataset).recommend(session, k=5)
+    for title, ids in ("A shopper has looked at:", session), ("Recommended next:", found):
+        click.echo("\n".join(["", title, *(f"  {item}  {texts[item]}" for item in ids)]))
