@@ -37,7 +37,7 @@ class Proposal:
 def propose(events: Path, items: Path | None, home: Path) -> Proposal:
     """Paths below `home` are written relative to it. A required column that cannot be found is a `DataError`."""
     log = read_sample(events, _EVENT_ROWS)
-    proposal = Proposal({"path": _written(events, home)})
+    proposal = Proposal({"path": written_path(events, home)})
     _propose_visitor(proposal, log)
     _propose_time(proposal, log)
     _propose_price(proposal, "events", log)
@@ -46,13 +46,13 @@ def propose(events: Path, items: Path | None, home: Path) -> Proposal:
         _propose_description(proposal, "events", log, home)
     else:
         catalogue = read_sample(items, _CATALOGUE_ROWS)
-        proposal.items = {"path": _written(items, home)}
+        proposal.items = {"path": written_path(items, home)}
         _propose_catalogue(proposal, proposal.items, log, catalogue, home)
     _propose_filters(proposal, log)
     return proposal
 
 
-def _written(path: Path, home: Path) -> str:
+def written_path(path: Path, home: Path) -> str:
     for whole, start in ((path.absolute(), home.absolute()), (path.resolve(), home.resolve())):
         if whole.is_relative_to(start):
             return whole.relative_to(start).as_posix()
@@ -207,10 +207,10 @@ def _image_keys(sample: Sample, item: str, home: Path) -> dict[str, str]:
     named = [column for column in sample.named(names.IMAGE) if column in like_photos or "/" in sample.values[column][0]]
     for column in named + like_photos:
         folder = find_folder(sample.folder, sample.values[column])
-        elsewhere = {"image_folder": _written(folder, home)} if folder and folder != sample.folder else {}
+        elsewhere = {"image_folder": written_path(folder, home)} if folder and folder != sample.folder else {}
         return {"image": column, **elsewhere}
     if found := find_template(sample.folder, item, set(sample.values[item])):
-        return {"image": f"{_written(found[0], home)}/{found[1]}"}
+        return {"image": f"{written_path(found[0], home)}/{found[1]}"}
     return {}
 
 

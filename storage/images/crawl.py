@@ -31,6 +31,10 @@ class Crawled:
     computed: int  # photos fetched or read in this call
 
 
+def is_url(location: str) -> bool:
+    return bool(_URL.match(location))
+
+
 def crawl(
     locations: Sequence[str | None], *, store: ImageStore, image_folder: Path | None, settings: CrawlSettings
 ) -> Crawled:
@@ -62,7 +66,7 @@ class _Run:
         urls: list[str] = []
         for cell in cells:
             try:
-                file = None if _URL.match(cell) else locate(cell, folder)
+                file = None if is_url(cell) else locate(cell, folder)
             except PhotoError as error:
                 self.outcomes[cell] = error.outcome
                 continue
