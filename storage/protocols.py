@@ -40,6 +40,8 @@ class Protocol:
     recent: int = 1  # keep the newest 1/recent
     unseen_items: Literal["keep", "drop"] = "keep"
     targets: Literal["all", "last"] = "all"
+    products_from_events: bool = False  # the log decides which products there are, and not a catalogue
+    sessions_span_users: bool = False  # a session ID is one session, whichever users have it
 
     @property
     def gap(self) -> timedelta | None:

@@ -38,7 +38,7 @@ ITEMS = pa.schema(
         ("price", pa.float64()),  # as known when the training part ends
         ("current_price", pa.float64()),  # as known from all events, for the model that is served
         ("price_level", pa.int32()),  # from 0, only where a prepared split supplies levels instead of prices
-        ("known", pa.bool_()),  # listed, or met in training: fitted steps such as PCA learn from these rows only
+        ("known", pa.bool_()),  # in a catalogue, or met in training: fitted steps such as PCA learn from these only
     ]
 )
 

@@ -28,13 +28,14 @@ def find_owners(db: Connection, protocol: Protocol) -> list[str]:
         CREATE TABLE identities AS
         SELECT DISTINCT "user", session FROM events WHERE "user" IS NOT NULL OR session IS NOT NULL
     """)
-    ((numbered_per_user,),) = db.execute("""
-        SELECT avg((users > 1)::INTEGER) > 0.5 FROM (
-            SELECT count(*) AS users FROM identities
-            WHERE "user" IS NOT NULL AND session IS NOT NULL GROUP BY hash(session)
-        )
-    """).fetchall()
-    name = """concat(session, chr(0), "user")""" if numbered_per_user else 'coalesce(session, "user")'
+    # Visits numbered from 1 for each user share IDs, and so do those named after the second in which they began.
+    db.execute(f"""
+        CREATE TABLE shared AS SELECT hash(session) FROM identities
+        WHERE {not protocol.sessions_span_users} AND "user" IS NOT NULL AND session IS NOT NULL
+        GROUP BY hash(session) HAVING count(*) > 1
+    """)
+    ((shared,),) = db.execute("SELECT count(*) FROM shared").fetchall()
+    name = """if(hash(session) IN (FROM shared), concat(session, chr(0), "user"), coalesce(session, "user"))"""
     seeded = f"xor(md5_number_lower({name}), md5_number_lower('{protocol.tie_seed}'))"
     # The last bit says whether the source named the session, which also keeps user 7 apart from session 7.
     db.execute(f"""
@@ -42,10 +43,11 @@ def find_owners(db: Connection, protocol: Protocol) -> list[str]:
         SELECT {_OWNER_KEY} AS key, min({seeded} >> 1 << 1 | (session IS NOT NULL)::UBIGINT) AS owner
         FROM identities AS events GROUP BY key;
         DROP TABLE identities;
+        DROP TABLE shared;
         CREATE VIEW owned_events AS SELECT events.*, owner FROM events JOIN owners ON key = {_OWNER_KEY};
     """)
-    if numbered_per_user:
-        return ["Most session IDs are used by several users, so a session is one ID of one user."]
+    if shared:
+        return [f"Where several users share a session ID ({shared:,} IDs), a session is one ID of one user."]
     return []
 
 

@@ -14,7 +14,7 @@ def describe_items(db: Connection, protocol: Protocol) -> pa.Table:
     db.execute(f"CREATE TABLE catalogue AS FROM products {in_sessions}")
     _count_sales(db)
     # Where the test part helped to choose the rows, being listed must not make an item known.
-    listed = "listed" if protocol.whole_catalogue else "false"
+    listed = "listed" if protocol.whole_catalogue and not protocol.products_from_events else "false"
     query = f"""
         SELECT item_id, text, category, image,
             coalesce(price, training_median) AS price, coalesce(price, overall_median) AS current_price,

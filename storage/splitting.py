@@ -4,7 +4,6 @@ from windowshop.storage.layout import Layout
 from windowshop.storage.protocols import SplitSettings
 from windowshop.storage.sessions import build_sessions
 from windowshop.storage.sources.base import Source
-from windowshop.storage.sources.click_log import ClickLogSource
 from windowshop.storage.sources.prepared import PreparedSource
 from windowshop.storage.split_report import SplitReport
 
@@ -13,5 +12,5 @@ def split(source: Source, settings: SplitSettings, layout: Layout) -> SplitRepor
     """Write the `sessions` and `items` tables from what `source.ingest` wrote."""
     if isinstance(source, PreparedSource):
         return source.adopt_split(settings, layout)
-    defaults = source.protocol_defaults() if isinstance(source, ClickLogSource) else {}
+    defaults = source.protocol_defaults()
     return build_sessions(layout, settings, timezone=source.timezone, max_rejected=source.max_rejected, **defaults)

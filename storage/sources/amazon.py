@@ -9,7 +9,6 @@ from windowshop.storage.download import NotOnServerError, download
 from windowshop.storage.errors import DataError
 from windowshop.storage.layout import Layout
 from windowshop.storage.sources.amazon_releases import RELEASES, Reviews
-from windowshop.storage.sources.amazon_tables import write_tables
 from windowshop.storage.sources.base import IngestReport, Source
 
 
@@ -41,8 +40,14 @@ class AmazonSource(Source):
         return files
 
     def ingest(self, layout: Layout) -> IngestReport:
+        # Imported here, so that reading the config loads neither DuckDB nor Arrow.
+        from windowshop.storage.sources.amazon_tables import write_tables
+
         reviews, *metadata = self.fetch(layout)
         return write_tables(reviews, next(iter(metadata), None), RELEASES[self.release], layout, self.max_rejected)
+
+    def protocol_defaults(self) -> dict[str, object]:
+        return {"products_from_events": True}  # only reviewed products are kept
 
     def _file(self, template: str, layout: Layout) -> Path:
         remote = PurePosixPath(template.format(self.category))

@@ -39,3 +39,7 @@ class Source(Settings, ABC):
     def image_folder(self, layout: Layout) -> Path | None:
         """The folder that relative `image` paths start from and cannot leave. None allows URLs only."""
         return None
+
+    def protocol_defaults(self) -> dict[str, object]:
+        """The fields of `Protocol` that depend on the data set."""
+        return {}

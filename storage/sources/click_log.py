@@ -33,10 +33,6 @@ class ClickLogSource(Source):
     def fetch(self, layout: Layout) -> list[Path]:
         return list(self.locate(layout).values())
 
-    def protocol_defaults(self) -> dict[str, object]:
-        """The fields of `Protocol` that depend on the data set."""
-        return {}
-
     def locate(self, layout: Layout) -> dict[str, Path]:
         """Those of `FILES` that are there, downloaded and unpacked as needed."""
         from windowshop.storage.disk import digest

@@ -33,3 +33,6 @@ class DigineticaSource(ClickLogSource):
             if name not in files:
                 report.notes.append(f"There is no {name} beside the views, so items have no {attribute}.")
         return report
+
+    def protocol_defaults(self) -> dict[str, object]:
+        return {"sessions_span_users": True}  # as the published scripts take them

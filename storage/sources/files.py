@@ -32,3 +32,6 @@ class FilesSource(Source):
 
     def image_folder(self, layout: Layout) -> Path | None:
         return (self.items or self.events).photo_folder(layout.home)
+
+    def protocol_defaults(self) -> dict[str, object]:
+        return {"products_from_events": self.items is None}

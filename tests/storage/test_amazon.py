@@ -13,8 +13,10 @@ from windowshop.storage import limits
 from windowshop.storage.disk import read_table
 from windowshop.storage.errors import DataError
 from windowshop.storage.layout import Layout
+from windowshop.storage.protocols import SplitSettings
 from windowshop.storage.schemas import EVENTS, PRODUCTS
 from windowshop.storage.sources.amazon import AmazonSource
+from windowshop.storage.splitting import split
 
 DAY = 1_500_076_800  # 15 July 2017
 
@@ -221,3 +223,12 @@ def test_limits_hold_under_a_memory_and_time_cap(source, layout, case):
     settings = source(files, release=2014, max_rejected=1).model_dump_json()
     output = subprocess.check_output([sys.executable, "-c", CAPPED_INGEST, layout.home, settings], text=True)
     assert all(message in output for message in messages), output
+
+
+def test_a_product_reviewed_only_after_training_is_unknown_to_fitted_steps(source, layout):
+    days = [["007", "B2"], ["007", "B2"], ["B2", "LATE"]]
+    reviews = packed(*(review("ann", item, DAY + 86400 * day) for day, items in enumerate(days) for item in items))
+    toys = source({"Toys_5.json.gz": reviews, "meta_Toys.json.gz": packed({"asin": "LATE", "title": "Kite"})})
+    toys.ingest(layout)
+    split(toys, SplitSettings(), layout)
+    assert rows(layout, "items", "item_id", "known") == [("007", True), ("B2", True), ("LATE", False)]

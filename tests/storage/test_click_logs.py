@@ -177,3 +177,12 @@ def test_diginetica(layout, header):
     assert set(read_table(layout.table("events"))["user"].to_pylist()) == {None, "5"}
     described = {item: (row["category"], row["price"], row["text"]) for item, row in read_items(layout).items()}
     assert described == {"10": ("7", 32.0, None)} | dict.fromkeys(["20", "30", "40"], (None, None, None))
+
+
+def test_a_diginetica_session_stays_whole_when_its_user_changes(layout):
+    views = VIEWS.replace("2;5;10", "2;6;10")
+    (layout.home / "train-item-views.csv").write_text("sessionId;userId;itemId;timeframe;eventdate\n" + views)
+    source = DigineticaSource(source="diginetica", path=".")
+    source.ingest(layout)
+    split(source, SplitSettings(), layout)
+    assert read_sessions(layout, "validation") == [["20", "10"]]

@@ -108,6 +108,13 @@ def test_sessions_numbered_for_each_user_stay_apart(layout):
     assert "one ID of one user" in report.notes[0]
 
 
+def test_strangers_whose_session_ids_collide_stay_apart(layout):
+    others = visit("c", "ef", 1, session="2") + visit("d", "gh", 2, session="3")
+    report = build(layout, visit("a", "ab", session="1") + visit("b", "cd", minute=9, session="1") + others + filler())
+    assert spelled(layout) == ["ab", "cd", "ef", "gh"]
+    assert "(1 IDs)" in report.notes[0]
+
+
 def test_events_of_nobody_are_in_no_session(layout):
     report = build(layout, visit(None, "abc") + filler())
     assert spelled(layout) == []
