@@ -12,6 +12,7 @@ from windowshop.storage.sources.ids import damaged
 from windowshop.storage.sources.shopify import shopify_keys
 from windowshop.storage.tables import column_names as names
 from windowshop.storage.tables.amounts import read_prices
+from windowshop.storage.tables.delimited import DelimitedTable
 from windowshop.storage.tables.photo_folder import PHOTO_SUFFIXES, find_folder, find_template
 from windowshop.storage.tables.sample import Sample, read_sample, sample_times
 from windowshop.storage.tables.table import listed, simplified
@@ -89,7 +90,8 @@ def _propose_time(proposal: Proposal, log: Sample) -> None:
     telling = [column for column in log.values if re.search("time|date", simplified(column))]
     candidates = dict.fromkeys(log.named(names.TIME) + telling + written)
     tried = {column: sample_times(log.values[column]) for column in candidates if log.filled(column) > 0.5}
-    readable = [column for column, times in tried.items() if times.readable > 0.8]
+    readable = [column for column, times in tried.items() if times.readable > 0.5]
+    readable.sort(key=lambda column: tried[column].readable <= 0.8)
     # An exact time is better than the date beside it, but a stray `updated_at` is not.
     exact = [column for column in log.named(names.TIME) if column in readable and tried[column].has_clock]
     column = _required(exact + readable, log, "the time of an event", "timestamp")
@@ -117,7 +119,8 @@ def _propose_price(proposal: Proposal, table: str, sample: Sample) -> None:
         if any(map(parse_price, sample.values[column][:_FEW])):
             _keys(proposal, table)["price"] = column
             try:
-                read_prices(set(sample.values[column][: 10 * _FEW]), None, column)
+                if isinstance(sample.table, DelimitedTable):  # other formats store numbers as numbers
+                    read_prices(set(sample.values[column][: 10 * _FEW]), None, column)
             except DataError:
                 proposal.comments[f"{table}.decimal"] = 'A price such as 1.250 is ambiguous. Add decimal = "." or ",".'
             return

@@ -8,16 +8,17 @@ ITEM = (
 CATALOGUE_ITEM = ITEM + " id code"
 USER = (
     "userid customerid visitorid userpseudoid clientid fullvisitorid anonymousid distinctid cookieid deviceid "
-    "shopperid memberid buyerid accountid reviewerid custid customerno customernumber kundennummer kunde user "
-    "customer visitor client uid customeremail email"
+    "shopperid memberid buyerid accountid reviewerid custid customerno customernumber kundennummer kundennr kundenid "
+    "kunde user customer visitor client uid customeremail email"
 )
 SESSION = (
     "sessionid usersession gasessionid session visitid visit sid basketid cartid orderid ordernumber orderno "
-    "invoiceno invoiceid invoicenumber invoice transactionid receiptid receiptno bestellnummer order basket"
+    "invoiceno invoiceid invoicenumber invoice transactionid receiptid receiptno bestellnummer bestellnr "
+    "auftragsnummer auftragsnr rechnungsnummer rechnungsnr belegnummer belegnr order basket"
 )
 TIME = (
     "timestamp eventtimestamp eventtime datetime time ts createdat occurredat orderdate invoicedate purchasedate "
-    "transactiondate eventdate date tdat unixreviewtime zeitpunkt datum day"
+    "transactiondate eventdate date tdat unixreviewtime zeitpunkt bestelldatum rechnungsdatum datum day"
 )
 EVENT_TYPE = (
     "eventtype eventname event action actiontype interactiontype interaction behaviortype behavior activity type"
@@ -25,9 +26,12 @@ EVENT_TYPE = (
 QUANTITY = "quantity qty lineitemquantity units menge"
 PRICE = (
     "price unitprice itemprice productprice saleprice lineitemprice sellingprice regularprice listprice retailprice "
-    "preis"
+    "preis einzelpreis verkaufspreis vkpreis"
 )
-TITLE = "title producttitle productname prodname itemname lineitemname productdisplayname bezeichnung titel"
+TITLE = (
+    "title producttitle productname prodname itemname lineitemname productdisplayname artikelbezeichnung artikelname "
+    "bezeichnung titel"
+)
 BRAND = "brand itembrand brandname vendor manufacturer marke"
 COLOUR = "colour color colourname colorname colourgroupname basecolour farbe"
 DESCRIPTION = (
@@ -35,7 +39,7 @@ DESCRIPTION = (
 )
 CATEGORY = (
     "category categoryname productcategory itemcategory producttypename producttype productcategoryname categorycode "
-    "categories articletype subcategory department kategorie categoryid"
+    "categories articletype subcategory department kategorie warengruppe categoryid"
 )
 IMAGE = "image imageurl imagelink imagesrc images imageurls img imgurl photo photourl picture thumbnail imagepath bild"
 

@@ -15,6 +15,8 @@ from windowshop.storage.tables.settings import DateOrder, TableSettings
 from windowshop.storage.tables.table import Table, simplified
 from windowshop.storage.tables.times import is_plausible, read_times, split_times
 
+_SAMPLED_FILES = 12
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -47,21 +49,24 @@ class TimeSample:
 
 
 def read_sample(path: Path, rows: int) -> Sample:
-    """Sample a file, or the first file of a folder or glob."""
+    """Sample a file, or a few files from all over a folder or glob: one day may be empty, or unlike the rest."""
     settings = TableSettings(path=str(path.absolute()))
     files = settings.files(Path.cwd())
+    opened = open_tables(files[:: 1 + len(files) // _SAMPLED_FILES], settings)
     # Of a workbook's sheets, the widest is taken for the table.
-    table = max(open_tables(files[:1], settings), key=lambda one: len(one.columns))
+    table = max(opened, key=lambda one: len(one.columns))
+    tables = [one for one in opened if one.columns == table.columns]
     names = [name for name in table.columns if name and table.columns.count(name) == 1]
     if not names:
         raise DataError(f"{table.name} has no header. Add a first row that names its columns.")
     aliases = {f"cell_{number}": name for number, name in enumerate(names)}
     with tempfile.TemporaryDirectory() as scratch, connect(Path(scratch)) as connection:
         tally = Tally(Rejects(Path(scratch) / "rejected.csv", max_rejected=1))
-        load(connection, "sampled", [table], aliases, tally, enough=rows)
+        load(connection, "sampled", tables, aliases, tally, enough=rows // len(tables))
         tally.rejects.finish({})
         select = ", ".join(f"{without_null_words(alias)} AS {alias}" for alias in aliases)
-        cells = connection.sql(f"SELECT {select} FROM sampled LIMIT {rows}").to_arrow_table()
+        firsts = f"QUALIFY row_number() OVER (PARTITION BY source ORDER BY serial) <= {rows // len(tables)}"
+        cells = connection.sql(f"SELECT {select} FROM sampled {firsts} ORDER BY serial").to_arrow_table()
     if not len(cells):
         raise DataError(f"{table.name} has a header but no rows. Export it again.")
     values = {name: cells[alias].drop_null().to_pylist() for alias, name in aliases.items()}

@@ -139,3 +139,37 @@ def test_an_ambiguous_date_order_is_left_to_the_user(shop):
 def test_a_missing_column_is_an_error_that_lists_the_columns(shop):
     with pytest.raises(DataError, match=r'the time of an event. Its columns are: "user", "item", "size"'):
         propose(shop.write("e.csv", "user,item,size\nu,786022008,4\n"), None, shop.home)
+
+
+def test_a_german_export(shop):
+    header = "Bestell-Nr.;Kunden-Nr.;Bestelldatum;Uhrzeit;Artikel-Nr.;Artikelbezeichnung;Warengruppe;Einzelpreis"
+    events = write_rows(
+        shop, "e.csv", header, lambda n: f"B{n // 3};K{n // 6};01.03.2024;9:15;{n % 5};Müsli;Küche;2,50"
+    )
+    assert proposed(shop, events).events == {
+        "user": "Kunden-Nr.",
+        "session": "Bestell-Nr.",
+        "time": ["Bestelldatum", "Uhrzeit"],
+        "item": "Artikel-Nr.",
+        "price": "Einzelpreis",
+        "text": ["Artikelbezeichnung"],
+        "category": "Warengruppe",
+    }
+
+
+def test_daily_files_are_sampled_beyond_the_first(shop):
+    for day, rows in {"01": "", "02": "u,a,02/01/2024,1\n", "13": "u,a,13/01/2024,-1\n"}.items():
+        shop.write(f"log/{day}.csv", "user,item,date,quantity\n" + rows)
+    proposal = propose(shop.home / "log/*.csv", None, shop.home)
+    assert proposal.events["drop"] == {"quantity": {"below": 0}}
+    assert "events.date_order" not in proposal.comments
+
+
+def test_a_bad_time_in_a_tiny_file(shop):
+    events = shop.write("e.csv", "user,item,time\nu,a,2024-03-01\nu,b,soon\nv,a,2024-03-02\n")
+    assert propose(events, None, shop.home).events["time"] == "time"
+
+
+def test_a_price_stored_as_a_number_is_not_ambiguous(shop):
+    events = shop.write("e.jsonl", '{"user": 1, "item": 2, "time": 1709287200, "price": 1.125}')
+    assert "events.decimal" not in proposed(shop, events).comments
