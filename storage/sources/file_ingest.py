@@ -119,6 +119,8 @@ def _join(connection: Connection, catalogue: Catalogue | None) -> _Join:
             (join.ids[spelling],) = found
         elif found:
             join.faults[spelling] = "the item may be several products of the catalogue"
+        elif "\n" in spelling:
+            join.faults[spelling] = "stray quotes run the item over several lines"
         elif is_rounded(spelling):
             join.faults[spelling] = ROUNDED
         elif not unwrapped(spelling) or (spelling.lower() in NULL_WORDS and spelling != "NA"):

@@ -6,6 +6,7 @@ from string import Formatter
 
 _URL = re.compile(r"(?:https?:)?//", re.IGNORECASE)
 _NEXT_URL = re.compile(r"[\s,;|]+(?=(?:https?:)?//)", re.IGNORECASE)
+_NEXT_FILE = re.compile(r"(\.(?:jpe?g|png|webp|gif|avif))\s*[,;|].*", re.IGNORECASE | re.DOTALL)
 _FORMAT = re.compile(r"(?:0>(\d{1,2}))?(?:\.(\d{1,2}))?")
 
 
@@ -33,14 +34,14 @@ class ImageTemplate:
         return [column for _, column, _ in self._parts if column]
 
     def fill(self, cells: Mapping[str, str | None]) -> str | None:
-        """The URL or path, or None if a cell is empty. Of several URLs in one cell, the first."""
+        """The URL or path, or None if a cell is empty. Of several in one cell, the first."""
         if not all(cells[column] for column in self.columns):
             return None
         filled = "".join(
             text + (_formatted(str(cells[column]), spec) if column else "") for text, column, spec in self._parts
         )
         if not _URL.match(filled):
-            return filled.replace("\\", "/")
+            return _NEXT_FILE.sub(r"\1", filled).replace("\\", "/")
         first = _NEXT_URL.split(filled, maxsplit=1)[0]
         return "https:" + first if first.startswith("//") else first
 

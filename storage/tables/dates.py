@@ -8,7 +8,7 @@ from windowshop.storage.errors import DataError
 from windowshop.storage.tables.settings import DateOrder
 
 _NOISE = re.compile(
-    r"\(.*\)|(?<=\d)(?:st|nd|rd|th)\b|\b(?:at|of|(?:mon|tue|wed|thu|fri|sat|sun)(?:[a-z]*day|s|rs?)?)\b|[年月日]",
+    r"\(.*\)|(?<=\d)(?:st|nd|rd|th)\b|\b(?:at|of|um|uhr|(?:mon|tue|wed|thu|fri|sat|sun)(?:[a-z]*day|s|rs?)?)\b|[年月日]",
     re.IGNORECASE,
 )
 _WORD = re.compile(r"\d+|[^\W\d]+")

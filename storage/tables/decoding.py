@@ -5,15 +5,13 @@ from collections.abc import Generator
 from dataclasses import dataclass
 from pathlib import Path
 
-import charset_normalizer
+from bs4 import UnicodeDammit
 
 from windowshop.storage.errors import DataError
 from windowshop.storage.limits import MAX_LINE_BYTES, line_too_long, open_bounded
 
 BLOCK_CHARACTERS = 4 << 20
 _SAMPLE_BYTES = 16 << 20
-# In order of preference: almost any bytes are valid Windows-1252.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 @dataclass(frozen=True)
@@ -31,11 +29,12 @@ def detect_encoding(path: Path) -> str:
     if len(sample) == _SAMPLE_BYTES:
         # End on a whole character: after an ASCII byte, at an even length.
         sample = sample[: 2 * len(sample[1::2].rstrip(bytes(range(128, 256))))]
-    match = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
-    possible = {name for one in match for name in one.could_be_from_charset}
-    if not possible:
+    sample += b"\n\n"  # the library logs a warning when there is no text
+    # A byte-order mark decides, then this order. Any bytes are Latin-1, so the library never goes on to guess.
+    encoding = UnicodeDammit(sample, user_encodings=["utf-8", "cp1252", "latin-1"]).original_encoding
+    if encoding == "latin-1":
         raise _undecodable(path, "UTF-8, UTF-16 or Windows-1252")
-    return next(name for name in _ENCODINGS if name in possible)
+    return str(encoding)
 
 
 def read_blocks(path: Path, encoding: str) -> Generator[Block, None, None]:

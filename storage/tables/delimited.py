@@ -177,8 +177,11 @@ def _parse(
         reader = csv.reader(remaining, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=True)
         try:
             for cells in reader:
+                end = start + reader.line_num
+                if end - done > 1 and _are_rows(lines[done:end], delimiter, len(cells)):
+                    raise csv.Error("two stray quotes")
                 records.append((first_line + done, cells))
-                done = start + reader.line_num
+                done = end
         except csv.Error as error:
             if more_follows and "end of data" in str(error):
                 return records, list(lines[done:])
@@ -189,6 +192,11 @@ def _parse(
                 records.append((first_line + done, cells))
             done += 1
     return records, []
+
+
+def _are_rows(lines: Sequence[str], delimiter: str, width: int) -> bool:
+    """Whether each line of a record is a whole row. Prose has too many commas and spaces for those to tell."""
+    return delimiter not in ", " and width > 2 and all(line.count(delimiter) == width - 1 for line in lines)
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

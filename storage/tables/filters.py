@@ -60,7 +60,8 @@ def filters(keep: Mapping[str, Match], drop: Mapping[str, Match]) -> list[Filter
 
 def _signed_number(text: str) -> str:
     """SQL for a number that may have a currency, grouped digits, a decimal comma, or a minus as in (5) and 5-."""
-    whole_and_rest = rf"regexp_replace(regexp_replace({text}, '[^\d.,]', '', 'g'), '[.,](\d{{1,2}}|\d{{4,}})$', '_\1')"
+    digits = rf"regexp_replace(regexp_replace({text}, '[^\d.,]', '', 'g'), '^0[.,]', '0_')"
+    whole_and_rest = rf"regexp_replace({digits}, '[.,](\d{{1,2}}|\d{{4,}})$', '_\1')"
     size = f"try_cast(replace(regexp_replace({whole_and_rest}, '[.,]', '', 'g'), '_', '.') AS DOUBLE)"
     sign = f"CASE WHEN regexp_matches({text}, '[-−–(]') THEN -1 ELSE 1 END"
     return f"coalesce(try_cast({text} AS DOUBLE), {sign} * {size})"

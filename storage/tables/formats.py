@@ -15,6 +15,7 @@ from windowshop.storage.tables.settings import TableSettings
 from windowshop.storage.tables.table import Table
 
 _OLD_OR_LOCKED_WORKBOOK = b"\xd0\xcf\x11\xe0"
+_OTHER_COMPRESSIONS = (b"BZh", b"\xfd7zX", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf")  # bzip2, xz, Zstandard, 7z
 
 
 def open_tables(paths: Sequence[Path], settings: TableSettings, wanted: Sequence[str] = ()) -> list[Table]:
@@ -45,6 +46,8 @@ def _open(path: Path, name: str, settings: TableSettings, wanted: Sequence[str])
         return open_workbook(path, name, settings, wanted)
     if magic == _OLD_OR_LOCKED_WORKBOOK:
         raise DataError(f"{name} is an xls workbook, or has a password. Save it as xlsx without one, or as CSV.")
+    if magic.startswith(_OTHER_COMPRESSIONS):
+        raise DataError(f"{name} is compressed, but not with gzip. Unpack it, or compress it with gzip.")
     encoding = settings.encoding or detect_encoding(path)
     with closing(read_blocks(path, encoding)) as blocks:
         start = next((block.text[:1000] for block in blocks), "")

@@ -133,14 +133,20 @@ def _without_headers(table: Table, batch: pa.Table) -> pa.Table:
 def _as_text(batch: pa.Table, index: int, is_amount: bool) -> str:
     """SQL that spells a column of any stored type as a person would."""
     column, kind = f'"{index}"', batch[str(index)].type
-    if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
-        if is_amount:
-            return f"{column}::VARCHAR || CASE WHEN {column}::VARCHAR LIKE '%.___' THEN '0' ELSE '' END"
-        # A dataframe turns a column of whole numbers into floats as soon as one is missing.
-        whole = f"{column} = trunc({column}) AND abs({column}) < 9007199254740992"
-        return f"CASE WHEN {whole} THEN {column}::BIGINT::VARCHAR ELSE nullif({column}::VARCHAR, 'nan') END"
+    text = f"{column}::VARCHAR"
+    if is_amount and (pa.types.is_floating(kind) or pa.types.is_decimal(kind)):
+        return f"{text} || CASE WHEN {text} LIKE '%.___' THEN '0' ELSE '' END"
+    if pa.types.is_decimal(kind):
+        return rf"regexp_replace({text}, '\.0+$', '')"
+    if pa.types.is_floating(kind):
+        # A dataframe turns whole numbers into floats as soon as one is missing. Large ones lose their last digits,
+        # and are spelled as a spreadsheet's rounded IDs are.
+        bits, places = (24, 6) if pa.types.is_float32(kind) else (53, 14)
+        return f"""CASE WHEN isnan({column}) THEN NULL
+            WHEN abs({column}) >= {2**bits} THEN printf('%.{places}e', {column})
+            WHEN {column} = trunc({column}) THEN {column}::BIGINT::VARCHAR ELSE {text} END"""
     if pa.types.is_binary(kind) or pa.types.is_large_binary(kind):
         return f"nullif(coalesce(try(decode({column})), hex({column})), '')"
     if pa.types.is_nested(kind):
         return f"nullif(array_to_string({column}, ', '), '')"
-    return f"nullif({column}, '')" if _is_text(kind) else f"{column}::VARCHAR"
+    return f"nullif({column}, '')" if _is_text(kind) else text

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from windowshop.storage.errors import DataError
@@ -60,6 +61,12 @@ def _holds_records(kind: pa.DataType) -> bool:
 def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_dictionary(column.type):
         return column.cast(column.type.value_type)
+    if pa.types.is_string_view(column.type):
+        return column.cast(pa.string())
+    if pa.types.is_fixed_size_binary(column.type):
+        return column.cast(pa.binary())
+    if pa.types.is_decimal256(column.type):  # BigQuery's BIGNUMERIC, which DuckDB does not take
+        return pc.replace_substring_regex(column.cast(pa.string()), r"\.0+$", "")
     if pa.types.is_float16(column.type):
         return column.cast(pa.float32())
     return column

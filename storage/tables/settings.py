@@ -51,8 +51,10 @@ class TableSettings(Settings):
         named = home / pattern
         if named.is_file():
             return [named]
-        matches = named.iterdir() if named.is_dir() else glob.glob(str(pattern), root_dir=home, recursive=True)  # noqa: PTH207
-        paths = sorted(named / match.name if isinstance(match, Path) else home / match for match in matches)
+        if named.is_dir():
+            paths = sorted([*named.iterdir(), *named.glob("*=*/**/*")])  # with partitions, such as day=2024-03-01/
+        else:
+            paths = sorted(home / match for match in glob.glob(str(pattern), root_dir=home, recursive=True))  # noqa: PTH207
         # Excel leaves a `~$` lock file beside an open workbook, and Spark a `_SUCCESS` beside its parts.
         found = [path for path in paths if path.is_file() and not path.name.startswith((".", "~$", "_SUCCESS"))]
         if not found:

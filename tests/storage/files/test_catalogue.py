@@ -5,9 +5,12 @@ import random
 import pytest
 from pydantic import ValidationError
 
+from windowshop.storage.disk import read_table
 from windowshop.storage.errors import DataError
+from windowshop.storage.protocols import SplitSettings
 from windowshop.storage.sources.ids import IdIndex
 from windowshop.storage.sources.image_template import ImageTemplate
+from windowshop.storage.splitting import split
 
 SHOPIFY = """Handle,Title,Body (HTML),Type,Option1 Name,Variant SKU,Variant Price,Image Src
 hat,Wool hat,"<p>Warm &amp; soft</p>
@@ -134,3 +137,17 @@ def test_the_image_folder(shop):
     assert folder(image="photo") == shop.home / "data"
     assert folder(image="photo", image_folder="pictures") == shop.home / "pictures"
     assert folder(image="pictures/large/p{item}.jpg") == shop.home / "pictures/large"
+
+
+def test_of_several_local_photos_the_first_is_used(shop):
+    shop.write("events.csv", "user;item;time;photos\nu;a;2024-03-01;a, front.JPG, b.jpg\n")
+    shop.ingest(image="photos")
+    assert shop.products("image") == ["a, front.JPG"]
+
+
+def test_without_a_catalogue_fitted_steps_know_the_items_of_training_only(shop):
+    rows = [f"u{day},{item},2024-03-0{day}" for day, items in enumerate(["ab", "ac", "ad"], 1) for item in items]
+    shop.write("events.csv", "\n".join(["user,item,time", *rows]))
+    shop.ingest()
+    split(shop.source(), SplitSettings(), shop.layout)
+    assert read_table(shop.layout.table("items"))["known"].to_pylist() == [True, True, False, False]

@@ -1,5 +1,6 @@
 """One event log gives the same events however it was saved."""
 
+import bz2
 import csv
 import gzip
 import io
@@ -219,5 +220,70 @@ def test_a_missing_file_is_named(shop):
 
 
 def test_reading_the_config_loads_no_heavy_library():
-    code = "import sys, windowshop.storage.sources.files; print({'duckdb', 'pyarrow', 'numpy'} & set(sys.modules))"
+    modules = "windowshop.storage.sources.files, windowshop.storage.sources.amazon"
+    code = f"import sys, {modules}; " + "print({'duckdb', 'pyarrow', 'numpy'} & set(sys.modules))"
     assert run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("stored", "spelled"),
+    [
+        (pa.array([Decimal("12345678901234567890.00")]), "12345678901234567890"),
+        (pa.array([Decimal(5)], pa.decimal128(38, 30)), "5"),
+        (pa.array([Decimal(50)], pa.decimal256(76, 38)), "50"),
+        (pa.array([" a "], pa.string_view()), "a"),
+        (pa.array([b"\xff\x01"], pa.binary(2)), "FF01"),
+        (pa.array([16777215], pa.float32()), "16777215"),
+    ],
+)
+def test_rarer_parquet_types_as_ids(shop, stored, spelled):
+    shop.write("events.csv", as_parquet({"user": stored, "item": stored, "time": [1709287200.0e9]}))
+    shop.ingest()
+    assert shop.events("user", "item_id", "time") == [(spelled, spelled, datetime(2024, 3, 1, 10))]
+
+
+@pytest.mark.parametrize("items", [pa.array([7, 786022008.0], pa.float32()), pa.array([7, 9.5e15])])
+def test_a_float_that_lost_digits_is_no_id(shop, items):
+    shop.write("events.csv", as_parquet({"user": ["a", "a"], "item": items, "time": ["2024-03-01"] * 2}))
+    assert shop.ingest().rejected == {"an ID was rounded by a spreadsheet": 1}
+    assert shop.events("item_id") == ["7"]
+
+
+def test_a_partitioned_folder(shop):
+    for day in ("01", "02"):
+        columns = {"user": ["a"], "item": [day], "time": [f"2024-03-{day}"]}
+        shop.write(f"log/month=3/day={day}/part.parquet", as_parquet(columns))
+    shop.write("log/old/part.parquet", as_parquet(columns))
+    shop.ingest(path="log")
+    assert shop.events("item_id") == ["01", "02"]
+
+
+def test_two_stray_quotes_swallow_no_rows(shop):
+    rows = ["user item time title", 'u a 2024-03-01 "Open', "u b 2024-03-01 Mug", 'u c 2024-03-01 12"']
+    shop.write("events.csv", "\n".join(rows).replace(" ", "\t"))
+    assert shop.ingest().rejected == {"a quote is never closed": 1}
+    assert shop.events("item_id", "position") == [("b", 3), ("c", 4)]
+
+    shop.write("events.csv", 'user,item,time\nu,"a,2024-03-01\nu,b",2024-03-01\nu,c,2024-03-01\n')
+    assert shop.ingest().rejected == {"stray quotes run the item over several lines": 1}
+    assert shop.events("item_id") == ["c"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("title", ["12,50 €", "É", "™", "ÄÖÜ ß"])
+def test_a_few_accents_are_enough_to_tell_the_encoding(shop, encoding, title):
+    shop.write("events.csv", f"user;item;time\nu;{title};2024-03-01\n".encode(encoding))
+    shop.ingest()
+    assert shop.events("item_id") == [title]
+
+
+def test_another_compression_is_named(shop):
+    shop.write("events.csv", bz2.compress(PLAIN.encode()))
+    with pytest.raises(DataError, match="compressed, but not with gzip"):
+        shop.ingest()
+
+
+def test_an_unknown_encoding_is_not_guessed(shop):
+    shop.write("events.csv", "user,item,time\nann,茶碗、皿,2024-03-01\n".encode("shift_jis"))
+    with pytest.raises(DataError, match="not text in UTF-8, UTF-16 or Windows-1252"):
+        shop.ingest()

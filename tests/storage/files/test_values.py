@@ -134,3 +134,9 @@ def test_a_filter_that_leaves_nothing_shows_the_values(shop):
     shop.write("events.csv", INVOICES)
     with pytest.raises(DataError, match=r'leave none of the 7 rows.*"purchase"'):
         shop.ingest(keep={"type": "buy"})
+
+
+def test_a_german_clock_time_and_a_weight_below_one(shop):
+    shop.write("events.csv", "user;item;time;kg\nu;a;14.07.2024 um 15:30 Uhr;0,500\nu;b;14.07.2024;1,5\n")
+    shop.ingest(keep={"kg": {"below": 1}})
+    assert shop.events("item_id", "time") == [("a", datetime(2024, 7, 14, 15, 30))]
