@@ -1,0 +1,14 @@
+"""The mathematics: encoders, recommenders, one trainer, one evaluator and the saved model."""
+
+from os import PathLike
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from windowshop.models.bundle import SavedModel
+
+
+def load(folder: str | PathLike[str]) -> "SavedModel":
+    """Open a saved model's folder, or `store/models/DATASET` for the model that is published there."""
+    from windowshop.models.bundle import SavedModel
+
+    return SavedModel.load(folder)

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from windowshop.models.settings import SETTINGS, ModelSettings
@@ -45,17 +46,17 @@ class RunSettings(Settings):
 
     features: Features = Features.model_validate("light")
     crawl: CrawlSettings = CrawlSettings()
-    models: list[str] = list(SETTINGS)
-    settings: dict[str, dict[str, Any]] = {}  # by model
+    models: tuple[str, ...] = Field(default=tuple(SETTINGS), min_length=1)
+    settings: dict[str, dict[str, Any]] = Field(default_factory=dict)  # by model
     seed: int = Field(default=0, ge=0)
     max_unmatched: float = Field(default=0.5, ge=0, le=1)  # the share of events whose product the catalogue may lack
 
     @field_validator("models")
     @classmethod
-    def _are_known(cls, names: list[str]) -> list[str]:
+    def _are_known(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         unknown = [name for name in names if name not in (*SETTINGS, *RESERVED_MODELS)]
         if unknown or not set(names) & set(SETTINGS):
-            raise ValueError(f"this release has {', '.join(SETTINGS)}, and not {', '.join(unknown or names) or 'none'}")
+            raise ValueError(f"this release has {', '.join(SETTINGS)}, and not {', '.join(unknown or names)}")
         return names
 
 
@@ -84,6 +85,11 @@ class Dataset:
     @property
     def absent_models(self) -> list[str]:
         return [name for name in self.run.models if name not in self.models]
+
+    def exclusive(self) -> FileLock:
+        """One step at a time on a data set. A second run then finds the first one's work in the cache."""
+        self.layout.folder.mkdir(parents=True, exist_ok=True)
+        return FileLock(self.layout.folder / ".lock")
 
 
 def load_config(home: Path) -> dict[str, Dataset]:

@@ -1,6 +1,7 @@
 """The Dagster definitions that both `windowshop run` and the UI materialise. Loading them does not import torch."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import dagster as dg
@@ -12,13 +13,14 @@ from windowshop.pipelines.home import CONFIG_NAME, DEMO_FOLDER, HOME_VARIABLE
 JOB = "windowshop"
 
 
-def build_definitions(home: Path) -> dg.Definitions:
+def build_definitions(home: Path, announce: Callable[[str], None] = lambda asset: None) -> dg.Definitions:
     datasets = load_config(home)
     partitions = dg.StaticPartitionsDefinition(list(datasets))
     models = dict.fromkeys(name for dataset in datasets.values() for name in dataset.models)
     return dg.Definitions(
         assets=[
-            asset.define(home, partitions) for asset in (*data.ASSETS, *embeddings.ASSETS, *training.assets(models))
+            asset.define(home, partitions, announce)
+            for asset in (*data.ASSETS, *embeddings.ASSETS, *training.assets(models))
         ],
         jobs=[dg.define_asset_job(JOB, description="Everything, from raw files to the published model.")],
         # A process for each step would import torch each time.

@@ -17,11 +17,18 @@ CONFIG = """\
 # A generated shop. Its products and shoppers are made up.
 [datasets.demo]
 source = "files"
-events = { path = "events.csv", user = "visitor", item = "sku", time = "time" }
-items = { path = "products.csv", item = "sku", text = "title", category = "kind", price = "price", image = "photos/{sku}.png" }
 session = "30m"
 features = "light"
 models = ["mmsbr", "sknn", "spop"]
+events = { path = "events.csv", user = "visitor", item = "sku", time = "time" }
+
+[datasets.demo.items]
+path = "products.csv"
+item = "sku"
+text = "title"
+category = "kind"
+price = "price"
+image = "photos/{sku}.png"
 """
 COLOURS = ("red", "orange", "gold", "green", "teal", "blue", "purple", "black")
 PATTERNS = ("plain", "striped", "dotted")

@@ -33,15 +33,11 @@ COUNTED_ASSETS = {
 }
 
 
-def run_dataset(data: Dataset, announce: Callable[[str], None] = lambda asset: None) -> dict[str, Any]:
+def run_dataset(data: Dataset, announce: Callable[[str], None]) -> dict[str, Any]:
     """Materialise everything for one data set, and sum it up as `run --json` does."""
     home, run_id = data.layout.home, str(uuid.uuid4())
-    job = build_definitions(home).resolve_job_def(JOB)
+    job = build_definitions(home, announce).resolve_job_def(JOB)
     with _instance(home) as instance:
-        instance.add_event_listener(
-            run_id,
-            lambda entry: entry.dagster_event_type == dg.DagsterEventType.STEP_START and announce(entry.step_key),
-        )
         try:
             result = job.execute_in_process(QUIET, instance, data.name, run_id=run_id)
         except dg.Failure as failure:

@@ -1,1 +1,16 @@
 """One file for each recommender."""
+
+from pkgutil import resolve_name
+from typing import Any
+
+from windowshop.models.catalogue import Catalogue
+from windowshop.models.recommenders.base import Recommender
+from windowshop.models.settings import ModelSettings
+
+
+def create(settings: ModelSettings, catalogue: Catalogue, *, repeats: bool, seed: int = 0) -> Recommender[Any]:
+    """An untrained recommender. Only its own module is imported, so the counting ones load without torch."""
+    model: Recommender[Any] = resolve_name(f"{__name__}.{settings.implementation}")(
+        settings, catalogue, repeats=repeats, seed=seed
+    )
+    return model

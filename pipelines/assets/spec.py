@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import dagster as dg
-from filelock import FileLock
 
 from windowshop.models.errors import ModelError
 from windowshop.pipelines.checks import Check
@@ -33,7 +32,9 @@ class Asset:
     after: Sequence[str] = ()
     checks: Sequence[Check] = ()
 
-    def define(self, home: Path, partitions: dg.StaticPartitionsDefinition) -> dg.AssetsDefinition:
+    def define(
+        self, home: Path, partitions: dg.StaticPartitionsDefinition, announce: Callable[[str], None]
+    ) -> dg.AssetsDefinition:
         with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):  # checks by partition
             specs = [
                 dg.AssetCheckSpec(
@@ -57,11 +58,12 @@ class Asset:
             output_required=False,
         )
         def asset(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
+            announce(self.name)
             try:
                 # The config is read for each step, so that an edit needs no reload of the UI.
                 datasets = load_config(home)
                 data = datasets[chosen(datasets, [context.partition_key])[0]]
-                with exclusive(data):
+                with data.exclusive():
                     made = self.make(data)
                     results = [_result(check, data) for check in self.checks]
             except (DataError, ModelError) as error:
@@ -71,12 +73,6 @@ class Asset:
             )
 
         return asset
-
-
-def exclusive(data: Dataset) -> FileLock:
-    """One step at a time on a data set. A second run then finds the first one's work in the cache."""
-    data.layout.folder.mkdir(parents=True, exist_ok=True)
-    return FileLock(data.layout.folder / ".lock")
 
 
 def _result(check: Check, data: Dataset) -> dg.AssetCheckResult:

@@ -84,7 +84,7 @@ def _published(data: Dataset) -> dict[str, Vectors]:
         return {}
 
     def scaled(matrix: Floats) -> Vectors:
-        return Vectors(matrix / (np.sqrt(np.square(matrix).sum(1).mean()) or 1), matrix.any(axis=1))
+        return Vectors(matrix / (np.sqrt(np.square(matrix).sum(1).mean()) or 1), np.count_nonzero(matrix, axis=1) > 0)
 
     return {name: scaled(matrix) for name, matrix in (data.source.feature_matrices(data.layout) or {}).items()}
 

@@ -49,6 +49,11 @@ def train(data: Dataset, name: str) -> Trained:
     return Trained(folder, reused)
 
 
+def is_trained(data: Dataset, name: str) -> bool:
+    """Whether a run would find the model made, as far as the features on disk can tell."""
+    return data.layout.table("item_features").exists() and _version(data, name).exists()
+
+
 def compare(data: Dataset) -> dict[str, Trained]:
     """The configured models, best on validation first. All must come from the present split."""
     trained = {name: Trained(_version(data, name)) for name in data.models}

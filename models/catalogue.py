@@ -1,0 +1,61 @@
+"""What a recommender knows about each item. An item's index is its row."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from windowshop.models.sessions import Flags, Floats, Indices
+
+MODALITIES = ("text", "image", "pseudo_text", "pseudo_image")
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """One vector for each item; zeros where the item lacks this modality."""
+
+    values: Floats
+    present: Flags
+
+    @classmethod
+    def from_arrow(cls, column: pa.ChunkedArray) -> Self:
+        lists = column.combine_chunks()
+        present = lists.is_valid().to_numpy(zero_copy_only=False)
+        found = lists.flatten().to_numpy().reshape(-1, lists.type.list_size)
+        values = np.zeros((len(present), lists.type.list_size), dtype=np.float32)
+        values[present] = found
+        return cls(values, present)
+
+    def to_arrow(self) -> pa.Array:
+        flat = pa.array(self.values.astype(np.float32).ravel())
+        return pa.FixedSizeListArray.from_arrays(flat, self.values.shape[1], mask=pa.array(~self.present))
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    ids: list[str]
+    price_levels: Indices  # from 1; 0 for no price
+    categories: Indices  # from 1; 0 for no category
+    vectors: dict[str, Vectors] = field(default_factory=dict)  # by modality; one that no item has is left out
+
+    @classmethod
+    def of(cls, ids: list[str]) -> Self:
+        """A catalogue of bare IDs."""
+        nothing = np.zeros(len(ids), dtype=np.int64)
+        return cls(ids, nothing, nothing)
+
+    @classmethod
+    def from_arrow(cls, table: pa.Table) -> Self:
+        vectors = {name: Vectors.from_arrow(table[name]) for name in MODALITIES if name in table.column_names}
+        return cls(table["item_id"].to_pylist(), table["price_level"].to_numpy(), table["category"].to_numpy(), vectors)
+
+    def to_arrow(self) -> pa.Table:
+        columns = {"item_id": pa.array(self.ids), "price_level": self.price_levels, "category": self.categories}
+        return pa.table(columns | {name: vectors.to_arrow() for name, vectors in self.vectors.items()})
+
+    def without_content(self) -> Self:
+        return replace(self, vectors={})
+
+    def __len__(self) -> int:
+        return len(self.ids)

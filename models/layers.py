@@ -1,0 +1,44 @@
+"""Building blocks that belong to no one paper."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
+
+
+class Mlps(nn.Module):
+    """`count` separate networks with two hidden layers, run as one: (n, inputs) to (n, count, width)."""
+
+    def __init__(self, count: int, inputs: int, width: int) -> None:
+        super().__init__()
+        sizes = inputs, width, width
+        self.weights = nn.ParameterList(torch.randn(count, size, width) * size**-0.5 for size in sizes)
+        self.biases = nn.ParameterList(torch.zeros(count, 1, width) for _ in sizes)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.expand(len(self.biases[0]), -1, -1)
+        for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            x = torch.baddbmm(bias, x.relu() if depth else x, weight)
+        return x.transpose(0, 1)
+
+
+class TransformerLayer(nn.Module):
+    """Self-attention and then a feed-forward network, each normalised first and added to its input."""
+
+    def __init__(self, d: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.attention_norm, self.feed_norm = nn.LayerNorm(d), nn.LayerNorm(d)
+        self.query, self.key, self.value, self.mix = (nn.Linear(d, d, bias=False) for _ in range(4))
+        self.widen, self.narrow = nn.Linear(d, 2 * d, bias=False), nn.Linear(2 * d, d, bias=False)
+        # A layer starts as the identity, so a deep stack learns as soon as a shallow one.
+        nn.init.zeros_(self.mix.weight)
+        nn.init.zeros_(self.narrow.weight)
+
+    def forward(self, tokens: Tensor, skip: int = 0) -> Tensor:
+        """The first `skip` tokens are attended to, but their own outputs are not computed."""
+        normed = self.attention_norm(tokens)
+        parts = self.query(normed[:, skip:]), self.key(normed), self.value(normed)
+        q, k, v = (part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in parts)
+        tokens = tokens[:, skip:] + self.mix(scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
+        output: Tensor = tokens + self.narrow(self.widen(self.feed_norm(tokens)).relu_())
+        return output

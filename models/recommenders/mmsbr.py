@@ -1,0 +1,185 @@
+"""MMSBR: Zhang et al., "Beyond Co-occurrence: Multi-modal Session-based Recommendation", IEEE TKDE 36(4).
+
+Equation numbers are the paper's. docs/models.md lists each departure from it, and why.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, dropout, elu, normalize
+
+from windowshop.models.catalogue import Catalogue, Vectors
+from windowshop.models.layers import Mlps, TransformerLayer
+from windowshop.models.network import Batch, ItemTable, Network, constant
+from windowshop.models.recommenders.neural import NeuralRecommender
+from windowshop.models.sessions import Flags
+from windowshop.models.settings import MmsbrSettings
+
+CONTRAST_ITEMS = 512  # of a step's items; the loss is quadratic in them
+CONTRAST_TEMPERATURE = 0.1
+
+
+class Modality(nn.Module):
+    """Eq. 1-2 and 4-6: the items' photos or texts, refined by contrast with their pseudo-modality."""
+
+    def __init__(self, real: Vectors, pseudo: Vectors | None, d: int) -> None:
+        super().__init__()
+        self.real, self.present = constant(real.values), constant(real.present)
+        self.pseudo = constant(pseudo.values) if pseudo else None
+        self.paired = constant(real.present & (pseudo.present if pseudo else False))
+        self.projection = nn.Linear(real.values.shape[1], d, bias=False)
+        nn.init.orthogonal_(self.projection.weight)  # items that look alike start alike
+
+    def forward(self, items: Tensor) -> Tensor:
+        projected: Tensor = self.projection(self.real[items])
+        return projected
+
+    def contrastive_loss(self, items: Tensor) -> Tensor | float:
+        items = items[self.paired[items]]
+        if self.pseudo is None or not len(items):
+            return 0.0
+        items = items[torch.randperm(len(items), device=items.device)[:CONTRAST_ITEMS]]
+        similarities = normalize(self(items)) @ normalize(self.projection(self.pseudo[items])).T
+        return cross_entropy(similarities / CONTRAST_TEMPERATURE, torch.arange(len(items), device=items.device))
+
+
+class PivotTransformer(nn.Module):
+    """Eq. 7-15: a pivot passes between the image's features and the text's, and gathers from both."""
+
+    def __init__(self, settings: MmsbrSettings) -> None:
+        super().__init__()
+        d = settings.width
+        self.features = nn.ModuleList(Mlps(settings.features, d, d) for _ in ("image", "text"))
+        self.pivot = nn.Parameter(0.1 * torch.randn(settings.pivots, d))
+        self.layers = nn.ModuleList(TransformerLayer(d, settings.heads) for _ in range(2 * settings.layers))
+        self.readout = Mlps(1, settings.pivots * d, d)
+
+    def forward(self, inputs: list[Tensor], owners: list[Tensor], offsets: Tensor) -> Tensor:
+        """`inputs[m]` holds modality m for the items `owners[m]`. An item that lacks it skips its layers."""
+        features = [mlps(vectors) for mlps, vectors in zip(self.features, inputs, strict=True)]  # Eq. 7-8
+        pivot = self.pivot + offsets[:, None]
+        for depth, layer in enumerate(self.layers):
+            m = depth % 2
+            before = pivot.index_select(0, owners[m])
+            # Nothing reads the features after their last layer.
+            skip = features[m].shape[1] if depth >= len(self.layers) - 2 else 0
+            tokens = layer(torch.cat([features[m], before], 1), skip)  # Eq. 11, 13
+            features[m], after = tokens.tensor_split([-len(self.pivot)], 1)
+            pivot = pivot.index_add(0, owners[m], after - before, alpha=0.5)  # Eq. 12, 14
+        fused: Tensor = self.readout(pivot.flatten(1))[:, 0] + pivot.mean(1)  # Eq. 15
+        return fused
+
+
+class VanillaAttention(nn.Module):
+    """Eq. 16-17: a session's taste."""
+
+    def __init__(self, d: int, max_length: int) -> None:
+        super().__init__()
+        self.a1, self.a2, self.u = nn.Linear(d, d), nn.Linear(d, d, bias=False), nn.Linear(d, 1, bias=False)
+        self.ages = nn.Embedding.from_pretrained(0.1 * torch.randn(max_length, d), freeze=False)  # type: ignore[no-untyped-call]
+
+    def forward(self, batch: Batch, e: Tensor) -> Tensor:
+        hidden = self.a1(e) + batch.spread(self.a2(batch.mean(e))) + self.ages(batch.ages)
+        # Unit vectors have entries near 1/√d, which would leave the sigmoid all but linear.
+        alpha = batch.softmax(self.u((hidden * e.shape[1] ** 0.5).sigmoid())[:, 0])
+        return batch.sum(alpha[:, None] * e)
+
+
+class GaussianPrices(nn.Module):
+    """Eq. 18-19: a mean and a variance from the price level and the category."""
+
+    def __init__(self, catalogue: Catalogue, d: int) -> None:
+        super().__init__()
+        self.levels, self.categories = constant(catalogue.price_levels), constant(catalogue.categories)
+        self.level = nn.Embedding(catalogue.price_levels.max() + 1, 2 * d)
+        self.category = nn.Embedding(catalogue.categories.max() + 1, d)
+        nn.init.normal_(self.level.weight, std=0.02)
+        nn.init.normal_(self.category.weight, std=0.05)
+
+    def forward(self, items: Tensor, priced: Tensor) -> tuple[Tensor, Tensor]:
+        mean, variance = self.level(self.levels[items] * priced).chunk(2, 1)
+        category = self.category(self.categories[items])
+        return mean + category, positive(variance + category)
+
+
+class WassersteinAttention(nn.Module):
+    """Eq. 21-24: a session's acceptable price range. Only h_m is used, so only the last item asks."""
+
+    def __init__(self, d: int) -> None:
+        super().__init__()
+        self.maps = nn.Parameter(torch.eye(d).repeat(3, 2, 1, 1))  # A^Q, A^K and A^V, for means and for variances
+
+    def forward(self, batch: Batch, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+        query, key, value = ((mean @ a_mean, positive((variance - 1) @ a_variance)) for a_mean, a_variance in self.maps)
+        asking = batch.spread(wasserstein_point(*query)[batch.last])
+        a = batch.softmax(-(asking - wasserstein_point(*key)).norm(dim=1))[:, None]  # Eq. 22
+        return batch.sum(a * value[0]), batch.sum(a**2 * value[1])  # Eq. 23
+
+
+def wasserstein_point(mean: Tensor, variance: Tensor) -> Tensor:
+    """Eq. 20 is the Euclidean distance between these points. Centring them keeps its rounding small."""
+    return torch.cat([mean, variance.sqrt() - 1], 1)
+
+
+def positive(x: Tensor) -> Tensor:
+    return elu(x) + 1 + 1e-6
+
+
+class MmsbrNetwork(Network):
+    def __init__(self, settings: MmsbrSettings, catalogue: Catalogue, seen: Flags) -> None:
+        super().__init__()
+        d, vectors = settings.width, catalogue.vectors
+        self.settings, self.seen = settings, constant(seen)
+        # Where the data set has no photos or no texts at all, a learned table takes their place.
+        self.sources = nn.ModuleList(
+            Modality(vectors[name], vectors.get(f"pseudo_{name}"), d) if name in vectors else ItemTable(len(seen), d)
+            for name in ("image", "text")
+        )
+        self.modalities = [source for source in self.sources if isinstance(source, Modality)]
+        self.offsets = ItemTable(len(seen), d) if settings.item_offsets else None
+        self.fusion = PivotTransformer(settings)
+        self.prices = GaussianPrices(catalogue, d)
+        self.taste = VanillaAttention(d, settings.max_length)
+        self.price_range = WassersteinAttention(d)
+
+    def embed(self, items: Tensor) -> Tensor:
+        # Some items are shown as a new one would be, with content alone, so that content learns to suffice.
+        as_new = torch.zeros_like(items, dtype=torch.bool)
+        if self.training and self.modalities:
+            as_new = torch.rand(len(items), device=items.device) < self.settings.new_item_rate
+        familiar = (self.seen[items] & ~as_new)[:, None]
+        offsets = (
+            self.offsets(items) * familiar
+            if self.offsets
+            else torch.zeros_like(familiar).expand(-1, self.settings.width).float()
+        )
+
+        inputs, owners, shortcut = [], [], offsets
+        for source in self.sources:
+            if isinstance(source, Modality):
+                owners.append(source.present[items].nonzero()[:, 0])
+                inputs.append(source(items[owners[-1]]))
+                shortcut = shortcut.index_add(0, owners[-1], inputs[-1])
+            else:
+                owners.append(torch.arange(len(items), device=items.device))
+                inputs.append(source(items) * familiar)
+        e = normalize(self.fusion(inputs, owners, offsets))
+        if self.settings.shortcut:
+            e = normalize(e + shortcut)
+        return torch.cat([e, *self.prices(items, ~as_new)], 1)
+
+    def forward(self, batch: Batch, vectors: Tensor) -> Tensor:
+        e, mean, variance = vectors.index_select(0, batch.items).chunk(3, 1)
+        taste = self.taste(batch, dropout(e, self.settings.dropout, self.training))
+        price_range = self.price_range(batch, mean, variance)
+
+        e, mean, variance = vectors.chunk(3, 1)
+        distances = torch.cdist(wasserstein_point(*price_range), wasserstein_point(mean, variance))
+        return torch.addmm(distances, normalize(taste), e.T, beta=-1, alpha=self.settings.scale)  # Eq. 25
+
+    def extra_loss(self, items: Tensor) -> Tensor | float:
+        return self.settings.contrast_weight * sum(m.contrastive_loss(items) for m in self.modalities)  # Eq. 27
+
+
+class Mmsbr(NeuralRecommender[MmsbrSettings]):
+    def build(self, seen: Flags) -> Network:
+        return MmsbrNetwork(self.settings, self.catalogue, seen)

@@ -1,0 +1,104 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import loopback
+import numpy as np
+import pytest
+import standins
+import torch
+from torchvision.models import GoogLeNet_Weights, googlenet
+
+from windowshop.models.encoders.diffusion import Painter
+from windowshop.models.encoders.image import ImageEncoder
+from windowshop.models.encoders.pca import unit_length
+from windowshop.models.encoders.text import TextEncoder
+from windowshop.models.encoders.weights import locate
+from windowshop.models.errors import ModelError
+from windowshop.pipelines.encoder_settings import PRESETS
+
+TEXTS = ["red wool jumper", "a knitted sweater in scarlet", "cast iron frying pan", "very long " * 400]
+PHOTOS = [lambda seed=seed: standins.photo(seed) for seed in range(10)]
+
+
+def assert_same_direction(first, second):
+    """Within the rounding of reduced precision."""
+    assert ((unit_length(first) * unit_length(second)).sum(1) > 0.999).all()
+
+
+def test_minilm_knows_synonyms_and_a_vector_is_the_same_alone_as_in_a_batch(tmp_path):
+    encoder = TextEncoder(locate(PRESETS["light"]["text"], tmp_path), max_tokens=128)
+    vectors = encoder.encode(TEXTS)
+    assert_same_direction(vectors, np.concatenate([encoder.encode([text]) for text in TEXTS]))
+    cosines = unit_length(vectors) @ unit_length(vectors)[0]
+    assert vectors.shape == (4, 384) and cosines[1] > cosines[2] + 0.2
+
+
+def test_resnet_agrees_with_timm_and_a_vector_is_the_same_alone_as_in_a_batch(tmp_path):
+    import timm
+
+    encoder = ImageEncoder(locate(PRESETS["light"]["image"], tmp_path))
+    vectors, labels = encoder.encode(PHOTOS, labels=2)
+    assert_same_direction(vectors, np.concatenate([encoder.encode([photo], 2)[0] for photo in PHOTOS]))
+    assert all(len(names) == 2 and not names[0].startswith("LABEL") for names in labels)
+
+    reference = timm.create_model(f"hf-hub:{PRESETS['light']['image']}", pretrained=True, num_classes=0).eval()
+    prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(reference))
+    assert_same_direction(vectors[:1], reference(prepare(PHOTOS[0]())[None]).detach().numpy())
+
+
+@pytest.mark.parametrize("name", ["googlenet", "googlenet/googlenet-1378be20.pth"])
+def test_googlenet_gives_the_input_of_fc_and_the_top_labels(weights, name, monkeypatch):
+    # Random weights amplify rounding, so this compares in full precision.
+    monkeypatch.setattr("windowshop.models.encoders.image.fast_dtype", lambda device: torch.float32)
+    vectors, labels = ImageEncoder(locate(name, weights)).encode(PHOTOS[:2], labels=2)
+
+    official = GoogLeNet_Weights.IMAGENET1K_V1
+    reference = googlenet(aux_logits=True, transform_input=True, init_weights=False).eval()
+    reference.load_state_dict(torch.load(weights / "googlenet/googlenet-1378be20.pth"))
+    head, reference.fc = reference.fc, torch.nn.Identity()
+    expected = reference(official.transforms()(PHOTOS[0]())[None]).detach()
+    assert vectors.shape == (2, 1024) and np.abs(vectors[0] - vectors[1]).max() > 1e-3
+    assert_same_direction(vectors[:1], expected.numpy())
+    assert labels[0] == [official.meta["categories"][index] for index in head(expected)[0].topk(2).indices]
+
+
+def test_a_pseudo_image_depends_on_its_text_alone(weights):
+    painter = Painter(locate("sd-turbo", weights), steps=1, guidance=0, size=32)
+    painter.batch_size = 3
+    together = [np.asarray(image, dtype=float) for image in painter.paint(TEXTS)]
+    alone = np.asarray(painter.paint(TEXTS[1:2])[0], dtype=float)
+    assert alone.shape == (32, 32, 3)
+    assert np.abs(alone - together[1]).mean() < 2 < np.abs(alone - together[0]).mean()
+
+
+def test_what_the_safety_checker_blacks_out_is_missing(tmp_path):
+    standins.save_stable_diffusion(tmp_path / "sd", blocks_everything=True)
+    assert Painter(locate("sd", tmp_path), steps=1, guidance=0, size=32).paint(["red boot"]) == [None]
+
+
+def test_a_folders_identity_follows_its_content_and_not_its_place(weights, tmp_path):
+    shutil.copytree(weights / "bert", tmp_path / "moved")
+    assert locate("moved", tmp_path).identity == locate("bert", weights).identity
+    (tmp_path / "moved/model.safetensors").write_bytes(b"other")
+    assert locate("moved", tmp_path).identity != locate("bert", weights).identity
+    with pytest.raises(ModelError, match="'moved' could not be loaded"):
+        TextEncoder(locate("moved", tmp_path), 128)
+
+
+def test_googlenet_that_cannot_be_fetched_names_the_file_and_the_way_out(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    with loopback.serve({}) as server:
+        monkeypatch.setattr(GoogLeNet_Weights.IMAGENET1K_V1.value, "url", server.url("googlenet-1378be20.pth"))
+        with pytest.raises(ModelError, match=r"'googlenet'.*404.*copy googlenet-1378be20.pth.*`features`"):
+            ImageEncoder(locate("googlenet", tmp_path))
+
+
+def test_a_hub_model_that_cannot_be_fetched_names_itself_and_the_way_out(tmp_path):
+    code = "from pathlib import Path; from windowshop.models.encoders.weights import locate; locate('acme/sd', Path())"
+    with loopback.serve({}) as server:
+        environment = os.environ | {"HF_ENDPOINT": server.url().rstrip("/"), "HF_HOME": str(tmp_path)}
+        result = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
+    last_line = result.stderr.splitlines()[-1]
+    assert "The encoder 'acme/sd' could not be loaded" in last_line and "name that folder" in last_line

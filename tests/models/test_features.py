@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+from windowshop.models.catalogue import Vectors
+from windowshop.models.encoders.pca import Pca
+from windowshop.models.encoders.ridge import FOLDS, predict_images
+from windowshop.models.prices import price_levels
+
+
+def test_price_levels_follow_equation_3_within_each_category():
+    prices = np.array([10, 12.4, 15, 20, 1000, 7, np.nan, 99, 1])
+    categories = np.array([1, 1, 1, 1, 2, 3, 1, 1, 1])
+    known = np.arange(9) < 7  # the last two lie outside the range, and do not stretch it
+    assert price_levels(prices, categories, known, 10).tolist() == [1, 3, 6, 10, 6, 6, 0, 10, 1]
+
+
+def test_pca_keeps_distances_up_to_scale_and_masks_missing_items():
+    values = np.random.default_rng(0).normal(size=(50, 6)).astype(np.float32)
+    present = np.arange(50) > 0
+    reduced = Pca.fit(values[present], 6).reduce(Vectors(values, present)).values
+    unit = values[1:] / np.linalg.norm(values[1:], axis=1, keepdims=True)
+    ratios = np.linalg.norm(reduced[2:] - reduced[1], axis=1) / np.linalg.norm(unit[1:] - unit[0], axis=1)
+    np.testing.assert_allclose(ratios, ratios[0], rtol=1e-4)
+    assert np.square(reduced[1:]).sum(1).mean() == pytest.approx(1, abs=0.03)
+    assert not reduced[0].any()
+
+
+@pytest.mark.parametrize("rows", [0, 1, 5])
+def test_vectors_that_do_not_vary_have_no_pca(rows):
+    assert Pca.fit(np.ones((rows, 4), dtype=np.float32), 2) is None
+
+
+def test_ridge_learns_the_map_but_never_from_the_items_own_photo():
+    random = np.random.default_rng(0)
+    everywhere, folds = np.ones(300, dtype=bool), np.arange(300) % FOLDS
+    text = Vectors(random.normal(size=(300, 5)).astype(np.float32), everywhere)
+    photos = text.values[:, ::-1].copy()
+    predicted = predict_images(text, Vectors(photos, everywhere), folds, everywhere).values
+    np.testing.assert_allclose(predicted, photos / np.linalg.norm(photos, axis=1, keepdims=True), atol=0.05)
+
+    photos[0] *= -1
+    changed = predict_images(text, Vectors(photos, everywhere), folds, everywhere).values
+    assert (changed[0] == predicted[0]).all() and (changed[1] != predicted[1]).any()

@@ -1,0 +1,171 @@
+"""Whole runs, through the command line and real Dagster."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import loopback
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import standins
+from shop import IDS, configure, make_shop, run, windowshop, write_csv
+
+from windowshop.models import load
+
+NOTHING = dict.fromkeys(["images", "text", "image", "pseudo_text", "pseudo_image", "painted", "models"], 0)
+ALL_MODELS = ["mmsbr", "sknn", "spop"]
+
+
+def table(home, name):
+    return pq.read_table(home / f"store/datasets/shop/{name}.parquet")
+
+
+def paper_features(weights):
+    folders = {"text": "bert", "image": "googlenet", "pseudo_image": "sd-turbo"}
+    return {"preset": "paper"} | {key: str(weights / folder) for key, folder in folders.items()}
+
+
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory, weights):
+    home = make_shop(tmp_path_factory.mktemp("paper"), features=paper_features(weights), models=ALL_MODELS)
+    return home, run(home)
+
+
+@pytest.fixture
+def home(first_run, tmp_path):
+    """A copy of a shop that has been run with the `paper` preset."""
+    return shutil.copytree(first_run[0], tmp_path / "shop")
+
+
+def test_the_paper_preset_runs_end_to_end(first_run):
+    home, summary = first_run
+    assert summary["counts"] == {
+        "events": 600,
+        "sessions": 200,
+        "items": 24,
+        "events_read": 600,
+        "rejected": 0,
+        "filtered": 0,
+    }
+    assert summary["split"]["parts"] == {"train": 140, "validation": 40, "test": 20}
+    labels = table(home, "image_vectors")["labels"].drop_null().to_pylist()
+    pseudo_texts = len({tuple(names[:2]) for names in labels})
+    assert summary["computed"] == dict.fromkeys(NOTHING, 23) | {"pseudo_text": pseudo_texts, "models": 3}
+    assert summary["models"]["sknn"]["hit@10"] == 1 > summary["models"]["spop"]["hit@10"]
+    assert summary["published"] == max(ALL_MODELS, key=lambda name: summary["models"][name]["validation"]["ndcg@20"])
+    features = table(home, "item_features").to_pylist()
+    assert features[0]["image"] is None and features[0]["pseudo_image"] is not None
+    assert features[1]["text"] is None and features[1]["pseudo_text"] is not None
+
+
+def test_a_second_run_computes_nothing_and_never_imports_torch(tmp_path, weights):
+    home = make_shop(
+        tmp_path,
+        features=paper_features(weights),
+        models=["sknn", "mmsbr"],
+        settings={"mmsbr": {"max_epochs": 1, "learning_rate": 1e-9, "item_learning_rate": 1e-9}},
+    )
+    first = run(home)
+    code = (
+        "import sys; from windowshop.pipelines.cli import main;"
+        "main(['run', '--json'], standalone_mode=False); assert 'torch' not in sys.modules"
+    )
+    output = subprocess.run([sys.executable, "-c", code], cwd=home, stdout=subprocess.PIPE, check=True).stdout
+    second = json.loads(output)["datasets"]["shop"]
+    assert second["computed"] == NOTHING
+    assert (second["models"], second["folder"]) == (first["models"], first["folder"])
+
+
+def test_a_new_product_is_the_only_one_embedded_and_can_be_recommended(home):
+    write_csv(home / "products.csv", [["new", "yellow boot", "boot", 9]], "a")
+    standins.photo(99).save(home / "photos/new.jpg")
+    computed = run(home)["computed"]
+    assert [computed[name] for name in ("text", "image", "pseudo_image", "models")] == [1, 1, 1, 3]
+    found = windowshop(home, "recommend", "--model", "mmsbr", "-k", 100, "002").stdout.split()
+    assert sorted(found) == sorted({*IDS, "new"} - {"002"})
+
+
+def test_photos_from_an_unreliable_server_give_the_same_vectors(first_run, tmp_path, weights):
+    faults = {"002.jpg": [loopback.Drop(), loopback.throttle()], "003.jpg": [loopback.Cut()]}
+    with loopback.serve(first_run[0] / "photos", faults) as server:
+        make_shop(
+            tmp_path,
+            features=paper_features(weights) | {"pseudo_image": "ridge"},
+            models=["mmsbr"],
+            items={"image": server.url("{sku}.jpg")},
+            crawl={"allow_hosts": ["127.0.0.1"], "backoff": 0},
+        )
+        run(tmp_path)
+    assert server.hits["002.jpg"] == 3
+    local, crawled = (table(home, "image_vectors")["vector"].to_pylist() for home in (first_run[0], tmp_path))
+    assert crawled[0] is None
+    np.testing.assert_allclose(crawled[1:], local[1:], atol=1e-4)
+
+
+def test_nothing_fitted_before_the_test_depends_on_the_test_part(first_run, home):
+    lines = (home / "events.csv").read_text().splitlines()
+    changed = [
+        line.replace(line.split(",")[1] + ",2024", f"{IDS[row % 24]},2024") for row, line in enumerate(lines[-60:])
+    ]
+    (home / "events.csv").write_text("\n".join(lines[:-60] + changed))
+    before, after = first_run[1], run(home)
+    assert after["split"]["hash"] != before["split"]["hash"]
+    assert table(home, "pca") == table(first_run[0], "pca")
+    for name in ALL_MODELS:
+        assert after["models"][name]["validation"] == pytest.approx(before["models"][name]["validation"], abs=1e-3)
+
+
+def test_recommend_speaks_the_shops_ids_on_the_command_line_in_files_and_in_python(first_run, tmp_path):
+    home, summary = first_run
+    result = windowshop(home, "recommend", "-k", 3, "007", "gone", "008")
+    assert result.stderr == "Skipped unknown IDs: gone\n"
+    assert result.stdout.split() == load(summary["folder"]).recommend(["007", "008"], k=3)
+    assert result.stdout.split() == load(home / "store/models/shop").recommend(["007", "008"], k=3)
+
+    pq.write_table(pa.table({"session_id": ["s", "s"], "item_id": ["007", "008"]}), tmp_path / "in.parquet")
+    windowshop(home, "recommend", "-k", 3, "--sessions", tmp_path / "in.parquet", "--out", tmp_path / "out.parquet")
+    written = pq.read_table(tmp_path / "out.parquet")
+    assert written.column_names == ["session_id", "rank", "item_id", "score"]
+    assert written["item_id"].to_pylist() == result.stdout.split()
+
+
+def test_the_served_model_has_learned_from_the_test_part_too(first_run):
+    assert load(first_run[1]["folder"]).counts.sum() == 600
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"events": {"path": "gone.csv"}}, ["gone.csv", "path"]),
+        ({"events": {"item": "product"}}, ["product", "customer_id"]),
+        ({"session": "1s"}, ["session"]),
+        ({"modles": []}, ["unknown key", "modles"]),
+        ({"features": {"text": "./nowhere"}, "models": ["mmsbr"]}, ["nowhere", "features"]),
+        ({"models": ["mmsbr"], "settings": {"mmsbr": {"learning_rate": 1e30}}}, ["the loss is", "learning_rate"]),
+    ],
+)
+def test_a_fault_gets_one_message_and_leaves_the_published_model_whole(home, keys, words):
+    before = windowshop(home, "recommend", "002").stdout
+    configure(home, **keys)
+    result = windowshop(home, "run", ok=False)
+    message = result.stderr.splitlines()[-1]
+    assert message.startswith("Error: ") and all(word in message for word in words), message
+    assert "Traceback" not in result.output
+    assert windowshop(home, "recommend", "002").stdout == before
+
+
+def test_a_blocking_check_stops_the_run_and_an_unlisted_product_is_never_recommended(tmp_path):
+    home = make_shop(tmp_path)
+    (home / "products.csv").write_text("".join((home / "products.csv").read_text().splitlines(keepends=True)[:10]))
+    assert "max_unmatched" in windowshop(home, "run", ok=False).stderr
+    assert not (home / "store/datasets/shop/sessions.parquet").exists()
+
+    configure(home, max_unmatched=0.9, models=["blend", "sknn"], features="light")
+    summary = run(home)
+    assert summary["computed"] == NOTHING | {"models": 1}  # no configured model reads text or photos
+    assert any("no blend" in warning for warning in summary["warnings"])
+    result = windowshop(home, "recommend", "010")
+    assert sorted(result.stdout.split()) == IDS[:9] and not result.stderr

@@ -1,0 +1,86 @@
+"""Small random weights in the layouts of the `paper` preset's models, for the real loading code to read."""
+
+import string
+
+import numpy as np
+import torch
+
+
+def save_bert(folder):
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    letters = string.ascii_lowercase + string.digits + ",-"
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *(f"##{letter}" for letter in letters)]
+    BertTokenizer(vocab={word: index for index, word in enumerate(words)}).save_pretrained(folder)
+    torch.manual_seed(0)
+    config = BertConfig(
+        vocab_size=len(words), hidden_size=32, num_hidden_layers=1, num_attention_heads=2, intermediate_size=32
+    )
+    BertModel(config).save_pretrained(folder)
+
+
+def save_googlenet(folder):
+    """With auxiliary heads, as the official file has them."""
+    from torchvision.models import googlenet
+
+    torch.manual_seed(0)
+    network = googlenet(aux_logits=True, transform_input=True, init_weights=False)
+    # Without calibrated batch norms, random weights give outputs near 1e-11.
+    for module in network.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = None
+    with torch.no_grad():
+        network.train()(torch.nn.functional.interpolate(torch.randn(8, 3, 4, 4), size=224))
+    folder.mkdir(parents=True)
+    torch.save(network.state_dict(), folder / "googlenet-1378be20.pth")
+
+
+def save_stable_diffusion(folder, *, blocks_everything=False):
+    import diffusers
+    import transformers
+    from diffusers.pipelines.stable_diffusion import StableDiffusionSafetyChecker
+
+    torch.manual_seed(0)
+    letters = string.ascii_lowercase + string.digits + "-"
+    words = ["<|startoftext|>", "<|endoftext|>", *letters, *(f"{letter}</w>" for letter in letters)]
+    small = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    text = small | {"vocab_size": len(words), "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
+    checker = extractor = None
+    if blocks_everything:
+        vision = small | {"image_size": 32, "patch_size": 16}
+        checker = StableDiffusionSafetyChecker(transformers.CLIPConfig(text_config=text, vision_config=vision))
+        checker.concept_embeds_weights.data.fill_(-2)  # a threshold that every cosine passes
+        extractor = transformers.CLIPImageProcessor(size=32, crop_size=32)
+    diffusers.StableDiffusionPipeline(
+        unet=diffusers.UNet2DConditionModel(
+            sample_size=16,
+            block_out_channels=(8, 16),
+            layers_per_block=1,
+            norm_num_groups=4,
+            cross_attention_dim=16,
+            attention_head_dim=2,
+            down_block_types=("DownBlock2D", "CrossAttnDownBlock2D"),
+            up_block_types=("CrossAttnUpBlock2D", "UpBlock2D"),
+        ),
+        vae=diffusers.AutoencoderKL(
+            block_out_channels=(8, 8),
+            norm_num_groups=4,
+            down_block_types=("DownEncoderBlock2D",) * 2,
+            up_block_types=("UpDecoderBlock2D",) * 2,
+        ),
+        text_encoder=transformers.CLIPTextModel(transformers.CLIPTextConfig(**text)),
+        tokenizer=transformers.CLIPTokenizer(
+            vocab={word: index for index, word in enumerate(words)}, merges=[], model_max_length=77
+        ),
+        scheduler=diffusers.EulerDiscreteScheduler(steps_offset=1, timestep_spacing="trailing"),
+        safety_checker=checker,
+        feature_extractor=extractor,
+        requires_safety_checker=False,
+    ).save_pretrained(folder)
+
+
+def photo(seed, size=(96, 128)):
+    from PIL import Image
+
+    pixels = np.random.default_rng(seed).integers(0, 256, (4, 3, 3), dtype=np.uint8)
+    return Image.fromarray(pixels).resize(size, Image.Resampling.BICUBIC)
