@@ -19,6 +19,7 @@ from windowshop.pipelines.steps.training import compare
 from windowshop.storage.audit import audit
 from windowshop.storage.images.outcome import Status
 from windowshop.storage.memo import recall
+from windowshop.storage.registry import Registry
 
 Verdict = tuple[bool, str]
 
@@ -83,6 +84,8 @@ def _features_finite(data: Dataset) -> Verdict:
 
 def _best_model_answers(data: Dataset) -> Verdict:
     name, best = next(iter(compare(data).items()))
+    if Registry(data.layout.models).is_published(best.folder):
+        return True, f"This version of {name} is the one being served."
     model = SavedModel.load(best.folder)
     popular = model.recommend([], k=1)
     if found := popular and model.recommend(popular):

@@ -13,19 +13,28 @@ DAGSTER_YAML = """\
 # Written once by Windowshop, and yours to edit.
 telemetry:
   enabled: false
+nux:
+  enabled: false  # the sign-up dialog
 concurrency:
   runs:
     max_concurrent_runs: 1  # one run uses every core
 run_monitoring:
   enabled: true  # or a killed run would keep its place in the queue
 """
+WORKSPACE_YAML = """\
+load_from:
+  - python_module:
+      module_name: windowshop.pipelines.definitions
+      location_name: windowshop
+"""
 
 
 def instance_folder(home: Path) -> Path:
     folder = home / "store" / "dagster"
-    if not (folder / "dagster.yaml").exists():
-        with replacing(folder / "dagster.yaml") as temporary:
-            temporary.write_text(DAGSTER_YAML, encoding="utf-8")
+    for name, content in ("dagster.yaml", DAGSTER_YAML), ("workspace.yaml", WORKSPACE_YAML):
+        if not (folder / name).exists():
+            with replacing(folder / name) as temporary:
+                temporary.write_text(content, encoding="utf-8")
     return folder
 
 
@@ -33,7 +42,6 @@ def open_ui(home: Path, options: Sequence[str]) -> NoReturn:
     """Become `dagster dev`, so that signals reach it directly."""
     folder = instance_folder(home)
     environment = os.environ | {HOME_VARIABLE: str(home), "DAGSTER_HOME": str(folder)}
-    # Dagster imports from its working directory, where a user's own files could shadow a library.
-    os.chdir(folder)
-    command = [sys.executable, "-m", "dagster", "dev", "--module-name", "windowshop.pipelines.definitions", *options]
-    os.execve(sys.executable, command, environment)
+    os.chdir(folder)  # where it finds the workspace, and where no file of the user's can shadow a library
+    quiet = "-Wignore:Function `dev_command` is superseded"
+    os.execve(sys.executable, [sys.executable, quiet, "-m", "dagster", "dev", *options], environment)

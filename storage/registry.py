@@ -37,6 +37,9 @@ class Registry:
     def publish(self, version: Path) -> None:
         write_json({"folder": version.relative_to(self.folder).as_posix()}, self.folder / POINTER)
 
+    def is_published(self, version: Path) -> bool:
+        return (self.folder / POINTER).exists() and self.current() == version
+
     def current(self, model: str | None = None) -> Path:
         """The current version of `model`, or the published model."""
         trained = sorted(pointer.parent.name for pointer in self.folder.glob(f"*/{POINTER}"))

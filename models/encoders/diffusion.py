@@ -22,7 +22,7 @@ class Painter:
         device = best_device()
         with weights.loading():
             pipeline = diffusers.DiffusionPipeline.from_pretrained(
-                weights.location, revision=weights.revision, torch_dtype=fast_dtype(device)
+                weights.location, revision=weights.revision, dtype=fast_dtype(device)
             )
         self.pipeline = pipeline.to(device)
         self.pipeline.set_progress_bar_config(disable=True)

@@ -54,11 +54,10 @@ def items(data: Dataset) -> Made:
 
 
 ASSETS = [
-    Asset("raw_files", raw_files, "data", "file"),
+    Asset("raw_files", raw_files, "file"),
     Asset(
         "events",
         events,
-        "data",
         "duckdb",
         ["raw_files"],
         [checks.has_schema(events=schemas.EVENTS, products=schemas.PRODUCTS), checks.EVENTS_MATCH],
@@ -66,10 +65,9 @@ ASSETS = [
     Asset(
         "sessions",
         sessions,
-        "data",
         "duckdb",
         ["events"],
         [checks.has_schema(sessions=schemas.SESSIONS), checks.LEAK_AUDIT],
     ),
-    Asset("items", items, "data", "parquet", ["sessions"], [checks.has_schema(items=schemas.ITEMS)]),
+    Asset("items", items, "parquet", ["sessions"], [checks.has_schema(items=schemas.ITEMS)]),
 ]

@@ -71,11 +71,11 @@ def _embedded(embedded: vectors.Embedded) -> Made:
 
 VECTORS = ["text_vectors", "image_vectors", "pseudo_text_vectors", "pseudo_image_vectors"]
 ASSETS = [
-    Asset("images", images, "embeddings", "python", ["items"], [checks.PHOTOS_ARRIVED]),
-    Asset("pseudo_images", pseudo_images, "embeddings", "pytorch", ["items"]),
-    Asset("text_vectors", text_vectors, "embeddings", "pytorch", ["items"]),
-    Asset("image_vectors", image_vectors, "embeddings", "pytorch", ["images"]),
-    Asset("pseudo_text_vectors", pseudo_text_vectors, "embeddings", "pytorch", ["image_vectors"]),
-    Asset("pseudo_image_vectors", pseudo_image_vectors, "embeddings", "pytorch", ["pseudo_images", *VECTORS[:2]]),
-    Asset("item_features", item_features, "embeddings", "scikitlearn", VECTORS, [checks.FEATURES_FINITE]),
+    Asset("images", images, "python", ["items"], [checks.PHOTOS_ARRIVED]),
+    Asset("pseudo_images", pseudo_images, "pytorch", ["items"]),
+    Asset("text_vectors", text_vectors, "pytorch", ["items"]),
+    Asset("image_vectors", image_vectors, "pytorch", ["images"]),
+    Asset("pseudo_text_vectors", pseudo_text_vectors, "pytorch", ["image_vectors"]),
+    Asset("pseudo_image_vectors", pseudo_image_vectors, "pytorch", ["pseudo_images", *VECTORS[:2]]),
+    Asset("item_features", item_features, "scikitlearn", VECTORS, [checks.FEATURES_FINITE]),
 ]

@@ -27,7 +27,6 @@ class Made:
 class Asset:
     name: str
     make: Callable[[Dataset], Made]  # its docstring describes the asset
-    group: str
     kind: str
     after: Sequence[str] = ()
     checks: Sequence[Check] = ()
@@ -50,7 +49,7 @@ class Asset:
         @dg.asset(
             name=self.name,
             description=self.make.__doc__,
-            group_name=self.group,
+            group_name="windowshop",  # with several groups, the UI opens with all of them folded
             kinds={self.kind},
             deps=self.after,
             partitions_def=partitions,

@@ -31,7 +31,7 @@ def model(name: str) -> Asset:
             metadata |= {"epochs": record["epochs"], "training curves": curves(record["curve"], record["epochs"])}
         return Made(trained.folder.name, metadata)
 
-    return Asset(name, train, "models", "python", ["sessions", "item_features"])
+    return Asset(name, train, "python", ["sessions", "item_features"])
 
 
 def evaluation(data: Dataset) -> Made:
@@ -52,6 +52,6 @@ def assets(models: Iterable[str]) -> list[Asset]:
     names = list(models)
     return [
         *map(model, names),
-        Asset("evaluation", evaluation, "models", "python", names, [checks.BEST_ANSWERS, checks.BEATS_CHANCE]),
-        Asset("published_model", published_model, "models", "python", ["evaluation"]),
+        Asset("evaluation", evaluation, "python", names, [checks.BEST_ANSWERS, checks.BEATS_CHANCE]),
+        Asset("published_model", published_model, "python", ["evaluation"]),
     ]

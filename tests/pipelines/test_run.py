@@ -61,14 +61,8 @@ def test_the_paper_preset_runs_end_to_end(first_run):
     assert features[1]["text"] is None and features[1]["pseudo_text"] is not None
 
 
-def test_a_second_run_computes_nothing_and_never_imports_torch(tmp_path, weights):
-    home = make_shop(
-        tmp_path,
-        features=paper_features(weights),
-        models=["sknn", "mmsbr"],
-        settings={"mmsbr": {"max_epochs": 1, "learning_rate": 1e-9, "item_learning_rate": 1e-9}},
-    )
-    first = run(home)
+def test_a_second_run_computes_nothing_and_never_imports_torch(first_run):
+    home, first = first_run
     code = (
         "import sys; from windowshop.pipelines.cli import main;"
         "main(['run', '--json'], standalone_mode=False); assert 'torch' not in sys.modules"

@@ -80,21 +80,25 @@ def test_the_ui_materialises_everything_and_shows_photos_curves_and_text_as_text
         page.set_default_timeout(60_000)
         page.goto(f"{url}/locations/windowshop/jobs/windowshop")
         page.get_by_role("button", name="Materialize all").click()
+        page.get_by_role("dialog").get_by_text("All", exact=True).click()
         page.get_by_role("button", name="Launch").click()
+        expect(page.get_by_role("dialog")).to_have_count(0, timeout=60_000)
         page.goto(f"{url}/runs")
-        expect(page.get_by_text("Success")).to_be_visible(timeout=240_000)
+        expect(page.get_by_text("Success").first).to_be_visible(timeout=240_000)
 
-        def open_markdown(asset, label):
+        def metadata(asset, label):
             page.goto(f"{url}/assets/{asset}?view=partitions&partition=shop")
-            page.get_by_role("row").filter(has_text=label).get_by_text("Show Markdown").click()
-            return page.get_by_role("dialog")
+            row = page.get_by_role("row").filter(has_text=label)
+            row.wait_for()
+            return row
 
         for asset, label, pictures in ("item_features", "pseudo-modalities", 11), ("mmsbr", "training curves", 1):
-            images = open_markdown(asset, label).locator("img")
+            metadata(asset, label).get_by_text("Show Markdown").click()
+            images = page.get_by_role("dialog").locator("img")
             expect(images).to_have_count(pictures)
             assert all(images.evaluate_all("images => images.map(image => image.naturalWidth > 0)"))
-        sample = open_markdown("items", "sample")
+        sample = metadata("items", "sample")
         expect(sample).to_contain_text("<b>bold</b> | ![x](")
-        expect(sample.locator("table a, table b, table img, table em")).to_have_count(0)
+        expect(sample.locator("table").locator("a, b, img, em")).to_have_count(0)
 
     assert not any(run(home)["computed"].values())  # the command line finds the UI's work done
