@@ -36,7 +36,15 @@ def serve(home: Path, dataset: str, model: str) -> None:
     command("  one session, command line", home, *options, ids[0])
     with tempfile.TemporaryDirectory() as folder:
         pq.write_table(pa.table({"session_id": pc.list_parent_indices(sessions), "item_id": ids}), f"{folder}/in")
-        command(f"  {len(sessions):,} sessions, file", home, *options, "--sessions", f"{folder}/in", "--out", f"{folder}/out")
+        command(
+            f"  {len(sessions):,} sessions, file",
+            home,
+            *options,
+            "--sessions",
+            f"{folder}/in",
+            "--out",
+            f"{folder}/out",
+        )
     saved, queries = load(home / "store" / "models" / dataset / model), ids[:1002].to_pylist()
     started = time.perf_counter()
     for start in range(len(queries) - 2):

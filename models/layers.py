@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import scaled_dot_product_attention, threshold
 
 
 class Mlps(nn.Module):
@@ -42,3 +42,14 @@ class TransformerLayer(nn.Module):
         tokens = tokens[:, skip:] + self.mix(scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
         output: Tensor = tokens + self.narrow(self.widen(self.feed_norm(tokens)).relu_())
         return output
+
+
+def as_distance_target(points: Tensor) -> Tensor:
+    """Points with what `distances` needs of them. Unlike with torch.cdist, that is worked out once for all queries."""
+    return torch.cat([points, points.square().sum(1, keepdim=True), torch.ones_like(points[:, :1])], 1)
+
+
+def distances(queries: Tensor, targets: Tensor) -> Tensor:
+    """Every Euclidean distance, from one matrix product: |q - t|² = -2 q·t + |t|² + |q|²."""
+    terms = torch.cat([-2 * queries, torch.ones_like(queries[:, :1]), queries.square().sum(1, keepdim=True)], 1)
+    return threshold(terms @ targets.T, 1e-6, 1e-6, inplace=True).sqrt()  # the root has no slope at zero

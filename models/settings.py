@@ -68,7 +68,7 @@ class MmsbrSettings(NeuralSettings):
     layers: PositiveInt = 3  # R
     heads: PositiveInt = 2
     contrast_weight: float = Field(default=0.01, ge=0)  # λ
-    item_offsets: bool = True  # a learned offset on the pivot for each item seen in training
+    item_offsets: bool = True  # learned offsets on the pivot and the score of each item seen in training
     shortcut: bool = True  # add the fusion's inputs to its output
     new_item_rate: float = Field(default=0.1, ge=0, lt=1)  # the share of items that a step treats as never seen
     dropout: float = Field(default=0.1, ge=0, lt=1)

@@ -2,25 +2,26 @@
 
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-import numpy as np
 import torch
 from tabulate import tabulate
 
 from windowshop.models.device import best_device, fast_dtype
+from windowshop.models.encoders.weights import Weights
 from windowshop.models.errors import ModelError
 from windowshop.models.sessions import Sessions
 from windowshop.models.settings import MmsbrSettings
 from windowshop.models.trainer import batch_size, chance_in_batch
 from windowshop.pipelines.config import Dataset
-from windowshop.pipelines.encoder_settings import OFF, PRESETS
+from windowshop.pipelines.encoder_settings import OFF, PRESETS, Features
 from windowshop.pipelines.steps import photos, vectors
 from windowshop.pipelines.steps.tables import read_items
 from windowshop.pipelines.steps.training import is_trained
+from windowshop.storage.cache import Cache
 from windowshop.storage.disk import read_table
 from windowshop.storage.images.store import ImageStore
 
@@ -34,7 +35,8 @@ LETTERS_PER_TOKEN = 4.3
 # The share of a large matrix product's speed that each kind of work reaches.
 ENCODER_EFFICIENCY = {"cpu": 0.7, "cuda": 0.2}
 TRAINING_EFFICIENCY = {"cpu": 0.35, "cuda": 0.02}
-USUAL_EPOCHS = 8
+STEP_OVERHEAD_SECONDS = 0.02
+USUAL_EPOCHS = 6
 
 
 @dataclass(frozen=True)
@@ -63,85 +65,96 @@ class Cost:
 
 
 def describe_costs(data: Dataset, survey: PhotoSurvey) -> Iterator[str]:
-    """An encoder that cannot be found raises its `ModelError` here, before any long work."""
-    device = best_device()
-    speed = _operations_per_second(device, fast_dtype(device)) * ENCODER_EFFICIENCY[device.type]
-    costs = [*_text_costs(data, speed), *_photo_costs(data, survey, speed), *_painting_costs(data, speed)]
-    costs += _training_costs(data, _operations_per_second(device, torch.float32) * TRAINING_EFFICIENCY[device.type])
-    total = Cost("total", 0, sum(cost.seconds for cost in costs), sum(cost.size for cost in costs))
-    rows = [
-        (
-            cost.step,
-            f"{cost.count:,.0f}" if cost is not total else "",
-            timedelta(seconds=round(cost.seconds)),
-            f"{cost.size / 1e6:,.0f} MB",
-        )
-        for cost in (*costs, total)
-    ]
-    yield f"A run on this machine's {'GPU' if device.type == 'cuda' else 'CPU'}, roughly, without downloading weights"
+    estimate = _Estimate(data)
+    costs = [*estimate.texts(), *estimate.photos(survey), *estimate.painting()]
+    costs += estimate.training(features_change=any(cost.count for cost in costs))
+    seconds, size = sum(cost.seconds for cost in costs), sum(cost.size for cost in costs)
+    rows = [(cost.step, f"{cost.count:,.0f}", *_spelled(cost.seconds, cost.size)) for cost in costs]
+    rows.append(("total", "", *_spelled(seconds, size)))
+    yield f"A run on this machine ({estimate.device.type}), roughly, without downloading weights"
     yield tabulate(rows, ["step", "still to do", "time", "disk"], colalign=["left", "right", "right", "right"])
-    if not any(photos.prompts(data)):
-        yield "Stable Diffusion is not used."
+    if not data.features.paints and survey.named and estimate.text_keys:
+        paper = estimate.painting_cost(len(estimate.text_keys), Features.model_validate("paper"))
+        yield 'Stable Diffusion is not used. With features = "paper" it would take {} and {}.'.format(
+            *_spelled(paper.seconds, paper.size)
+        )
     free = shutil.disk_usage(data.layout.store).free
-    yield f"{'TOO LITTLE DISK: ' if free < total.size else ''}{free / 1e9:,.1f} GB are free."
+    yield f"{'TOO LITTLE DISK: ' if free < size else ''}{free / 1e9:,.1f} GB are free."
+    yield from (f"A RUN WOULD STOP: {fault}" for fault in estimate.faults)
 
 
-def _text_costs(data: Dataset, speed: float) -> Iterator[Cost]:
-    texts = read_items(data, "text")["text"].to_pylist()
-    if data.features.text == OFF or not any(texts):
-        return
-    keys = photos.text_keys(texts)
-    lengths = {key: len(text or "") for key, text in zip(keys, texts, strict=True)}
-    missing = vectors.text_cache(data)[1].missing(keys)
-    tokens = sum(min(lengths[key] / LETTERS_PER_TOKEN + 2, data.features.max_tokens) for key in missing)
-    operations, width = TEXT_SIZES.get(data.features.text, BERT)
-    yield Cost("text vectors", len(missing), tokens * operations / speed, _vector_bytes(len(missing), width))
+class _Estimate:
+    def __init__(self, data: Dataset) -> None:
+        self.data, self.features, self.device = data, data.features, best_device()
+        self.speed = _operations_per_second(self.device, fast_dtype(self.device)) * ENCODER_EFFICIENCY[self.device.type]
+        texts = [text for text in read_items(data, "text")["text"].to_pylist() if text]
+        self.text_keys = dict(zip(photos.text_keys(texts), texts, strict=True))
+        self.faults: list[ModelError] = []
+
+    def texts(self) -> Iterator[Cost]:
+        if self.features.text != OFF and self.text_keys:
+            missing = self._missing(vectors.text_cache, list(self.text_keys))
+            tokens = sum(
+                min(len(self.text_keys[key]) / LETTERS_PER_TOKEN + 2, self.features.max_tokens) for key in missing
+            )
+            operations, width = TEXT_SIZES.get(self.features.text, BERT)
+            yield Cost(
+                "text vectors", len(missing), tokens * operations / self.speed, _vector_bytes(len(missing), width)
+            )
+
+    def photos(self, survey: PhotoSurvey) -> Iterator[Cost]:
+        if not survey.hashes:
+            return
+        store, ratio = ImageStore(self.data.layout.images), survey.untried_ratio
+        stored = sum(store.path(photo).stat().st_size for photo in survey.hashes)
+        yield Cost("photos", len(survey.rows) * ratio, survey.seconds * ratio, stored * ratio)
+        count = len(self._missing(vectors.image_cache, survey.hashes)) * (1 + ratio)
+        operations, width = IMAGE_SIZES.get(self.features.image, RESNET_50)
+        # Each photo brings a pseudo-text too, which takes no time to speak of but has a vector.
+        yield Cost("image vectors", count, count * operations / self.speed, _vector_bytes(count, 2 * width))
+
+    def painting(self) -> Iterator[Cost]:
+        if any(photos.prompts(self.data)):
+            yield self.painting_cost(len(self._missing(photos.painting_cache, list(self.text_keys))), self.features)
+
+    def painting_cost(self, count: int, features: Features) -> Cost:
+        painting = features.painting
+        passes = painting["steps"] * (2 if painting["guidance"] > 1 else 1)
+        encoding, width = IMAGE_SIZES.get(features.image, RESNET_50)
+        operations = (passes * DENOISING_STEP + DECODING) * ((painting["size"] or 512) / 512) ** 2 + encoding
+        size = count * PAINTING_BYTES + _vector_bytes(count, width)
+        return Cost("Stable Diffusion", count, count * operations / self.speed, size)
+
+    def training(self, *, features_change: bool) -> Iterator[Cost]:
+        speed = _operations_per_second(self.device, torch.float32) * TRAINING_EFFICIENCY[self.device.type]
+        items = len(read_items(self.data, "item_id"))
+        sessions = Sessions.from_arrow(read_table(self.data.layout.table("sessions")))
+        examples = len(sessions.items) - len(sessions)
+        for name, settings in self.data.models.items():
+            if not isinstance(settings, MmsbrSettings) or (is_trained(self.data, name) and not features_change):
+                continue
+            size = batch_size(settings, examples)
+            steps = max(1, examples / size)
+            candidates = items if settings.candidates == "catalogue" else chance_in_batch(sessions, items, steps).sum()
+            d, tokens = settings.width, settings.features + settings.pivots
+            # Forward and backward: 2R transformer layers for each candidate, and its score for each example.
+            operations = candidates * 6 * (2 * settings.layers * tokens * 6 * d * d + size * 3 * d)
+            epochs = 2 * min(USUAL_EPOCHS, settings.max_epochs)  # one fit to select, one to serve
+            seconds = epochs * steps * (operations / speed + STEP_OVERHEAD_SECONDS)
+            yield Cost(f"{name} examples", examples, float(seconds), items * 4 * (4 * d + 8 * self.features.dimensions))
+
+    def _missing(
+        self, find: Callable[[Dataset], tuple[Weights, Cache]], keys: Sequence[str | None]
+    ) -> Sequence[str | None]:
+        try:
+            return find(self.data)[1].missing(keys)
+        except ModelError as fault:  # the cost is worth knowing before one goes to find the weights
+            self.faults.append(fault)
+            return keys
 
 
-def _photo_costs(data: Dataset, survey: PhotoSurvey, speed: float) -> Iterator[Cost]:
-    if not survey.hashes:
-        return
-    store, ratio = ImageStore(data.layout.images), survey.untried_ratio
-    stored = sum(store.path(photo).stat().st_size for photo in survey.hashes)
-    yield Cost("photos", len(survey.rows) * ratio, survey.seconds * ratio, stored * ratio)
-    count = len(vectors.image_cache(data)[1].missing(survey.hashes)) * (1 + ratio)
-    operations, width = IMAGE_SIZES.get(data.features.image, RESNET_50)
-    # Each photo brings a pseudo-text too, which takes no time to speak of but has a vector.
-    yield Cost("image vectors", count, count * operations / speed, _vector_bytes(count, 2 * width))
-
-
-def _painting_costs(data: Dataset, speed: float) -> Iterator[Cost]:
-    keys = photos.text_keys(photos.prompts(data))
-    if not any(keys):
-        return
-    try:
-        count = len(photos.painting_cache(data)[1].missing(keys))
-    except ModelError:  # the cost is worth knowing before one goes to find the weights
-        count = len(set(keys) - {None})
-    painting = data.features.painting
-    passes = painting["steps"] * (2 if painting["guidance"] > 1 else 1)
-    encoding, width = IMAGE_SIZES.get(data.features.image, RESNET_50)
-    operations = (passes * DENOISING_STEP + DECODING) * ((painting["size"] or 512) / 512) ** 2 + encoding
-    yield Cost(
-        "Stable Diffusion", count, count * operations / speed, count * PAINTING_BYTES + _vector_bytes(count, width)
-    )
-
-
-def _training_costs(data: Dataset, speed: float) -> Iterator[Cost]:
-    items = len(read_items(data, "item_id"))
-    sessions = Sessions.from_arrow(read_table(data.layout.table("sessions")))
-    examples = len(sessions.items) - len(sessions)
-    for name, settings in data.models.items():
-        if not isinstance(settings, MmsbrSettings) or is_trained(data, name):
-            continue
-        size = batch_size(settings, examples)
-        steps = max(1, examples / size)
-        candidates = items if settings.candidates == "catalogue" else np.sum(chance_in_batch(sessions, items, steps))
-        d, tokens = settings.width, settings.features + settings.pivots
-        # Forward and backward: 2R transformer layers for each candidate, and its score for each example.
-        step = candidates * 6 * (2 * settings.layers * tokens * 6 * d * d + size * 3 * d)
-        seconds = 2 * min(USUAL_EPOCHS, settings.max_epochs) * steps * step / speed  # one fit to select, one to serve
-        yield Cost(f"{name}: examples", examples, float(seconds), items * 4 * (4 * d + 8 * data.features.dimensions))
+def _spelled(seconds: float, size: float) -> tuple[str, str]:
+    return str(timedelta(seconds=round(seconds))), f"{size / 1e6:,.0f} MB"
 
 
 def _vector_bytes(count: float, width: int) -> float:

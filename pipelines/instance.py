@@ -15,11 +15,6 @@ telemetry:
   enabled: false
 nux:
   enabled: false  # the sign-up dialog
-concurrency:
-  runs:
-    max_concurrent_runs: 1  # one run uses every core
-run_monitoring:
-  enabled: true  # or a killed run would keep its place in the queue
 """
 WORKSPACE_YAML = """\
 load_from:

@@ -42,6 +42,8 @@ def run_dataset(data: Dataset, announce: Callable[[str], None]) -> dict[str, Any
             result = job.execute_in_process(QUIET, instance, data.name, run_id=run_id)
         except dg.Failure as failure:
             raise DataError(failure.description) from None
+        except dg.DagsterExecutionInterruptedError:
+            raise KeyboardInterrupt from None
         except DagsterAssetCheckFailedError:
             raise DataError(" ".join(_failed_checks(instance, run_id, dg.AssetCheckSeverity.ERROR))) from None
         return _summary(data, result, _failed_checks(instance, run_id, dg.AssetCheckSeverity.WARN))

@@ -5,10 +5,10 @@ Equation numbers are the paper's. docs/models.md lists each departure from it, a
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, dropout, elu, normalize
+from torch.nn.functional import cross_entropy, dropout, elu, normalize, pad
 
 from windowshop.models.catalogue import Catalogue, Vectors
-from windowshop.models.layers import Mlps, TransformerLayer
+from windowshop.models.layers import Mlps, TransformerLayer, as_distance_target, distances
 from windowshop.models.network import Batch, ItemTable, Network, constant
 from windowshop.models.recommenders.neural import NeuralRecommender
 from windowshop.models.sessions import Flags
@@ -135,7 +135,7 @@ class MmsbrNetwork(Network):
             for name in ("image", "text")
         )
         self.modalities = [source for source in self.sources if isinstance(source, Modality)]
-        self.offsets = ItemTable(len(seen), d) if settings.item_offsets else None
+        self.offsets = ItemTable(len(seen), d + 1) if settings.item_offsets else None  # on the pivot, and on the score
         self.fusion = PivotTransformer(settings)
         self.prices = GaussianPrices(catalogue, d)
         self.taste = VanillaAttention(d, settings.max_length)
@@ -147,11 +147,11 @@ class MmsbrNetwork(Network):
         if self.training and self.modalities:
             as_new = torch.rand(len(items), device=items.device) < self.settings.new_item_rate
         familiar = (self.seen[items] & ~as_new)[:, None]
-        offsets = (
-            self.offsets(items) * familiar
-            if self.offsets
-            else torch.zeros_like(familiar).expand(-1, self.settings.width).float()
+        d = self.settings.width
+        learned = (
+            self.offsets(items) * familiar if self.offsets else torch.zeros(len(items), d + 1, device=items.device)
         )
+        offsets, bias = learned[:, :d], learned[:, d:]
 
         inputs, owners, shortcut = [], [], offsets
         for source in self.sources:
@@ -165,16 +165,20 @@ class MmsbrNetwork(Network):
         e = normalize(self.fusion(inputs, owners, offsets))
         if self.settings.shortcut:
             e = normalize(e + shortcut)
-        return torch.cat([e, *self.prices(items, ~as_new)], 1)
+        price = wasserstein_point(*self.prices(items, ~as_new))
+        return torch.cat([e, bias, as_distance_target(price)], 1)
 
     def forward(self, batch: Batch, vectors: Tensor) -> Tensor:
-        e, mean, variance = vectors.index_select(0, batch.items).chunk(3, 1)
+        d = self.settings.width
+        e, _, mean, deviation, _ = vectors.index_select(0, batch.items).tensor_split(
+            [d, d + 1, 2 * d + 1, 3 * d + 1], 1
+        )
         taste = self.taste(batch, dropout(e, self.settings.dropout, self.training))
-        price_range = self.price_range(batch, mean, variance)
+        price_range = wasserstein_point(*self.price_range(batch, mean, (deviation + 1) ** 2))
 
-        e, mean, variance = vectors.chunk(3, 1)
-        distances = torch.cdist(wasserstein_point(*price_range), wasserstein_point(mean, variance))
-        return torch.addmm(distances, normalize(taste), e.T, beta=-1, alpha=self.settings.scale)  # Eq. 25
+        descriptions, prices = vectors.tensor_split([d + 1], 1)
+        query = pad(self.settings.scale * normalize(taste), (0, 1), value=1)  # the 1 meets the item's bias
+        return torch.addmm(distances(price_range, prices), query, descriptions.T, beta=-1)  # Eq. 25
 
     def extra_loss(self, items: Tensor) -> Tensor | float:
         return self.settings.contrast_weight * sum(m.contrastive_loss(items) for m in self.modalities)  # Eq. 27

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import dagster as dg
+from filelock import FileLock
 
 from windowshop.models.errors import ModelError
 from windowshop.pipelines.checks import Check
@@ -62,7 +63,9 @@ class Asset:
                 # The config is read for each step, so that an edit needs no reload of the UI.
                 datasets = load_config(home)
                 data = datasets[chosen(datasets, [context.partition_key])[0]]
-                with data.exclusive():
+                # A step uses every core, so runs take turns. Dagster's own run limit would not do: a killed
+                # command-line run keeps its slot for ever.
+                with FileLock(data.layout.store / ".lock"), data.exclusive():
                     made = self.make(data)
                     results = [_result(check, data) for check in self.checks]
             except (DataError, ModelError) as error:

@@ -50,8 +50,9 @@ def train(data: Dataset, name: str) -> Trained:
 
 
 def is_trained(data: Dataset, name: str) -> bool:
-    """Whether a run would find the model made, as far as the features on disk can tell."""
-    return data.layout.table("item_features").exists() and _version(data, name).exists()
+    """Whether the model exists for features that were made after the present split."""
+    features, split = data.layout.report("item_features"), data.layout.report("sessions")
+    return features.exists() and features.stat().st_mtime >= split.stat().st_mtime and _version(data, name).exists()
 
 
 def compare(data: Dataset) -> dict[str, Trained]:

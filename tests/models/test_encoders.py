@@ -102,3 +102,17 @@ def test_a_hub_model_that_cannot_be_fetched_names_itself_and_the_way_out(tmp_pat
         result = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
     last_line = result.stderr.splitlines()[-1]
     assert "The encoder 'acme/sd' could not be loaded" in last_line and "name that folder" in last_line
+
+
+def test_reduced_precision_gives_nearly_the_same_vectors(weights, tmp_path, monkeypatch):
+    def encoded(dtype):
+        for module in "text", "image", "diffusion":
+            monkeypatch.setattr(f"windowshop.models.encoders.{module}.fast_dtype", lambda device: dtype)
+        text = TextEncoder(locate(PRESETS["light"]["text"], tmp_path), 128).encode(TEXTS[:2])
+        image = ImageEncoder(locate(PRESETS["light"]["image"], tmp_path)).encode(PHOTOS[:1], 2)[0]
+        painted = Painter(locate("sd-turbo", weights), steps=1, guidance=0, size=32).paint(TEXTS[:1])[0]
+        assert text.dtype == image.dtype == np.float32 and painted.size == (32, 32)
+        return text, image
+
+    for full, reduced in zip(encoded(torch.float32), encoded(torch.bfloat16), strict=True):
+        assert_same_direction(full, reduced)

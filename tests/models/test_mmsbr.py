@@ -88,11 +88,12 @@ def test_wasserstein_attention_follows_equations_20_to_24():
 def test_a_score_is_the_scaled_cosine_less_the_wasserstein_distance():
     network = randomised(model().build(np.ones(toy.ITEMS, dtype=bool)))
     vectors = network.embed(torch.arange(toy.ITEMS))
-    e, mean, variance = vectors.chunk(3, 1)
+    e, bias = vectors[:, :16], network.offsets.weight[:, -1]
+    mean, variance = network.prices(torch.arange(toy.ITEMS), True)
     taste, price_range = network.taste(BATCH, e[:4])[0], network.price_range(BATCH, mean[:4], variance[:4])
     distance = wasserstein((price_range[0][0], price_range[1][0]), (mean[9], variance[9]))
     assert variance.min() > 0
-    torch.testing.assert_close(network(BATCH, vectors)[0, 9], 12 * taste @ e[9] / taste.norm() - distance)
+    torch.testing.assert_close(network(BATCH, vectors)[0, 9], 12 * taste @ e[9] / taste.norm() + bias[9] - distance)
 
 
 def test_the_contrastive_loss_is_infonce_over_the_items_that_have_both_vectors():
@@ -109,6 +110,11 @@ def test_a_step_fuses_only_its_own_items_unless_the_schedule_is_the_papers(sched
     network.fusion.register_forward_hook(lambda module, inputs, output: sizes.append(len(output)))
     Trainer(network, recommender.settings, Sessions.of([[1, 2, 3], [3, 9]]), toy.ITEMS, False, 0).run(1, None)
     assert sizes == [embedded]
+
+
+def test_items_that_all_lack_a_photo_can_be_embedded_together():
+    network = randomised(model().build(np.ones(toy.ITEMS, dtype=bool)))
+    torch.testing.assert_close(network.embed(torch.tensor([0, 7])), network.embed(torch.arange(8))[[0, 7]])
 
 
 def test_every_weight_learns():
