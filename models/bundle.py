@@ -20,10 +20,11 @@ from windowshop.models.errors import ModelError
 from windowshop.models.evaluator import top_items
 from windowshop.models.recommenders import create
 from windowshop.models.recommenders.base import Recommender
-from windowshop.models.sessions import Flags, Floats, Indices, Prefixes
+from windowshop.models.sessions import Floats, Indices, Prefixes
 from windowshop.models.settings import SETTINGS
 
 FORMAT_VERSION = 1
+FILES = "model.json", "items.parquet", "weights.safetensors"
 
 
 class Recommendations(list[str]):
@@ -40,7 +41,6 @@ class SavedModel:
     name: str
     recommender: Recommender[Any]
     counts: Indices  # how often each item occurs in training, for sessions that are empty
-    offered: Flags  # false for an item that sessions may hold but the shop's catalogue does not
     record: dict[str, Any]  # how it was trained and how it scored
 
     def recommend(self, session: Iterable[str], k: int = 20) -> Recommendations:
@@ -58,13 +58,16 @@ class SavedModel:
         """From `session_id, item_id` in order to `session_id, rank, item_id, score`, and the unknown IDs."""
         if missing := [name for name in ("session_id", "item_id") if name not in events.column_names]:
             raise ModelError(f"The sessions lack {' and '.join(missing)}; they have {', '.join(events.column_names)}.")
-        if events["session_id"].null_count:
-            raise ModelError("Some rows have no session_id. Fill it in, or leave those rows out.")
+        if events["session_id"].null_count or events["item_id"].null_count:
+            raise ModelError("Some rows have no session_id or no item_id. Fill them in, or leave those rows out.")
         names = pa.array(self.recommender.catalogue.ids)
-        ids = events["item_id"].cast(pa.string())
+        try:
+            session_ids, ids = _plain(events["session_id"]), _plain(events["item_id"]).cast(pa.string())
+            sessions = pc.unique(session_ids)
+        except pa.ArrowException as error:
+            raise ModelError(f"session_id and item_id must hold one text or whole number a row ({error}).") from error
         items = pc.index_in(ids, names).fill_null(-1).to_numpy()
-        sessions = pc.unique(events["session_id"])
-        owners = pc.index_in(events["session_id"], sessions).to_numpy()[items >= 0]
+        owners = pc.index_in(session_ids, sessions).to_numpy()[items >= 0]
         lengths = np.bincount(owners, minlength=len(sessions))
         ends = np.cumsum(lengths)
         prefixes = Prefixes(items[items >= 0][np.argsort(owners, kind="stable")], ends - lengths, ends)
@@ -72,13 +75,11 @@ class SavedModel:
         table = pa.table(
             {"session_id": sessions.take(rows), "rank": ranks, "item_id": names.take(best), "score": scores}
         )
-        return table, pc.unique(ids.filter(pa.array(items < 0)).drop_null()).to_pylist()
+        return table, pc.unique(ids.filter(pa.array(items < 0))).to_pylist()
 
     def save(self, folder: Path) -> None:
         model = self.recommender
-        items = (
-            model.catalogue.to_arrow().append_column("count", [self.counts]).append_column("offered", [self.offered])
-        )
+        items = model.catalogue.to_arrow().append_column("count", [self.counts])
         description = {
             "windowshop_format": FORMAT_VERSION,
             "model": self.name,
@@ -101,23 +102,19 @@ class SavedModel:
             with pq.ParquetFile(path / "items.parquet") as file:
                 items = file.read()
             state = load_file(path / "weights.safetensors")
-        except (OSError, ValueError, SafetensorError) as error:
+            settings = SETTINGS[description["model"]].model_validate(description["settings"])
+            model = create(settings, Catalogue.from_arrow(items), repeats=description["repeats"])
+            model.restore(state)
+        except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
             raise ModelError(
-                f"{path} is not a whole saved model ({error}). Name a folder that a run made below store/models."
+                f"{path} is not a whole saved model ({error}). Name a folder that a run made below store/models; "
+                "if this is one, delete it and run again."
             ) from error
-        settings = SETTINGS[description["model"]].model_validate(description["settings"])
-        model = create(settings, Catalogue.from_arrow(items), repeats=description["repeats"])
-        model.restore(state)
-        counts, offered = items["count"].to_numpy(), items["offered"].to_numpy()
-        return cls(description["model"], model, counts, offered, description["record"])
+        return cls(description["model"], model, items["count"].to_numpy(), description["record"])
 
     @cached_property
     def _rows(self) -> dict[str, int]:
         return {item: row for row, item in enumerate(self.recommender.catalogue.ids)}
-
-    @cached_property
-    def _withheld(self) -> Indices:
-        return np.flatnonzero(~self.offered)
 
     def _rank(self, prefixes: Prefixes, k: int) -> tuple[Indices, Indices, Indices, Floats]:
         """The row, rank, item and score of each recommendation. A row has fewer than `k` if the catalogue runs out."""
@@ -127,16 +124,18 @@ class SavedModel:
         items, scores = np.empty((len(prefixes), k), dtype=np.int64), np.empty((len(prefixes), k))
         empty = prefixes.lengths == 0
         if empty.any():
-            items[empty], scores[empty] = top_items(
-                np.where(self.offered, self.counts / self.counts.sum(), -np.inf)[None], k
-            )
+            popularity = np.where(self.recommender.catalogue.offered, self.counts / self.counts.sum(), -np.inf)
+            items[empty], scores[empty] = top_items(popularity[None], k)
         waiting = np.flatnonzero(~empty)
         for chunk, chunk_scores in self.recommender.scores_in_chunks(prefixes[waiting]):
-            chunk_scores[:, self._withheld] = -np.inf
             done, waiting = np.split(waiting, [len(chunk)])
             items[done], scores[done] = top_items(chunk_scores, k)
         rows, places = np.nonzero(np.isfinite(scores))
         return rows, places + 1, items[rows, places], scores[rows, places]
+
+
+def is_whole(folder: Path) -> bool:
+    return all((folder / name).is_file() and (folder / name).stat().st_size for name in FILES)
 
 
 def describe(folder: Path) -> dict[str, Any]:
@@ -145,3 +144,14 @@ def describe(folder: Path) -> dict[str, Any]:
     if description["windowshop_format"] > FORMAT_VERSION or description["model"] not in SETTINGS:
         raise ModelError(f"{folder} was saved by a newer Windowshop. Upgrade to open it.")
     return description
+
+
+def _plain(ids: pa.ChunkedArray) -> pa.ChunkedArray:
+    """IDs as pandas, Polars and DuckDB write them, in a type that Arrow can look up."""
+    if pa.types.is_dictionary(ids.type):
+        return _plain(ids.cast(ids.type.value_type))
+    if isinstance(ids.type, pa.BaseExtensionType):
+        return pa.chunked_array([[str(value) for value in ids.to_pylist()]], pa.string())
+    if pa.types.is_floating(ids.type):
+        return ids.cast(pa.int64())
+    return ids.cast(pa.string()) if pa.types.is_string_view(ids.type) else ids

@@ -37,21 +37,28 @@ class Catalogue:
     ids: list[str]
     price_levels: Indices  # from 1; 0 for no price
     categories: Indices  # from 1; 0 for no category
+    offered: Flags  # false for an item that sessions may hold but that the shop cannot show
     vectors: dict[str, Vectors] = field(default_factory=dict)  # by modality; one that no item has is left out
 
     @classmethod
     def of(cls, ids: list[str]) -> Self:
         """A catalogue of bare IDs."""
         nothing = np.zeros(len(ids), dtype=np.int64)
-        return cls(ids, nothing, nothing)
+        return cls(ids, nothing, nothing, np.ones(len(ids), dtype=bool))
 
     @classmethod
     def from_arrow(cls, table: pa.Table) -> Self:
         vectors = {name: Vectors.from_arrow(table[name]) for name in MODALITIES if name in table.column_names}
-        return cls(table["item_id"].to_pylist(), table["price_level"].to_numpy(), table["category"].to_numpy(), vectors)
+        levels, categories, offered = (table[name].to_numpy() for name in ("price_level", "category", "offered"))
+        return cls(table["item_id"].to_pylist(), levels, categories, offered, vectors)
 
     def to_arrow(self) -> pa.Table:
-        columns = {"item_id": pa.array(self.ids), "price_level": self.price_levels, "category": self.categories}
+        columns = {
+            "item_id": pa.array(self.ids),
+            "price_level": self.price_levels,
+            "category": self.categories,
+            "offered": self.offered,
+        }
         return pa.table(columns | {name: vectors.to_arrow() for name, vectors in self.vectors.items()})
 
     def without_content(self) -> Self:

@@ -28,7 +28,7 @@ def evaluate(model: Recommender[Any], examples: Prefixes, seen: Flags) -> Evalua
         rows, places = np.nonzero(np.isfinite(top_scores))
         np.minimum.at(best_place, items[rows, places], places)
     ranks = np.concatenate(ranked)
-    coverage = {f"coverage@{k}": float(np.mean(best_place < k)) for k in CUTOFFS}
+    coverage = {f"coverage@{k}": float(np.mean(best_place[model.catalogue.offered] < k)) for k in CUTOFFS}
     slices = {"seen target": seen[examples.targets], "unseen target": ~seen[examples.targets]}
     for name, (shortest, longest) in LENGTH_SLICES.items():
         slices[name] = (shortest <= examples.lengths) & (examples.lengths <= longest)

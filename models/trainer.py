@@ -115,7 +115,9 @@ class Trainer:
             log_chance = np.log(self.chance_in_batch[candidates])
         self.columns[candidates] = np.arange(len(candidates))
         items, targets = self._tensor(candidates), self._tensor(self.columns[prefixes.targets])
-        own = self._tensor(rows), self._tensor(self.columns[own_items])
+        # Each pair once: assigned twice, it would get the gradient twice.
+        pairs = np.unique(rows * len(candidates) + self.columns[own_items])
+        own = self._tensor(pairs // len(candidates)), self._tensor(pairs % len(candidates))
 
         batch = Batch.of(prefixes, self.settings.max_length, self.device, self.columns)
         scores = self.network(batch, self.network.embed(items))

@@ -165,8 +165,6 @@ def _run(home: Path, names: tuple[str, ...], as_json: bool) -> None:
 
         with redirect_stdout(sys.stderr):  # whatever a library prints must not break the JSON
             summaries[data.name] = run_dataset(data, lambda asset: click.echo(f"{data.name}: {asset}", err=True))
-        for warning in summaries[data.name]["warnings"]:
-            click.echo(f"Warning: {data.name}: {warning}", err=True)
         if not as_json:
             print_summary(data.name, summaries[data.name])
 

@@ -3,16 +3,17 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
+from windowshop import models, pipelines, storage
 from windowshop.models.settings import SETTINGS, ModelSettings
 from windowshop.pipelines.encoder_settings import PRESETS, Features
 from windowshop.pipelines.home import CONFIG_NAME, read_toml
+from windowshop.storage.disk import digest, file_digest
 from windowshop.storage.errors import DataError
 from windowshop.storage.images.settings import CrawlSettings
 from windowshop.storage.layout import Layout
@@ -25,7 +26,15 @@ from windowshop.storage.sources.files import FilesSource
 from windowshop.storage.sources.prepared import PreparedSource
 from windowshop.storage.sources.yoochoose import YoochooseSource
 
-RELEASE = version("windowshop")  # part of each step's inputs, so that an upgrade redoes the cheap steps and the models
+# Part of each step's inputs, so that an upgrade redoes the cheap steps and the models. The version number would not
+# do: it stays the same between two installs from git.
+RELEASE = digest(
+    [
+        file_digest(file)
+        for package in (models, pipelines, storage)
+        for file in sorted(Path(package.__path__[0]).rglob("*.py"))
+    ]
+)
 
 SOURCES: dict[str, type[Source]] = {
     "files": FilesSource,
@@ -54,9 +63,8 @@ class RunSettings(Settings):
     @field_validator("models")
     @classmethod
     def _are_known(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        unknown = [name for name in names if name not in (*SETTINGS, *RESERVED_MODELS)]
-        if unknown or not set(names) & set(SETTINGS):
-            raise ValueError(f"this release has {', '.join(SETTINGS)}, and not {', '.join(unknown or names)}")
+        if unknown := [name for name in names if name not in (*SETTINGS, *RESERVED_MODELS)]:
+            raise ValueError(f"this release has {', '.join(SETTINGS)}, and not {', '.join(unknown)}")
         return names
 
 

@@ -13,6 +13,7 @@ from tabulate import tabulate
 from windowshop.models.device import best_device, fast_dtype
 from windowshop.models.encoders.weights import Weights
 from windowshop.models.errors import ModelError
+from windowshop.models.recommenders.neural import VALIDATION_EXAMPLES
 from windowshop.models.sessions import Sessions
 from windowshop.models.settings import MmsbrSettings
 from windowshop.models.trainer import batch_size, chance_in_batch
@@ -20,10 +21,11 @@ from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.encoder_settings import OFF, PRESETS, Features
 from windowshop.pipelines.steps import photos, vectors
 from windowshop.pipelines.steps.tables import read_items
-from windowshop.pipelines.steps.training import is_trained
+from windowshop.pipelines.steps.training import COMPARISON_EXAMPLES, is_trained
 from windowshop.storage.cache import Cache
 from windowshop.storage.disk import read_table
 from windowshop.storage.images.store import ImageStore
+from windowshop.storage.memo import recall
 
 # Operations for a token or an image, and the vector's width. Other encoders are costed as BERT and ResNet-50.
 TEXT_SIZES = {PRESETS["light"]["text"]: (21e6, 384)}
@@ -36,6 +38,7 @@ LETTERS_PER_TOKEN = 4.3
 ENCODER_EFFICIENCY = {"cpu": 0.7, "cuda": 0.2}
 TRAINING_EFFICIENCY = {"cpu": 0.35, "cuda": 0.02}
 STEP_OVERHEAD_SECONDS = 0.02
+SECONDS_PER_SCORE = 4e-9  # to rank one item for one example
 USUAL_EPOCHS = 6
 
 
@@ -45,6 +48,7 @@ class PhotoSurvey:
 
     named: int  # distinct locations in the catalogue
     rows: list[dict[str, Any]]  # those tried
+    fetched: int  # of those, the photos that were not in the store
     seconds: float
 
     @property
@@ -66,7 +70,7 @@ class Cost:
 
 def describe_costs(data: Dataset, survey: PhotoSurvey) -> Iterator[str]:
     estimate = _Estimate(data)
-    costs = [*estimate.texts(), *estimate.photos(survey), *estimate.painting()]
+    costs = [*estimate.texts(), *estimate.photos(survey), *estimate.painting(survey)]
     costs += estimate.training(features_change=any(cost.count for cost in costs))
     seconds, size = sum(cost.seconds for cost in costs), sum(cost.size for cost in costs)
     rows = [(cost.step, f"{cost.count:,.0f}", *_spelled(cost.seconds, cost.size)) for cost in costs]
@@ -106,15 +110,15 @@ class _Estimate:
         if not survey.hashes:
             return
         store, ratio = ImageStore(self.data.layout.images), survey.untried_ratio
-        stored = sum(store.path(photo).stat().st_size for photo in survey.hashes)
-        yield Cost("photos", len(survey.rows) * ratio, survey.seconds * ratio, stored * ratio)
+        stored = sum(store.path(photo).stat().st_size for photo in survey.hashes) / len(survey.hashes)
+        yield Cost("photos", survey.fetched * ratio, survey.seconds * ratio, survey.fetched * ratio * stored)
         count = len(self._missing(vectors.image_cache, survey.hashes)) * (1 + ratio)
         operations, width = IMAGE_SIZES.get(self.features.image, RESNET_50)
         # Each photo brings a pseudo-text too, which takes no time to speak of but has a vector.
         yield Cost("image vectors", count, count * operations / self.speed, _vector_bytes(count, 2 * width))
 
-    def painting(self) -> Iterator[Cost]:
-        if any(photos.prompts(self.data)):
+    def painting(self, survey: PhotoSurvey) -> Iterator[Cost]:
+        if self.features.paints and survey.hashes and self.text_keys:
             yield self.painting_cost(len(self._missing(photos.painting_cache, list(self.text_keys))), self.features)
 
     def painting_cost(self, count: int, features: Features) -> Cost:
@@ -130,8 +134,13 @@ class _Estimate:
         items = len(read_items(self.data, "item_id"))
         sessions = Sessions.from_arrow(read_table(self.data.layout.table("sessions")))
         examples = len(sessions.items) - len(sessions)
+        asked = recall(self.data.layout, "sessions")["examples"]
         for name, settings in self.data.models.items():
-            if not isinstance(settings, MmsbrSettings) or (is_trained(self.data, name) and not features_change):
+            if is_trained(self.data, name) and not features_change:
+                continue
+            scored = asked["test"] + min(asked["validation"], COMPARISON_EXAMPLES)
+            if not isinstance(settings, MmsbrSettings):
+                yield Cost(f"{name} examples", examples, scored * items * SECONDS_PER_SCORE, 0)
                 continue
             size = batch_size(settings, examples)
             steps = max(1, examples / size)
@@ -139,8 +148,10 @@ class _Estimate:
             d, tokens = settings.width, settings.features + settings.pivots
             # Forward and backward: 2R transformer layers for each candidate, and its score for each example.
             operations = candidates * 6 * (2 * settings.layers * tokens * 6 * d * d + size * 3 * d)
-            epochs = 2 * min(USUAL_EPOCHS, settings.max_epochs)  # one fit to select, one to serve
-            seconds = epochs * steps * (operations / speed + STEP_OVERHEAD_SECONDS)
+            epochs = min(USUAL_EPOCHS, settings.max_epochs)
+            scored += epochs * min(asked["validation"], VALIDATION_EXAMPLES)
+            fit = epochs * steps * (operations / speed + STEP_OVERHEAD_SECONDS)
+            seconds = 2 * fit + scored * items * (6 * d / speed + SECONDS_PER_SCORE)  # one fit to select, one to serve
             yield Cost(f"{name} examples", examples, float(seconds), items * 4 * (4 * d + 8 * self.features.dimensions))
 
     def _missing(

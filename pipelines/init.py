@@ -1,5 +1,6 @@
 """`windowshop init`: a commented table for a data set, added to the config."""
 
+import glob
 import re
 import shlex
 import textwrap
@@ -83,6 +84,9 @@ def _draft(home: Path, options: dict[str, Any]) -> Draft:
         keys = {"source": kind, "category": given, "release": 2018} | others
         return Draft(re.sub(r"\W+", "_", given.lower()), keys)
     if kind == "events" and given.name not in CLICK_LOGS:
+        for path in filter(None, (given, others.get("items"))):
+            if not path.exists() and not glob.has_magic(str(path)):
+                raise DataError(f"{path} does not exist.")
         proposal = propose(given, others.get("items"), home)
         keys = {"source": "files", "session": proposal.session, "events": proposal.events, "items": proposal.items}
         return Draft("shop", {key: value for key, value in keys.items() if value}, proposal.comments)

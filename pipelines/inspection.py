@@ -70,10 +70,11 @@ def _split(data: Dataset) -> Iterator[str]:
 def _survey_photos(data: Dataset, items: pa.Table) -> PhotoSurvey:
     named = [] if data.features.image == OFF else [cell for cell in dict.fromkeys(items["image"].to_pylist()) if cell]
     limit = SAMPLED_URLS if any(map(is_url, named)) else SAMPLED_FILES
-    tried = random.Random(0).sample(named, min(limit, len(named)))
+    # Not seeded: a second check would time photos that the first one left in the store.
+    tried = random.sample(named, min(limit, len(named)))
     started = time.perf_counter()
-    rows = crawl_locations(data, tried).table.to_pylist()
-    return PhotoSurvey(len(named), rows, time.perf_counter() - started)
+    crawled = crawl_locations(data, tried)
+    return PhotoSurvey(len(named), crawled.table.to_pylist(), crawled.computed, time.perf_counter() - started)
 
 
 def _photos(survey: PhotoSurvey, items: pa.Table) -> Iterator[str]:

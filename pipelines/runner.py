@@ -67,6 +67,11 @@ def _summary(data: Dataset, result: dg.ExecuteInProcessResult, warnings: list[st
     published = Registry(data.layout.models).current()
     if rejected := sum(ingested["rejected"].values()):
         warnings.append(f"{rejected:,} rows were rejected; {ingested['rejected_file']} says which and why.")
+    if data.has_shop_catalogue and ingested["unmatched_events"]:
+        warnings.append(
+            f"{ingested['unmatched_events']:,} events name no product of the catalogue. Such a product is never "
+            "recommended, and counts as a miss."
+        )
     if data.absent_models:
         warnings.append(f"This release has no {' or '.join(data.absent_models)}, so that was not trained.")
     return {
@@ -81,6 +86,6 @@ def _summary(data: Dataset, result: dg.ExecuteInProcessResult, warnings: list[st
         },
         "published": published.parent.name,
         "folder": str(published),
-        "notes": ingested["notes"] + split["notes"],
+        "notes": ingested["notes"] + split["notes"] + recall(data.layout, "item_features")["notes"],
         "warnings": warnings,
     }

@@ -18,6 +18,8 @@ def print_summary(name: str, summary: dict[str, Any]) -> None:
     click.echo(f"\n{name}: {counts['events']:,} events in {counts['sessions']:,} sessions, {counts['items']:,} items")
     for note in summary["notes"]:
         click.echo(note)
+    for warning in summary["warnings"]:
+        click.echo(f"Warning: {warning}")
     click.echo(f"Computed in this run: {computed or 'nothing'}")
     click.echo(f"\nPercent of {split['examples']['test']:,} test examples, under the {split['protocol']} protocol:")
     click.echo(tabulate(comparison_rows(summary["models"]), "keys", floatfmt=".2f", missingval="-"))

@@ -50,10 +50,11 @@ class Cache:
         return found.take(pc.index_in(wanted, found["key"])).drop_columns("key")
 
     def _parts(self) -> list[Path]:
-        return sorted(self.folder.glob("*.parquet"))
+        """Newest first, so that a key which was computed again has its newer row."""
+        return sorted(self.folder.glob("*.parquet"), reverse=True)
 
     def _flush(self, pending: list[pa.Table]) -> None:
         if pending:
-            # Runs side by side write parts of their own. Names sort by age, so a key's first row stays its row.
+            # Runs side by side write parts of their own.
             write_table(pa.concat_tables(pending), self.folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.parquet")
             pending.clear()

@@ -35,7 +35,7 @@ def write_table(table: pa.Table, path: Path) -> None:
 
 
 def read_table(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
-    with pq.ParquetFile(_existing(path)) as file:
+    with _reading(path), pq.ParquetFile(path) as file:
         _check_version(path, int((file.metadata.metadata or {}).get(FORMAT_KEY.encode(), FORMAT_VERSION)))
         return file.read(columns)
 
@@ -46,7 +46,8 @@ def write_json(content: dict[str, Any], path: Path) -> None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    content: dict[str, Any] = json.loads(_existing(path).read_bytes())
+    with _reading(path):
+        content: dict[str, Any] = json.loads(path.read_bytes())
     _check_version(path, content.pop(FORMAT_KEY))
     return content
 
@@ -57,16 +58,20 @@ def digest(*parts: object) -> str:
 
 
 def file_digest(path: Path) -> str:
-    with _existing(path).open("rb") as file:
+    with _reading(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
-def _existing(path: Path) -> Path:
-    if not path.exists():
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
         raise DataError(
-            f"{path} has not been made yet. Materialise the assets before this one, or use `windowshop run`."
-        )
-    return path
+            f"{path} has not been made yet. Materialise what comes before, or use `windowshop run`."
+        ) from error
+    except ValueError as error:
+        raise DataError(f"{path} is damaged ({error}). Delete it and run again.") from error
 
 
 def _check_version(path: Path, version: int) -> None:

@@ -11,23 +11,30 @@ from windowshop.storage.layout import Layout
 @dataclass(frozen=True)
 class Memo:
     facts: dict[str, Any]  # what the step reported
-    version: str  # a hash of its tables
+    version: str  # a hash of its files
     reused: bool
 
 
 def remember(
-    layout: Layout, step: str, tables: Sequence[str], inputs: object, work: Callable[[], dict[str, Any]]
+    layout: Layout,
+    step: str,
+    tables: Sequence[str],
+    inputs: object,
+    work: Callable[[], dict[str, Any]],
+    side_files: Sequence[str] = (),
 ) -> Memo:
-    """Call `work`, which writes `tables`, unless they are what it wrote for the same `inputs`."""
-    paths = [layout.table(name) for name in tables]
+    """Call `work`, unless its `tables` and optional `side_files` are as it left them for the same `inputs`."""
+    paths = [*map(layout.table, tables), *(layout.folder / name for name in side_files)]
+
+    def version() -> str:
+        return digest([path.exists() and file_digest(path) for path in paths])
+
     note = layout.report(step)
-    if note.exists() and all(path.exists() for path in paths):
-        earlier = read_json(note)
-        if earlier["inputs"] == digest(inputs) and earlier["version"] == digest(*map(file_digest, paths)):
-            return Memo(earlier["facts"], earlier["version"], reused=True)
-    facts, version = work(), digest(*map(file_digest, paths))
-    write_json({"inputs": digest(inputs), "version": version, "facts": facts}, note)
-    return Memo(facts, version, reused=False)
+    if note.exists() and (earlier := read_json(note))["inputs"] == digest(inputs) and earlier["version"] == version():
+        return Memo(earlier["facts"], earlier["version"], reused=True)
+    memo = Memo(work(), version(), reused=False)
+    write_json({"inputs": digest(inputs), "version": memo.version, "facts": memo.facts}, note)
+    return memo
 
 
 def recall(layout: Layout, step: str) -> dict[str, Any]:

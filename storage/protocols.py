@@ -39,7 +39,7 @@ class Protocol:
     test_days: float = 7  # for "last_days"
     recent: int = 1  # keep the newest 1/recent
     unseen_items: Literal["keep", "drop"] = "keep"
-    targets: Literal["all", "last"] = "all"
+    max_targets: int = 50  # a session's last ones; more would let one wholesale order or bot decide the scores
     products_from_events: bool = False  # the log decides which products there are, and not a catalogue
     sessions_span_users: bool = False  # a session ID is one session, whichever users have it
 
@@ -55,8 +55,10 @@ class Protocol:
         return self.min_item_count == 1 and self.unseen_items == "keep"
 
 
-_PUBLISHED = Protocol("", repeats="keep", min_item_count=5, count_items_in="all", unseen_items="drop")
-_MMSBR = replace(_PUBLISHED, session="day", required=("text", "image"), targets="last")
+_PUBLISHED = Protocol(
+    "", repeats="keep", min_item_count=5, count_items_in="all", unseen_items="drop", max_targets=MAX_SESSION_EVENTS
+)
+_MMSBR = replace(_PUBLISHED, session="day", required=("text", "image"), max_targets=1)
 
 PROTOCOLS = {
     protocol.name: protocol

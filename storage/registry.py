@@ -2,7 +2,7 @@
 
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +27,7 @@ class Registry:
         draft.mkdir(parents=True)
         try:
             yield draft
+            shutil.rmtree(version, ignore_errors=True)  # what is left of a damaged one
             draft.rename(version)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
@@ -34,8 +35,12 @@ class Registry:
     def make_current(self, version: Path) -> None:
         write_json({"folder": version.name}, version.parent / POINTER)
 
-    def publish(self, version: Path) -> None:
+    def publish(self, version: Path, compared: Collection[str]) -> None:
+        """A model that was not `compared` knows older data, so it stops being current. Its versions stay."""
         write_json({"folder": version.relative_to(self.folder).as_posix()}, self.folder / POINTER)
+        for pointer in self.folder.glob(f"*/{POINTER}"):
+            if pointer.parent.name not in compared:
+                pointer.unlink()
 
     def is_published(self, version: Path) -> bool:
         return (self.folder / POINTER).exists() and self.current() == version
@@ -45,7 +50,7 @@ class Registry:
         trained = sorted(pointer.parent.name for pointer in self.folder.glob(f"*/{POINTER}"))
         if model is not None and model not in trained:
             raise DataError(
-                f"'{model}' has not been trained on '{self.folder.name}' (trained: {', '.join(trained) or 'none'}). "
+                f"'{model}' is not a current model of '{self.folder.name}' (current: {', '.join(trained) or 'none'}). "
                 "Name it under `models` and use `windowshop run`."
             )
         folder = self.folder / (model or "")

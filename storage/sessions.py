@@ -119,6 +119,6 @@ def _sessions(db: Connection, protocol: Protocol) -> pa.Table:
         pa.array(PARTS).take(heads["part"]),
         heads["time"],
         lists.take(heads["session"]),
-        lengths[heads["session"]] - 1 if protocol.targets == "last" else np.ones_like(heads["session"]),
+        np.maximum(1, lengths[heads["session"]] - protocol.max_targets),
     ]
     return pa.table(columns, schema=SESSIONS)

@@ -9,7 +9,7 @@ SHELVES, SHELF = 6, 10
 ITEMS = SHELVES * SHELF
 
 
-def catalogue(content=True):
+def catalogue(content=True, withheld=None):
     random = np.random.default_rng(0)
     centres = random.normal(size=(SHELVES, 8)).repeat(SHELF, axis=0)
     vectors = {}
@@ -18,7 +18,9 @@ def catalogue(content=True):
         values = (centres + random.normal(0, 0.2, centres.shape)) / 8**0.5 * present[:, None]
         vectors[name] = Vectors(values.astype(np.float32), present)
     ids = [f"{item:03}" for item in range(ITEMS)]
-    return Catalogue(ids, random.integers(0, 5, ITEMS), random.integers(0, 3, ITEMS), vectors)
+    return Catalogue(
+        ids, random.integers(0, 5, ITEMS), random.integers(0, 3, ITEMS), np.arange(ITEMS) != withheld, vectors
+    )
 
 
 def sessions(count, seed=0):

@@ -24,7 +24,7 @@ class Painter:
             pipeline = diffusers.DiffusionPipeline.from_pretrained(
                 weights.location, revision=weights.revision, dtype=fast_dtype(device)
             )
-        self.pipeline = pipeline.to(device)
+        self.weights, self.pipeline = weights, pipeline.to(device)
         self.pipeline.set_progress_bar_config(disable=True)
         for part in self.pipeline.components.values():
             if isinstance(part, diffusers.ModelMixin):
@@ -38,7 +38,11 @@ class Painter:
         images: list[Image] = []
         for start in range(0, len(prompts), self.batch_size):
             batch = list(prompts[start : start + self.batch_size])
-            images += self.pipeline(batch, generator=[_generator(prompt) for prompt in batch], **self.options).images
+            pixels = self.pipeline(
+                batch, generator=list(map(_generator, batch)), output_type="np", **self.options
+            ).images
+            self.weights.require_finite(pixels)  # as a picture, NaN would pass for a blocked one
+            images += self.pipeline.numpy_to_pil(pixels)
         return [image if image.getbbox() else None for image in images]
 
 

@@ -1,5 +1,6 @@
 """Photos to vectors and labels, with GoogLeNet or any image classifier that transformers loads."""
 
+import copy
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -31,31 +32,24 @@ class ImageEncoder:
         self.dtype = fast_dtype(self.device)
         with weights.loading():
             self.classifier = _googlenet(weights) or _from_transformers(weights)
+        self.head = [module for module in self.classifier.network.modules() if isinstance(module, nn.Linear)][-1]
+        self.exact_head = copy.deepcopy(self.head)  # rounded logits would reorder close labels
         self.classifier.network.to(self.device, self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @torch.inference_mode()
     def encode(self, images: Sequence[Callable[[], Image]], labels: int) -> tuple[Floats, list[list[str]]]:
         """Each image's vector and likeliest labels. An image is opened by calling it, on a worker thread."""
         size = IMAGES_PER_BATCH[self.device.type]
-        vectors, names = [], []
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             prepared = list(pool.map(lambda image: self.classifier.prepare(image()), images))
-        for start in range(0, len(images), size):
-            pixels = torch.stack(prepared[start : start + size])
-            pixels = pixels.to(self.device, self.dtype, memory_format=torch.channels_last)
-            vector, logits = _run(self.classifier.network, pixels)
-            vectors.append(vector.float().cpu())
-            best = logits.topk(min(labels, logits.shape[1])).indices.tolist()
-            names += [[self.classifier.labels[index] for index in row] for row in best]
-        return torch.cat(vectors).numpy(), names
-
-
-def _run(network: nn.Module, pixels: Tensor) -> tuple[Tensor, Tensor]:
-    seen: list[tuple[Tensor, Tensor]] = []
-    head = [module for module in network.modules() if isinstance(module, nn.Linear)][-1]
-    with head.register_forward_hook(lambda _, inputs, logits: seen.append((inputs[0].flatten(1), logits))):
-        network(pixels)
-    return seen[-1]
+        found: list[Tensor] = []
+        with self.head.register_forward_pre_hook(lambda _, inputs: found.append(inputs[0].flatten(1))):
+            for start in range(0, len(images), size):
+                pixels = torch.stack(prepared[start : start + size])
+                self.classifier.network(pixels.to(self.device, self.dtype, memory_format=torch.channels_last))
+        vectors = torch.cat(found).float().cpu()
+        best = self.exact_head(vectors).topk(min(labels, len(self.classifier.labels))).indices.tolist()
+        return vectors.numpy(), [[self.classifier.labels[index] for index in row] for row in best]
 
 
 def _googlenet(weights: Weights) -> Classifier | None:

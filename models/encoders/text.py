@@ -22,9 +22,14 @@ class TextEncoder:
         self.device = best_device()
         with weights.loading():
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(weights.location, revision=weights.revision)
-            model = transformers.AutoModel.from_pretrained(
-                weights.location, revision=weights.revision, dtype=fast_dtype(self.device)
+            model, loading = transformers.AutoModel.from_pretrained(
+                weights.location, revision=weights.revision, dtype=fast_dtype(self.device), output_loading_info=True
             )
+            # transformers makes up what a folder lacks: an empty vocabulary, or random weights.
+            if len(self.tokenizer) <= len(self.tokenizer.all_special_tokens):
+                raise ValueError("its tokenizer files are missing")
+            if absent := sorted(key for key in loading["missing_keys"] if "pooler" not in key):
+                raise ValueError(f"its weights lack {absent[0]}")
         self.model = model.to(self.device).eval()
         self.max_tokens = min(max_tokens, self.tokenizer.model_max_length)
 

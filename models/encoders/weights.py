@@ -6,7 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from windowshop.models.errors import ModelError
+from windowshop.models.sessions import Floats
 
 GOOGLENET = "googlenet"
 
@@ -32,6 +35,14 @@ class Weights:
                 f"The encoder '{self.name}' could not be loaded ({cause}). Check its name and the network; or copy "
                 f"{local} into a folder and name that folder under `features`; or choose other `features`."
             ) from error
+
+    def require_finite(self, output: Floats) -> None:
+        """A broken result must not outlive its cause in the cache."""
+        if not np.isfinite(output).all():
+            raise ModelError(
+                f"The encoder '{self.name}' gave values that are not finite. Its weights are damaged, or it overflows "
+                "in half precision: fetch it again, or name another under `features`."
+            )
 
 
 def locate(name: str, home: Path, index_file: str = "config.json") -> Weights:

@@ -33,6 +33,7 @@ class Recommender(ABC, Generic[S]):
         self.catalogue = catalogue
         self.repeats = repeats  # may a session's own items be recommended to it?
         self.seed = seed
+        self._withheld = np.flatnonzero(~catalogue.offered)
 
     @abstractmethod
     def fit(self, sessions: Sessions, validation: Sessions | None = None, *, epochs: int | None = None) -> Training:
@@ -52,6 +53,7 @@ class Recommender(ABC, Generic[S]):
         """The scores that are ranked: -inf for an item that may not be recommended."""
         for chunk in prefixes.chunks(max(16, min(1024, SCORES_PER_CHUNK // len(self.catalogue)))):
             scores = self.score(chunk)
+            scores[:, self._withheld] = -np.inf
             if not self.repeats:
                 rows, items, _ = chunk.entries()
                 scores[rows, items] = -np.inf

@@ -72,7 +72,7 @@ def _embedded(embedded: vectors.Embedded) -> Made:
 VECTORS = ["text_vectors", "image_vectors", "pseudo_text_vectors", "pseudo_image_vectors"]
 ASSETS = [
     Asset("images", images, "python", ["items"], [checks.PHOTOS_ARRIVED]),
-    Asset("pseudo_images", pseudo_images, "pytorch", ["items"]),
+    Asset("pseudo_images", pseudo_images, "pytorch", ["items", "images"]),
     Asset("text_vectors", text_vectors, "pytorch", ["items"]),
     Asset("image_vectors", image_vectors, "pytorch", ["images"]),
     Asset("pseudo_text_vectors", pseudo_text_vectors, "pytorch", ["image_vectors"]),

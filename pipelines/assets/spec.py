@@ -7,13 +7,16 @@ from pathlib import Path
 from typing import Any
 
 import dagster as dg
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from windowshop.models.errors import ModelError
+from windowshop.models.settings import SETTINGS
 from windowshop.pipelines.checks import Check
 from windowshop.pipelines.config import Dataset, load_config
 from windowshop.pipelines.home import chosen
 from windowshop.storage.errors import DataError
+
+Announce = Callable[[str], None]
 
 COMPUTED = "computed in this run"
 
@@ -32,9 +35,7 @@ class Asset:
     after: Sequence[str] = ()
     checks: Sequence[Check] = ()
 
-    def define(
-        self, home: Path, partitions: dg.StaticPartitionsDefinition, announce: Callable[[str], None]
-    ) -> dg.AssetsDefinition:
+    def define(self, home: Path, partitions: dg.StaticPartitionsDefinition, announce: Announce) -> dg.AssetsDefinition:
         with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):  # checks by partition
             specs = [
                 dg.AssetCheckSpec(
@@ -58,16 +59,8 @@ class Asset:
             output_required=False,
         )
         def asset(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
-            announce(self.name)
             try:
-                # The config is read for each step, so that an edit needs no reload of the UI.
-                datasets = load_config(home)
-                data = datasets[chosen(datasets, [context.partition_key])[0]]
-                # A step uses every core, so runs take turns. Dagster's own run limit would not do: a killed
-                # command-line run keeps its slot for ever.
-                with FileLock(data.layout.store / ".lock"), data.exclusive():
-                    made = self.make(data)
-                    results = [_result(check, data) for check in self.checks]
+                made, results = self._materialise(home, context.partition_key, announce)
             except (DataError, ModelError) as error:
                 raise dg.Failure(str(error), allow_retries=False) from None
             yield dg.MaterializeResult(
@@ -75,6 +68,28 @@ class Asset:
             )
 
         return asset
+
+    def _materialise(self, home: Path, name: str, announce: Announce) -> tuple[Made, list[dg.AssetCheckResult]]:
+        # The config is read for each step, so that an edit needs no reload of the UI.
+        datasets = load_config(home)
+        data = datasets[chosen(datasets, [name])[0]]
+        if not data.models:
+            raise DataError(f"This release has none of its `models`. Add one of {', '.join(SETTINGS)}.")
+        # A step uses every core, so runs take turns. Dagster's own run limit would not do: a killed command-line
+        # run keeps its slot for ever.
+        turn = FileLock(data.layout.store / ".lock")
+        try:
+            held = turn.acquire(blocking=False)
+        except Timeout:
+            announce("waiting for another run")
+            held = turn.acquire()
+        with held, data.exclusive():
+            announce(self.name)
+            made, results = self.make(data), [_result(check, data) for check in self.checks]
+        for result in results:
+            if not result.passed and result.severity == dg.AssetCheckSeverity.WARN:
+                announce(f"warning: {result.description}")
+        return made, results
 
 
 def _result(check: Check, data: Dataset) -> dg.AssetCheckResult:

@@ -14,13 +14,14 @@ from windowshop.models.sessions import Flags, Floats
 from windowshop.pipelines.config import RELEASE, Dataset
 from windowshop.pipelines.encoder_settings import OFF
 from windowshop.pipelines.steps.tables import read_by_item, read_items, write_by_item
-from windowshop.pipelines.steps.vectors import read_vectors
+from windowshop.pipelines.steps.vectors import read_vectors, release_encoders
 from windowshop.storage.disk import file_digest, read_table, write_table
 from windowshop.storage.memo import Memo, remember
 from windowshop.storage.sources.prepared import PreparedSource
 
 
 def item_features(data: Dataset) -> Memo:
+    release_encoders()
     upstream = [file_digest(data.layout.table(f"{name}_vectors")) for name in MODALITIES]
     inputs = RELEASE, data.features.model_dump(), upstream, file_digest(data.layout.report("sessions"))
     return remember(data.layout, "item_features", ["item_features", "pca"], inputs, lambda: _build(data))
@@ -38,7 +39,8 @@ def _build(data: Dataset) -> dict[str, Any]:
     items = read_items(data)
     known = items["known"].to_numpy()
     vectors, fitted = _reduced(data, known)
-    vectors |= _published(data)
+    published = _published(data)
+    vectors |= published
 
     names = pc.unique(items["category"]).drop_null().sort()
     categories = pc.index_in(items["category"], names).fill_null(-1).to_numpy() + 1
@@ -62,6 +64,7 @@ def _build(data: Dataset) -> dict[str, Any]:
     }
     return {
         "items": len(items),
+        "notes": [f"The split's own matrices give the {', '.join(published)} vectors."] if published else [],
         "coverage": {name: float(np.mean(present.get(name, 0) > 0)) for name in (*MODALITIES, "price", "category")},
         "variance kept": {name: float(pca.explained.sum()) for name, pca in fitted.items()},
     }
@@ -80,13 +83,15 @@ def _reduced(data: Dataset, known: Flags) -> tuple[dict[str, Vectors], dict[str,
 
 def _published(data: Dataset) -> dict[str, Vectors]:
     """The matrices that come with a prepared split, which are reduced already."""
-    if not isinstance(data.source, PreparedSource) or data.features.text == data.features.image == OFF:
+    if not isinstance(data.source, PreparedSource):
         return {}
 
     def scaled(matrix: Floats) -> Vectors:
         return Vectors(matrix / (np.sqrt(np.square(matrix).sum(1).mean()) or 1), np.count_nonzero(matrix, axis=1) > 0)
 
-    return {name: scaled(matrix) for name, matrix in (data.source.feature_matrices(data.layout) or {}).items()}
+    matrices = data.source.feature_matrices(data.layout) or {}
+    wanted = {"text": data.features.text != OFF, "image": data.features.image != OFF}
+    return {name: scaled(matrix) for name, matrix in matrices.items() if wanted[name.removeprefix("pseudo_")]}
 
 
 def _offered(data: Dataset, items: pa.Table) -> Flags:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from windowshop.models.encoders.weights import Weights, locate
 from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.encoder_settings import OFF
-from windowshop.pipelines.steps.tables import read_items, write_by_item
+from windowshop.pipelines.steps.tables import read_by_item, read_items, write_by_item
 from windowshop.storage.cache import Cache
 from windowshop.storage.disk import digest
 from windowshop.storage.images.crawl import Crawled, crawl
@@ -46,20 +46,16 @@ def text_keys(texts: Sequence[str | None]) -> list[str | None]:
     return [digest(text) if text else None for text in texts]
 
 
-def prompts(data: Dataset) -> list[str | None]:
-    """What to paint for each item. A catalogue without photos has nothing to compare pseudo-images with."""
-    items = read_items(data, "text", "image")
-    wanted = data.features.paints and items["image"].null_count < len(items)
-    return items["text"].to_pylist() if wanted else [None] * len(items)
-
-
 def painting_cache(data: Dataset) -> tuple[Weights, Cache]:
     weights = locate(data.features.pseudo_image, data.layout.home, "model_index.json")
     return weights, Cache(data.layout.vectors, "painting", weights.identity, data.features.painting)
 
 
 def paint_pseudo_images(data: Dataset) -> Pictures:
-    texts = prompts(data)
+    photos = read_by_item(data, "images", "content_hash")["content_hash"]
+    # Without any photo there is nothing to compare a pseudo-image with.
+    wanted = data.features.paints and photos.null_count < len(photos)
+    texts = read_items(data, "text")["text"].to_pylist() if wanted else [None] * len(photos)
     keys = text_keys(texts)
     hashes, computed = _painted(data, keys, dict(zip(keys, texts, strict=True))) if any(keys) else (keys, 0)
     statuses = ["ok" if image else "blocked" if key else "none" for key, image in zip(keys, hashes, strict=True)]
@@ -88,5 +84,8 @@ def _painted(
         return pa.table({"content_hash": pa.array(hashes, pa.string())})
 
     missing = paintings.missing(keys)
+    if held := list(set(keys) - {None, *missing}):
+        hashes = paintings.read(held)["content_hash"].to_pylist()
+        missing += [str(key) for key, image in zip(held, hashes, strict=True) if image and not store.has(image)]
     paintings.fill(missing, paint, PROMPTS_PER_CHUNK, "Pseudo-images")
     return paintings.read(keys)["content_hash"].to_pylist(), len(missing)

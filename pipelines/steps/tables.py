@@ -12,7 +12,7 @@ from windowshop.storage.splitting import split
 
 
 def files_version(files: list[Path]) -> str:
-    return digest([(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files])
+    return digest([(file, (stat := file.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file in files])
 
 
 def ingest(data: Dataset) -> Memo:
@@ -23,6 +23,7 @@ def ingest(data: Dataset) -> Memo:
         ["events", "products"],
         inputs,
         lambda: data.source.ingest(data.layout).model_dump(mode="json"),
+        ["rejected.csv", "published_sessions.parquet", "published_items.parquet"],
     )
 
 
@@ -35,6 +36,7 @@ def split_sessions(data: Dataset) -> Memo:
         ["sessions", "items"],
         inputs,
         lambda: split(data.source, data.split, data.layout).model_dump(mode="json"),
+        ["rejected_sessions.csv", "ties.json"],
     )
 
 

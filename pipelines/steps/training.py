@@ -8,14 +8,14 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from windowshop.models.bundle import SavedModel, describe
+from windowshop.models.bundle import SavedModel, describe, is_whole
 from windowshop.models.evaluator import SELECTION_METRIC, accuracy, evaluate
 from windowshop.models.recommenders import create
 from windowshop.models.recommenders.base import Recommender
 from windowshop.models.sessions import Sessions
 from windowshop.pipelines.config import RELEASE, Dataset
 from windowshop.pipelines.steps.features import read_catalogue
-from windowshop.pipelines.steps.tables import keeps_repeats, read_by_item
+from windowshop.pipelines.steps.tables import keeps_repeats
 from windowshop.storage.disk import digest, file_digest, read_table, write_json
 from windowshop.storage.errors import DataError
 from windowshop.storage.memo import recall
@@ -40,7 +40,7 @@ class Trained:
 def train(data: Dataset, name: str) -> Trained:
     """Make the current version of a model, unless one was trained on the same data with the same settings."""
     registry, folder = Registry(data.layout.models), _version(data, name)
-    reused = folder.exists()
+    reused = is_whole(folder)
     if not reused:
         model = _fit(data, name)
         with registry.adding(folder) as draft:
@@ -52,13 +52,13 @@ def train(data: Dataset, name: str) -> Trained:
 def is_trained(data: Dataset, name: str) -> bool:
     """Whether the model exists for features that were made after the present split."""
     features, split = data.layout.report("item_features"), data.layout.report("sessions")
-    return features.exists() and features.stat().st_mtime >= split.stat().st_mtime and _version(data, name).exists()
+    return features.exists() and features.stat().st_mtime >= split.stat().st_mtime and is_whole(_version(data, name))
 
 
 def compare(data: Dataset) -> dict[str, Trained]:
     """The configured models, best on validation first. All must come from the present split."""
     trained = {name: Trained(_version(data, name)) for name in data.models}
-    if stale := [name for name, model in trained.items() if not model.folder.exists()]:
+    if stale := [name for name, model in trained.items() if not is_whole(model.folder)]:
         raise DataError(f"Not trained on the present data and settings: {', '.join(stale)}. Materialise that first.")
     return dict(sorted(trained.items(), key=lambda pair: -pair[1].record["validation"][SELECTION_METRIC]))
 
@@ -71,7 +71,7 @@ def write_comparison(data: Dataset) -> dict[str, dict[str, Any]]:
 
 def publish(data: Dataset) -> Path:
     best = next(iter(compare(data).values())).folder
-    Registry(data.layout.models).publish(best)
+    Registry(data.layout.models).publish(best, data.models)
     return best
 
 
@@ -90,7 +90,6 @@ def _tests_served_model(data: Dataset) -> bool:
 
 def _fit(data: Dataset, name: str) -> SavedModel:
     table = read_table(data.layout.table("sessions"))
-    offered = read_by_item(data, "item_features", "offered")["offered"].to_numpy()
     settings = data.models[name]
 
     def sessions(*parts: str) -> Sessions:
@@ -108,13 +107,13 @@ def _fit(data: Dataset, name: str) -> SavedModel:
     train_seconds = time.perf_counter() - started
 
     everything = sessions("train", "validation") if _tests_served_model(data) else Sessions.from_arrow(table)
-    served = untrained(current_prices=True)
+    served = untrained(current_prices=not _tests_served_model(data))
     started = time.perf_counter()
     served.fit(everything, epochs=training.epochs)
     refit_seconds = time.perf_counter() - started
 
     tested, its_sessions = (served, everything) if _tests_served_model(data) else (selected, training_part)
-    test = evaluate(tested, sessions("test").examples(), its_sessions.counts(len(offered)) > 0)
+    test = evaluate(tested, sessions("test").examples(), its_sessions.counts(len(served.catalogue)) > 0)
     split = recall(data.layout, "sessions")
     record = {
         "dataset": data.name,
@@ -127,4 +126,4 @@ def _fit(data: Dataset, name: str) -> SavedModel:
         "train_seconds": train_seconds,
         "refit_seconds": refit_seconds,
     }
-    return SavedModel(name, served, everything.counts(len(offered)), offered, record | asdict(training))
+    return SavedModel(name, served, everything.counts(len(served.catalogue)), record | asdict(training))

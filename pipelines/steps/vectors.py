@@ -18,7 +18,6 @@ from windowshop.pipelines.steps.photos import text_keys
 from windowshop.pipelines.steps.tables import read_by_item, read_items, write_by_item
 from windowshop.storage.cache import Cache
 from windowshop.storage.disk import file_digest
-from windowshop.storage.errors import DataError
 from windowshop.storage.images.store import ImageStore
 from windowshop.storage.memo import Memo, remember
 
@@ -154,9 +153,14 @@ def _facts(encoder: str, items: int, present: int, distinct: int | None = None) 
 
 
 def _column(values: Floats, weights: Weights) -> pa.Array:
-    if not np.isfinite(values).all():  # a broken vector must not outlive its cause in the cache
-        raise DataError(f"The encoder '{weights.name}' gave values that are not finite. Fetch its weights again.")
+    weights.require_finite(values)
     return Vectors(values, np.ones(len(values), dtype=bool)).to_arrow()
+
+
+def release_encoders() -> None:
+    """Leave their memory to training."""
+    _text_encoder.cache_clear()
+    _image_encoder.cache_clear()
 
 
 # An encoder, and torch with it, is loaded only when there is work for it; the real and the pseudo pass share it.

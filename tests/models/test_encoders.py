@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import standins
 import torch
+from safetensors.torch import load_file, save_file
 from torchvision.models import GoogLeNet_Weights, googlenet
 
 from windowshop.models.encoders.diffusion import Painter
@@ -85,6 +86,16 @@ def test_a_folders_identity_follows_its_content_and_not_its_place(weights, tmp_p
     assert locate("moved", tmp_path).identity != locate("bert", weights).identity
     with pytest.raises(ModelError, match="'moved' could not be loaded"):
         TextEncoder(locate("moved", tmp_path), 128)
+
+
+def test_a_text_encoder_copied_in_part_is_refused_and_not_made_up(weights, tmp_path):
+    shutil.copytree(weights / "bert", tmp_path / "mute", ignore=shutil.ignore_patterns("tokenizer*", "vocab*"))
+    with pytest.raises(ModelError, match="tokenizer files are missing"):
+        TextEncoder(locate("mute", tmp_path), 128)
+    file = shutil.copytree(weights / "bert", tmp_path / "renamed") / "model.safetensors"
+    save_file({f"module.{name}": value.clone() for name, value in load_file(file).items()}, file)
+    with pytest.raises(ModelError, match="its weights lack"):
+        TextEncoder(locate("renamed", tmp_path), 128)
 
 
 def test_googlenet_that_cannot_be_fetched_names_the_file_and_the_way_out(tmp_path, monkeypatch):

@@ -117,6 +117,21 @@ def test_items_that_all_lack_a_photo_can_be_embedded_together():
     torch.testing.assert_close(network.embed(torch.tensor([0, 7])), network.embed(torch.arange(8))[[0, 7]])
 
 
+def test_the_repeat_bonus_has_its_true_gradient_where_a_session_repeats_an_item():
+    sessions = Sessions.of([[1, 1, 1, 2], [3, 4, 3]])
+    recommender = model()
+    trainer = Trainer(
+        recommender.build(np.ones(toy.ITEMS, dtype=bool)), recommender.settings, sessions, toy.ITEMS, True, 0
+    )
+    bonus = trainer.network.eval().repeat_bonus
+    trainer._loss(sessions.examples()).backward()
+    losses = []
+    for value in -0.01, 0.01:
+        bonus.data.fill_(value)
+        losses.append(trainer._loss(sessions.examples()).item())
+    assert bonus.grad.item() == pytest.approx((losses[1] - losses[0]) / 0.02, abs=2e-3)
+
+
 def test_every_weight_learns():
     recommender = model(max_epochs=1, weight_decay=0)
     torch.manual_seed(recommender.seed)

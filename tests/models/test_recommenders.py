@@ -21,15 +21,14 @@ QUERIES = [[3], [0, 1, 2], [7, 7, 8], list(range(40)) * 25, [toy.ITEMS - 1]]
 
 
 def fitted(name, repeats=True):
-    model = create(SETTINGS[name](), toy.catalogue(), repeats=repeats)
+    model = create(SETTINGS[name](), toy.catalogue(withheld=5), repeats=repeats)
     model.fit(toy.sessions(200), epochs=1)
     return model
 
 
 @pytest.fixture(scope="module", params=SETTINGS)
 def saved(request):
-    offered = np.arange(toy.ITEMS) != 5
-    return SavedModel(request.param, fitted(request.param, False), toy.sessions(200).counts(toy.ITEMS), offered, {})
+    return SavedModel(request.param, fitted(request.param, False), toy.sessions(200).counts(toy.ITEMS), {})
 
 
 @pytest.mark.parametrize("name", SETTINGS)
@@ -73,6 +72,26 @@ def test_many_sessions_give_what_each_gives_alone(saved):
     alone = [item for ids in (["001", "002"], ["020", "021"], []) for item in saved.recommend(ids, k=3)]
     assert table["item_id"].to_pylist() == alone
     assert len(saved.recommend_many(events.slice(0, 0))[0]) == 0
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        pa.array(["7", "7"]).dictionary_encode(),
+        pa.array(["7", "7"], pa.string_view()),
+        pa.array([7.0, 7.0]),
+        pa.array([7, 7]),
+    ],
+)
+def test_ids_may_come_in_the_types_that_data_frames_write(ids):
+    model = create(SPopSettings(), Catalogue.of(["6", "7"]), repeats=True)
+    model.fit(Sessions.of([[0, 0]]))
+    saved = SavedModel("spop", model, np.array([2, 0]), {})
+    table, unknown = saved.recommend_many(pa.table({"session_id": ids, "item_id": ids}), k=1)
+    assert (table["item_id"].to_pylist(), unknown) == (["7"], [])
+    for items, message in ([["7"], ["6"]], "one text or whole number"), (["7", None], "no item_id"):
+        with pytest.raises(ModelError, match=message):
+            saved.recommend_many(pa.table({"session_id": ids, "item_id": items}))
 
 
 def test_a_damaged_or_newer_folder_is_refused_with_its_cause(saved, tmp_path):

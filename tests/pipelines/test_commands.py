@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import standins
+import torch
 from shop import IDS, configure, make_shop, run, windowshop, write_csv
 
 from windowshop.models import load
@@ -42,10 +43,12 @@ def test_init_proposes_a_config_that_reads_the_shop_and_never_replaces_one(tmp_p
     home = make_shop(tmp_path)
     (home / "windowshop.toml").unlink()
     files = "--events", home / "events.csv", "--items", home / "products.csv"
-    assert "GPU was found" in windowshop(home, "init", *files).stdout
+    said = windowshop(home, "init", *files).stdout
     written = (home / "windowshop.toml").read_text()
     table = tomllib.loads(written)["datasets"]["shop"]
     assert table["events"] == {"path": "events.csv", "user": "customer_id", "item": "sku", "time": "timestamp"}
+    preset, reason = ("paper", "A GPU was found") if torch.cuda.is_available() else ("light", "No GPU was found")
+    assert table["features"] == preset and reason in said
     assert table["items"]["image"] == "photos/{sku}.jpg"
 
     assert "already" in windowshop(home, "init", *files, ok=False).stderr
@@ -129,7 +132,7 @@ def test_a_wholesale_order_of_a_thousand_items_is_trained_on_and_tested(tmp_path
     for day in "02", "28":
         write_csv(home / "events.csv", [["trade", f"w{item}", f"2024-03-{day} 12:00:00"] for item in range(1000)], "a")
     configure(home, models=["mmsbr", "sknn"], settings={"mmsbr": {"max_epochs": 1, "width": 8, "layers": 1}})
-    assert run(home)["models"]["mmsbr"]["slices"]["length 10+"]["examples"] == 990
+    assert run(home)["models"]["mmsbr"]["slices"]["length 10+"]["examples"] == 50  # so it cannot decide the scores
     assert pq.read_metadata(home / "store/datasets/shop/sessions.parquet").num_rows == 202
 
 

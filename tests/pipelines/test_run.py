@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import loopback
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import standins
+import tomlkit
 from shop import IDS, configure, make_shop, run, windowshop, write_csv
 
 from windowshop.models import load
@@ -161,5 +163,52 @@ def test_a_blocking_check_stops_the_run_and_an_unlisted_product_is_never_recomme
     summary = run(home)
     assert summary["computed"] == NOTHING | {"models": 1}  # no configured model reads text or photos
     assert any("no blend" in warning for warning in summary["warnings"])
+    assert 0 < summary["models"]["sknn"]["hit@20"] < 0.6  # unlisted targets are misses; all others are hits
     result = windowshop(home, "recommend", "010")
     assert sorted(result.stdout.split()) == IDS[:9] and not result.stderr
+
+
+def test_an_item_and_a_price_that_only_the_test_part_holds_teach_nothing(tmp_path, weights):
+    home = make_shop(tmp_path)
+    table_keys = {"path": "events.csv", "user": "customer_id", "item": "sku", "time": "timestamp"}
+    config = {"source": "files", "models": ["mmsbr"], "settings": {"mmsbr": {"max_epochs": 1, "layers": 1}}}
+    config |= {"events": table_keys | {"text": "title", "price": "price"}, "features": {"text": str(weights / "bert")}}
+    (home / "windowshop.toml").write_text(tomlkit.dumps({"datasets": {"shop": config}}))
+    header, *rows = (line.split(",") for line in (home / "events.csv").read_text().splitlines())
+    fitted = []
+    for title, price in ("a late item", 1), ("zzz quite another thing", 900):
+        late = [[*rows[-1][:1], "late", "2024-03-20 17:05:00", title, price]]
+        write_csv(
+            home / "events.csv",
+            [[*header, "title", "price"], *([*row, f"item {row[1]}", int(row[1]) + 5] for row in rows), *late],
+        )
+        run(home)
+        fitted.append((table(home, "pca"), table(home, "item_features")["price_level"]))
+    assert fitted[0] == fitted[1] and len(fitted[0][0]) == 1
+
+
+def test_a_run_restores_what_was_deleted_from_the_store(home):
+    before = windowshop(home, "recommend", "002").stdout
+    published = Path(run(home)["folder"])
+    (published / "weights.safetensors").unlink()
+    (home / "store/datasets/shop/ties.json").unlink()
+    shutil.rmtree(home / "store/images")
+    assert run(home)["computed"] == NOTHING | {"images": 23, "painted": 23, "models": 1}
+    assert windowshop(home, "recommend", "002").stdout == before
+
+    (home / "store/datasets/shop/events.json").write_text("")
+    assert "events.json is damaged" in windowshop(home, "run", ok=False).stderr
+
+
+def test_a_model_dropped_from_the_config_is_no_longer_served(home):
+    configure(home, models=["sknn"])
+    run(home)
+    assert "not a current model" in windowshop(home, "recommend", "--model", "mmsbr", "002", ok=False).stderr
+
+
+def test_one_data_sets_fault_does_not_stop_another(tmp_path):
+    config = make_shop(tmp_path) / "windowshop.toml"
+    config.write_text('[datasets.other]\nsource = "prepared"\npath = "x"\nmodels = ["blend"]\n' + config.read_text())
+    result = windowshop(tmp_path, "run", "--json", ok=False)
+    assert list(json.loads(result.stdout)["datasets"]) == ["shop"]
+    assert "Error: other: This release has none of its `models`" in result.stderr

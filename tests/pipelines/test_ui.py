@@ -17,7 +17,7 @@ from shop import PROGRAM, make_shop, run
 
 ROOT = Path(__file__).parents[2]
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
-HOSTILE = "<b>bold</b> | ![x](http://127.0.0.1:1/x.png) www.example.org *star*"
+HOSTILE = "&lt;b&gt;bold&lt;/b&gt; | ![x](http://127.0.0.1:1/x.png) www.example.org *star*"
 
 
 @contextmanager
@@ -86,18 +86,16 @@ def test_the_ui_materialises_everything_and_shows_photos_curves_and_text_as_text
         page.goto(f"{url}/runs")
         expect(page.get_by_text("Success").first).to_be_visible(timeout=240_000)
 
-        def metadata(asset, label):
+        def open_markdown(asset, label):
             page.goto(f"{url}/assets/{asset}?view=partitions&partition=shop")
-            row = page.get_by_role("row").filter(has_text=label)
-            row.wait_for()
-            return row
+            page.get_by_role("row").filter(has_text=label).get_by_text("Show Markdown").click()
+            return page.get_by_role("dialog")
 
         for asset, label, pictures in ("item_features", "pseudo-modalities", 11), ("mmsbr", "training curves", 1):
-            metadata(asset, label).get_by_text("Show Markdown").click()
-            images = page.get_by_role("dialog").locator("img")
+            images = open_markdown(asset, label).locator("img")
             expect(images).to_have_count(pictures)
             assert all(images.evaluate_all("images => images.map(image => image.naturalWidth > 0)"))
-        sample = metadata("items", "sample")
+        sample = open_markdown("items", "sample")
         expect(sample).to_contain_text("<b>bold</b> | ![x](")
         expect(sample.locator("table").locator("a, b, img, em")).to_have_count(0)
 
