@@ -39,7 +39,7 @@ class Trained:
 
 def train(data: Dataset, name: str) -> Trained:
     """Make the current version of a model, unless one was trained on the same data with the same settings."""
-    registry, folder = Registry(data.layout.models), _version(data, name)
+    registry, folder = Registry(data.layout.models), _versions(data)[name]
     reused = is_whole(folder)
     if not reused:
         model = _fit(data, name)
@@ -52,12 +52,12 @@ def train(data: Dataset, name: str) -> Trained:
 def is_trained(data: Dataset, name: str) -> bool:
     """Whether the model exists for features that were made after the present split."""
     features, split = data.layout.report("item_features"), data.layout.report("sessions")
-    return features.exists() and features.stat().st_mtime >= split.stat().st_mtime and is_whole(_version(data, name))
+    return features.exists() and features.stat().st_mtime >= split.stat().st_mtime and is_whole(_versions(data)[name])
 
 
 def compare(data: Dataset) -> dict[str, Trained]:
     """The configured models, best on validation first. All must come from the present split."""
-    trained = {name: Trained(_version(data, name)) for name in data.models}
+    trained = {name: Trained(folder) for name, folder in _versions(data).items()}
     if stale := [name for name, model in trained.items() if not is_whole(model.folder)]:
         raise DataError(f"Not trained on the present data and settings: {', '.join(stale)}. Materialise that first.")
     return dict(sorted(trained.items(), key=lambda pair: -pair[1].record["validation"][SELECTION_METRIC]))
@@ -75,12 +75,14 @@ def publish(data: Dataset) -> Path:
     return best
 
 
-def _version(data: Dataset, name: str) -> Path:
-    inputs = (
-        *(RELEASE, data.models[name].model_dump(), data.run.seed, keeps_repeats(data), _tests_served_model(data)),
-        *(recall(data.layout, "sessions")["hash"], file_digest(data.layout.table("item_features"))),
-    )
-    return Registry(data.layout.models).version(name, digest(inputs))
+def _versions(data: Dataset) -> dict[str, Path]:
+    """The folder of each configured model, named by all that its training depends on."""
+    split, features = recall(data.layout, "sessions")["hash"], file_digest(data.layout.table("item_features"))
+    shared = RELEASE, data.run.seed, keeps_repeats(data), _tests_served_model(data), split, features
+    registry = Registry(data.layout.models)
+    return {
+        name: registry.version(name, digest(shared, settings.model_dump())) for name, settings in data.models.items()
+    }
 
 
 def _tests_served_model(data: Dataset) -> bool:
