@@ -2,6 +2,7 @@
 
 import io
 
+import pic_scale
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from windowshop.storage.images.outcome import PhotoError, Status
@@ -50,18 +51,26 @@ def _reduced_size(image: Image.Image) -> tuple[int, int]:
 def _reencode(image: Image.Image) -> bytes:
     image.draft(None, _reduced_size(image))  # a large JPEG is still read to its end, but at a fraction of the cost
     ImageOps.exif_transpose(image, in_place=True)
-    small = _on_white(image).resize(_reduced_size(image), Image.Resampling.LANCZOS, reducing_gap=3)
+    small = _scaled(_on_white(image), _reduced_size(image))
     small.info.clear()
     buffer = io.BytesIO()
     small.save(buffer, "JPEG", quality=QUALITY, subsampling=0)
     return buffer.getvalue()
 
 
+def _scaled(image: Image.Image, size: tuple[int, int]) -> Image.Image:
+    """Pillow's own Lanczos filter has no SIMD, and would take longer than decoding the photo."""
+    # Averaging blocks first keeps the filter short. Down to three times the final size, it changes nothing visible.
+    if (factor := max(image.size) // (3 * max(size))) > 1:
+        image = image.reduce(factor)
+    return image if image.size == size else pic_scale.resize(image, size, pic_scale.Resampling.LANCZOS)
+
+
 def _on_white(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I"):  # `convert` would clip 16-bit grey to white instead of scaling it
         image = image.convert("I").point(lambda value: value / 257).convert("L")
     if not image.has_transparency_data:
-        return image.convert("RGB")
+        return image if image.mode == "RGB" else image.convert("RGB")
     layer = image if image.mode == "RGBA" else image.convert("RGBA")
     page = Image.new("RGB", image.size, "white")
     page.paste(layer, mask=layer)

@@ -2,6 +2,7 @@ import io
 import struct
 import zlib
 
+import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
@@ -94,6 +95,16 @@ def test_a_small_jpeg_is_kept_as_it_is(store):
 @pytest.mark.parametrize(("size", "stored"), [((3000, 2000), (504, 336)), ((5000, 2), (1024, 1))])
 def test_a_large_photo_is_stored_small(store, size, stored):
     assert store.open(store.put(saved(Image.new("RGB", size, RED), "JPEG"))).size == stored
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_stored_photo_looks_as_pillow_would_scale_it(store, seed):
+    random = np.random.default_rng(seed)
+    pattern = Image.fromarray(random.integers(0, 256, (20, 20, 3), dtype=np.uint8))
+    photo = pattern.resize(random.integers(340, 2400, 2).tolist(), Image.Resampling.BICUBIC)
+    stored = store.open(store.put(saved(photo, "BMP")))
+    expected = photo.resize(stored.size, Image.Resampling.LANCZOS)
+    assert np.abs(np.asarray(stored, float) - np.asarray(expected)).mean() < 2
 
 
 @pytest.mark.parametrize("case", BAD)
