@@ -1,27 +1,32 @@
 """Where a step's heavy work runs: in this process, or on the Ray cluster at `ray_address`."""
 
 import os
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING, TypeVar
 
+from yarl import URL
+
 from windowshop.models.encoders.weights import Weights
 from windowshop.pipelines.config import RELEASE, Dataset
-from windowshop.pipelines.ray_node import Site, store_photo
+from windowshop.pipelines.ray_node import Site
 from windowshop.storage.errors import DataError
-from windowshop.storage.images.outcome import PhotoError
+from windowshop.storage.images.crawl import MakeFetcher
+from windowshop.storage.images.fetcher import Answer, Fetcher
+from windowshop.storage.images.outcome import Outcome
+from windowshop.storage.images.settings import CrawlSettings
 from windowshop.storage.images.store import ImageStore, hash_of
 
 if TYPE_CHECKING:
     from windowshop.pipelines.ray_cluster import Cluster
+    from windowshop.pipelines.ray_crawlers import Crawlers
 
 Input = TypeVar("Input")
+Result = TypeVar("Result")
 
 _clusters: dict[tuple[str, Path], "Cluster"] = {}  # at most one, by address and store
 
@@ -43,12 +48,12 @@ def spread(
 
 
 @contextmanager
-def photo_store(data: Dataset) -> Iterator[ImageStore]:
+def photo_fetcher(data: Dataset) -> Iterator[MakeFetcher]:
     if not data.run.ray_address:
-        yield ImageStore(data.layout.images)
+        yield Fetcher
         return
     with _site(data) as site:
-        yield _ClusterStore(data.layout.images, site)
+        yield partial(_ClusterFetcher, site)
 
 
 def leave_cluster() -> None:
@@ -57,31 +62,40 @@ def leave_cluster() -> None:
         _clusters.popitem()[1].close()
 
 
-@dataclass(frozen=True)
-class _ClusterStore(ImageStore):
-    """Has the nodes decode and store. The requests stay with the one crawl, so its limits hold for the cluster."""
+class _ClusterFetcher(Fetcher):
+    """Has the nodes fetch and store what is new. The one crawl says when, so its limits hold for the whole cluster."""
 
-    site: Site
-    _lock: threading.Lock = field(default_factory=threading.Lock)
-    _joined: "Future[Cluster]" = field(default_factory=Future)
+    def __init__(self, site: Site, store: ImageStore, settings: CrawlSettings) -> None:
+        super().__init__(store, settings)
+        self._site = site
+        self._crawlers: Crawlers | None = None
+        self._failure: DataError | None = None
 
-    def put(self, data: bytes) -> str:
-        if self.has(content_hash := hash_of(data)):
-            return content_hash
-        if refusal := self._join().call(self.site, store_photo, self.folder, data):
-            raise PhotoError(refusal.status, str(refusal.detail))
-        return content_hash
+    async def get(self, url: URL, held: Outcome | None) -> Answer | str:
+        # Asking after a stored photo is cheap, and is part of every run. It should not need the cluster.
+        return await (super().get(url, held) if held else self._on_a_node(Fetcher.get, url, held))
 
-    def _join(self) -> "Cluster":
-        """Once for all threads, also if it fails."""
-        with self._lock:
-            if not self._joined.done():
-                try:
-                    leave_cluster()  # an earlier step's workers hold all the cores
-                    self._joined.set_result(_cluster(self.site))
-                except DataError as error:
-                    self._joined.set_exception(error)
-        return self._joined.result()
+    async def keep(self, data: bytes) -> Answer:
+        return await (super().keep(data) if self.store.has(hash_of(data)) else self._on_a_node(Fetcher.keep, data))
+
+    async def aclose(self) -> None:
+        await super().aclose()
+        if self._crawlers:
+            self._crawlers.dismiss()
+
+    async def _on_a_node(self, method: Callable[..., Awaitable[Result]], *arguments: object) -> Result:
+        if self._failure:  # one attempt to join is enough
+            raise self._failure
+        if not self._crawlers:
+            try:
+                _cluster(self._site)
+            except DataError as error:
+                self._failure = error
+                raise
+            from windowshop.pipelines.ray_crawlers import Crawlers
+
+            self._crawlers = Crawlers(self._site, self.store, self.settings)
+        return await self._crawlers.call(method, *arguments)
 
 
 @contextmanager

@@ -51,6 +51,10 @@ def cause_of(error: BaseException) -> str:
     return next(iter(str(error).strip().splitlines()), type(error).__name__).rstrip(".")
 
 
+def no_nodes(site: Site) -> DataError:
+    return DataError(f"The Ray cluster at {site.address} has no node with a CPU or a GPU to offer.")
+
+
 def nothing_free(site: Site) -> DataError:
     return DataError(
         f"The Ray cluster at {site.address} has had no free worker for {PATIENCE_SECONDS} s. `ray status` shows "

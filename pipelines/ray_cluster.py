@@ -3,7 +3,6 @@
 import logging
 import socket
 import threading
-from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
@@ -12,7 +11,7 @@ import ray
 from ray.exceptions import RayError
 
 from windowshop.pipelines import ray_calls
-from windowshop.pipelines.ray_calls import ATTEMPTS, cause_of, nodes, pinned_to, result
+from windowshop.pipelines.ray_calls import cause_of, nodes, pinned_to, result
 from windowshop.pipelines.ray_node import Site, on_node
 from windowshop.pipelines.ray_workers import Workers
 from windowshop.storage.errors import DataError
@@ -36,22 +35,11 @@ class Cluster:
     def check_nodes(self, site: Site) -> None:
         """Before any work, so that a node which is set up wrongly is named at once."""
         if not (found := nodes()):
-            raise DataError(f"The Ray cluster at {site.address} has no node with a CPU or a GPU to offer.")
+            raise ray_calls.no_nodes(site)
         checks = [self._task.options(num_cpus=0, **pinned_to(node)).remote(site) for node in found]
         for check in ray.wait(checks, num_returns=len(checks), timeout=ray_calls.PATIENCE_SECONDS)[0]:
             with suppress(RayError):  # a node that has just died is given no work either
                 result(check)
-
-    def call(self, site: Site, function: Callable[..., Any], *arguments: Any) -> Any:
-        """A short call on any node that has a free core. Threads may make several at once."""
-        task = self._task.options(num_cpus=1, max_retries=ATTEMPTS - 1, scheduling_strategy="SPREAD")
-        answer = task.remote(site, function, *arguments)
-        if not ray.wait([answer], timeout=ray_calls.PATIENCE_SECONDS)[0]:
-            raise ray_calls.nothing_free(site)
-        try:
-            return result(answer)
-        except RayError as error:
-            raise ray_calls.kept_dying(error) from error
 
     def close(self) -> None:
         """Ray ends the workers of a driver that leaves, as it does those of one that dies."""

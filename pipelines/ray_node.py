@@ -1,16 +1,17 @@
 """What runs on a node of the cluster, around the functions that also run locally."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from windowshop.models.encoders.weights import Weights, content_hash
 from windowshop.pipelines.config import RELEASE
 from windowshop.storage.errors import DataError
-from windowshop.storage.images.outcome import Outcome, PhotoError
+from windowshop.storage.images.fetcher import Fetcher
+from windowshop.storage.images.settings import CrawlSettings
 from windowshop.storage.images.store import ImageStore
 
 
@@ -45,13 +46,18 @@ class Worker:
         return on_node(*call)
 
 
-def store_photo(folder: Path, data: bytes) -> Outcome | None:
-    """Why the photo is unusable, if it is. That is no failure of the node."""
-    try:
-        ImageStore(folder).put(data)
-    except PhotoError as error:
-        return error.outcome
-    return None
+class Crawler:
+    """A process that has many requests under way at once, and keeps its connections between them."""
+
+    def __init__(self, site: Site, store: ImageStore, settings: CrawlSettings) -> None:
+        self._site, self._store, self._settings = site, store, settings
+
+    @cached_property
+    def _fetcher(self) -> Fetcher:
+        return Fetcher(self._store, self._settings)
+
+    async def run(self, method: Callable[..., Awaitable[Any]], *arguments: Any) -> Any:
+        return await on_node(self._site, method, self._fetcher, *arguments)
 
 
 @cache

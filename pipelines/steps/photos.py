@@ -12,7 +12,7 @@ import pyarrow as pa
 from windowshop.models.encoders.weights import Weights
 from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.encoder_settings import OFF
-from windowshop.pipelines.fan_out import photo_store, spread
+from windowshop.pipelines.fan_out import photo_fetcher, spread
 from windowshop.pipelines.steps.caching import claim_missing, claim_nothing, find_weights
 from windowshop.pipelines.steps.tables import read_by_item, read_items, write_by_item
 from windowshop.storage.cache import Cache, batched
@@ -36,9 +36,9 @@ class Pictures:
 
 
 def crawl_locations(data: Dataset, locations: Sequence[str | None]) -> Crawled:
-    folder = data.source.image_folder(data.layout)
-    with photo_store(data) as store:
-        return crawl(locations, store=store, image_folder=folder, settings=data.run.crawl)
+    store, folder = ImageStore(data.layout.images), data.source.image_folder(data.layout)
+    with photo_fetcher(data) as fetcher:
+        return crawl(locations, store=store, image_folder=folder, settings=data.run.crawl, fetcher=fetcher)
 
 
 def crawl_photos(data: Dataset) -> Pictures:

@@ -1,12 +1,11 @@
 """From a catalogue's image cells to stored photos, doing only the work that earlier runs left."""
 
 import asyncio
-import os
 import re
 import time
-from collections.abc import Coroutine, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import closing
+from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing, closing
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -16,19 +15,21 @@ import pyarrow as pa
 from tqdm import tqdm
 
 from windowshop.storage.disk import digest
+from windowshop.storage.images.fetcher import Answer, Fetcher
 from windowshop.storage.images.ledger import Entry, Ledger
 from windowshop.storage.images.local import LocalFile, locate, resolve
 from windowshop.storage.images.outcome import Outcome, PhotoError, Status
 from windowshop.storage.images.settings import CrawlSettings
-from windowshop.storage.images.store import ImageStore, hash_of
-from windowshop.storage.images.web import Wanted, fetch_all
+from windowshop.storage.images.store import ImageStore
+from windowshop.storage.images.web import Wanted, fetch_all, work_through
 
 CRAWLED = pa.schema([(name, pa.string()) for name in ("location", "content_hash", "status", "detail")])
 
 _URL = re.compile(r"//|[a-z][a-z0-9+.-]+:/|data:", re.IGNORECASE)
-_MAX_DECODERS = 8  # each may hold a full-size photo
 _RECHECKS_PER_SECOND = 500  # of `recheck_seconds`, however fast the hosts answer
 _DAY = 24 * 3600
+
+MakeFetcher = Callable[[ImageStore, CrawlSettings], Fetcher]
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,16 @@ def is_url(location: str) -> bool:
 
 
 def crawl(
-    locations: Sequence[str | None], *, store: ImageStore, image_folder: Path | None, settings: CrawlSettings
+    locations: Sequence[str | None],
+    *,
+    store: ImageStore,
+    image_folder: Path | None,
+    settings: CrawlSettings,
+    fetcher: MakeFetcher = Fetcher,
 ) -> Crawled:
     """Put each location's photo in `store`. A location is a URL, or a path inside `image_folder`."""
     cells = [(location or "").strip() for location in locations]
-    run = _Run(store, settings)
+    run = _Run(store, settings, fetcher)
     run.complete([cell for cell in dict.fromkeys(cells) if cell], image_folder.resolve() if image_folder else None)
     outcomes = [run.outcomes[cell] if cell else Outcome(Status.NONE) for cell in cells]
     columns = {
@@ -60,11 +66,12 @@ def crawl(
 
 
 class _Run:
-    def __init__(self, store: ImageStore, settings: CrawlSettings) -> None:
+    def __init__(self, store: ImageStore, settings: CrawlSettings, fetcher: MakeFetcher) -> None:
         self.outcomes: dict[str, Outcome] = {}
-        self.added: set[str] = set()  # the hashes that the store lacked
+        self.added: set[str | None] = set()  # the hashes that the store lacked
         self._store = store
         self._settings = settings
+        self._fetcher = fetcher
         self._ledger = Ledger(store.folder)
         self._rules = digest(sorted(settings.allow_hosts), settings.max_bytes)[:8]
 
@@ -91,7 +98,7 @@ class _Run:
         urls.sort(key=lambda url: self._ledger.get(url) is not None)
         overdue, optional = self._to_recheck(held)
         if files or urls or overdue or optional:
-            self._work(files, dict.fromkeys(urls) | overdue, optional)
+            _run_apart(self._work(files, dict.fromkeys(urls) | overdue, optional))
 
     def _to_recheck(self, held: dict[str, Entry]) -> tuple[dict[str, Outcome], dict[str, Outcome]]:
         """The URLs that must be asked again, and those that are cheap to ask. Both have the longest unasked first."""
@@ -106,37 +113,29 @@ class _Run:
                 optional[url] = entry.outcome
         return overdue, optional
 
-    def _work(self, files: dict[str, LocalFile], needed: Wanted, optional: Wanted) -> None:
-        progress = tqdm(total=len(files) + len(needed), desc="Photos", unit="photo", disable=None)
-
-        def report(cell: str, outcome: Outcome, tried: bool) -> None:
-            if outcome.content_hash or cell not in self.outcomes:  # a photo outlives its URL
-                self.outcomes[cell] = outcome
+    async def _work(self, files: dict[str, LocalFile], needed: Wanted, optional: Wanted) -> None:
+        def report(cell: str, answer: Answer, tried: bool) -> None:
+            if answer.added:
+                self.added.add(answer.outcome.content_hash)
+            if answer.outcome.content_hash or cell not in self.outcomes:  # a photo outlives its URL
+                self.outcomes[cell] = answer.outcome
             if tried:
                 file, outcome = files.get(cell), self.outcomes[cell]
                 asked = time.time() if outcome.content_hash and not file else 0
                 self._ledger.add(_key(cell, file), Entry(self._stamp(file, outcome), outcome, asked))
             progress.update(cell not in optional)
 
-        with progress, ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_DECODERS)) as decoders:
-            for cell, outcome in zip(files, decoders.map(self._read, files.values()), strict=True):
-                report(cell, outcome, True)
-            if needed or optional:
-                _run_apart(fetch_all(needed, optional, self._settings, lambda data: self._keep(data, decoders), report))
+        async def read(cell: str) -> None:
+            try:
+                answer = await fetcher.keep(await asyncio.to_thread(files[cell].read, self._settings.max_bytes))
+            except PhotoError as error:
+                answer = Answer(error.outcome)
+            report(cell, answer, True)
 
-    async def _keep(self, data: bytes, decoders: Executor) -> str:
-        return await asyncio.get_running_loop().run_in_executor(decoders, self._put, data)
-
-    def _read(self, file: LocalFile) -> Outcome:
-        try:
-            return Outcome(Status.OK, content_hash=self._put(file.read(self._settings.max_bytes)))
-        except PhotoError as error:
-            return error.outcome
-
-    def _put(self, data: bytes) -> str:
-        if not self._store.has(content_hash := hash_of(data)):
-            self.added.add(content_hash)
-        return self._store.put(data)
+        with tqdm(total=len(files) + len(needed), desc="Photos", unit="photo", disable=None) as progress:
+            async with aclosing(self._fetcher(self._store, self._settings)) as fetcher:
+                await work_through([list(files)], self._settings.concurrency, read)
+                await fetch_all(needed, optional, fetcher, report)
 
     def _known(self, cell: str, file: LocalFile | None) -> Entry | None:
         """An earlier run's entry, if it still holds."""

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from windowshop.storage.errors import DataError
 
+MALFORMED = "not a well-formed http or https URL"
+
 
 class Status(StrEnum):
     OK = "ok"

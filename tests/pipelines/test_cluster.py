@@ -5,7 +5,9 @@ import os
 import socket
 import subprocess
 import sys
+import threading
 import time
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
@@ -26,10 +28,13 @@ from windowshop.models.encoders.weights import locate
 from windowshop.pipelines import fan_out
 from windowshop.pipelines.config import load_config
 from windowshop.pipelines.freshness import Inputs
+from windowshop.pipelines.steps.photos import crawl_locations
 from windowshop.pipelines.steps.vectors import read_vectors
 from windowshop.storage.cache import Cache
 from windowshop.storage.disk import DamagedError
 from windowshop.storage.errors import DataError
+from windowshop.storage.images.settings import CrawlSettings
+from windowshop.storage.images.store import hash_of
 
 needs_ray = pytest.mark.skipif(not find_spec("ray") or sys.platform != "linux", reason="needs Ray, on Linux")
 KEYS = [str(number) for number in range(40)]
@@ -146,7 +151,6 @@ def test_both_nodes_make_what_one_machine_does_although_a_worker_is_killed(clust
         real_run(workers, site, work, inputs, largest, step)
 
     monkeypatch.setattr(Workers, "run", run)
-    monkeypatch.setattr(fan_out, "store_photo", partial(ray_work.noted, journal, "images", fan_out.store_photo))
     in_flight, crowds = [], []
 
     def slowly(path, _):
@@ -179,13 +183,47 @@ def test_both_nodes_make_what_one_machine_does_although_a_worker_is_killed(clust
         np.testing.assert_allclose(there, here, atol=tolerance() * np.abs(here).max())
     assert sorted(os.listdir(remote / "store/vectors")) == sorted(os.listdir(local / "store/vectors"))  # noqa: PTH208
 
-    for step in "images", "Pseudo-images", "image_vectors":
+    for step in "Pseudo-images", "image_vectors":
         assert len({note["node"] for note in notes(journal) if note["step"] == step}) == 2
-    assert {(note["gpus"], note["loads"]) for note in notes(journal) if note["step"] != "images"} == {(1, 1)}
+    assert {(note["gpus"], note["loads"]) for note in notes(journal)} == {(1, 1)}
 
     # With the cache full, neither the cluster nor its absence matters.
     monkeypatch.setitem(sys.modules, "ray", None)
     assert embed(remote) == {}
+
+
+@needs_ray
+def test_both_nodes_send_requests_under_the_address_rules_although_a_crawler_is_killed(cluster, data):
+    names, senders = [f"{number:03}.jpg" for number in range(1, 13)], {}
+    one_at_a_time = threading.Lock()
+
+    def note_and_kill_the_first_sender(path, _):
+        with one_at_a_time, suppress(psutil.NoSuchProcess):
+            first = not senders
+            senders.update(crawlers_of(server))
+            for crawler in list(senders) * first:
+                crawler.kill()
+
+    def crawlers_of(server):
+        ours = {process.pid: process for process in cluster.processes()}
+        links = [link for link in psutil.net_connections() if link.raddr and link.raddr.port == server.server_port]
+        return {ours[link.pid]: ours[link.pid].ppid() for link in links if link.pid in ours}
+
+    photos = {name: (data.layout.home / "photos" / name).read_bytes() for name in names}
+    with loopback.serve(photos, note_and_kill_the_first_sender) as server:
+        urls = list(map(server.url, names))
+        assert set(crawl_locations(data, urls).table["status"].to_pylist()) == {"refused"} and not server.hits
+        allowed = CrawlSettings(allow_hosts=[server.host], per_host=2)
+        crawled = crawl_locations(replace(data, run=data.run.model_copy(update={"crawl": allowed})), urls)
+    assert crawled.table["content_hash"].to_pylist() == list(map(hash_of, photos.values()))
+    assert len(set(senders.values())) == 2 and max(server.hits.values()) == 2
+
+
+@needs_ray
+def test_the_nodes_store_local_photos(data):
+    (data.layout.home / "photos/broken.jpg").write_text("<html>")
+    crawled = crawl_locations(data, ["013.jpg", "broken.jpg"])
+    assert crawled.table["status"].to_pylist() == ["ok", "broken"] and crawled.computed == 1
 
 
 def tolerance():
