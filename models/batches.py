@@ -14,12 +14,13 @@ from windowshop.models.settings import NeuralSettings
 
 NEVER = -1e4  # a logit that takes no share of a softmax, and unlike -inf gives no NaN
 REACH = 200  # places on either side of a target that count as its session, so a bot's costs no more than others
+SMALLEST_BATCH = 32  # unless the settings say otherwise
 SIZE_STEP = 1.2  # between the sizes that a padded step can have
 
 
 def batch_size(settings: NeuralSettings, examples: int) -> int:
     """Large batches share the cost of embedding their items; small data needs small ones, to get enough steps."""
-    return settings.batch_size or min(max(examples // 64, 32), 1024)
+    return settings.batch_size or min(max(examples // 64, SMALLEST_BATCH), 1024)
 
 
 def chance_as_candidate(sessions: Sessions, size: int, settings: NeuralSettings, steps_per_epoch: float) -> Floats:

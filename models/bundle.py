@@ -20,6 +20,7 @@ from windowshop.models.catalogue import Catalogue
 from windowshop.models.errors import ModelError
 from windowshop.models.explanations import COLUMN_TYPE, Explanation, as_column, explanation
 from windowshop.models.filters import NO_FILTERS, Filters, Listing
+from windowshop.models.ranking import commonest_first
 from windowshop.models.recommenders import create
 from windowshop.models.recommenders.base import Recommender
 from windowshop.models.sessions import Flags, Floats, Indices, Prefixes
@@ -156,7 +157,7 @@ class SavedModel:
     @cached_property
     def _popular(self) -> tuple[Indices, Floats]:
         """The offered items, commonest first, and each one's share of all events."""
-        order = np.argsort(-self.counts, kind="stable")
+        order = commonest_first(self.counts)
         order = order[self.recommender.catalogue.offered[order]]
         return order, self.counts[order] / self.counts.sum()
 

@@ -7,6 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from windowshop.models.groups import softmax_by, sum_by
 from windowshop.models.sessions import Prefixes, Sessions
 
 
@@ -27,7 +28,7 @@ class Batch:
 
     def sum(self, entries: Tensor) -> Tensor:
         """Add up each session's entries."""
-        return entries.new_zeros(len(self.last), *entries.shape[1:]).index_add(0, self.rows, entries)
+        return sum_by(self.rows, entries, len(self.last))
 
     def mean(self, entries: Tensor) -> Tensor:
         return self.sum(entries) / self.sum(torch.ones_like(entries[:, :1]))
@@ -38,11 +39,7 @@ class Batch:
 
     def softmax(self, logits: Tensor) -> Tensor:
         """Softmax of a logit for each entry, within each session."""
-        peak = logits.new_empty(len(self.last)).scatter_reduce(
-            0, self.rows, logits.detach(), "amax", include_self=False
-        )
-        weights = (logits - self.spread(peak)).exp()
-        return weights / self.spread(self.sum(weights))
+        return softmax_by(self.rows, logits, len(self.last))
 
 
 @dataclass(frozen=True)

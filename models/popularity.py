@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from windowshop.models.ranking import commonest_first
 from windowshop.models.sessions import Flags, Floats, Prefixes, Sessions
 
 EXAMPLES_PER_CHUNK = 1000  # a prefix may hold thousands of items
@@ -9,7 +10,7 @@ EXAMPLES_PER_CHUNK = 1000  # a prefix may hold thousands of items
 
 def popularity_ranks(sessions: Sessions, examples: Prefixes, offered: Flags, *, repeats: bool) -> Floats:
     """Each target's rank by its count in `sessions`. Nothing is scored, so the catalogue's size hardly matters."""
-    order = np.argsort(-sessions.counts(len(offered)), kind="stable")
+    order = commonest_first(sessions.counts(len(offered)))
     places = np.full(len(offered), np.inf)
     places[order[offered[order]]] = np.arange(1, np.count_nonzero(offered) + 1)
     if repeats:

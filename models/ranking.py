@@ -1,8 +1,13 @@
-"""The best few of many scores."""
+"""Items in order: by their counts, or the best few by their scores."""
 
 import numpy as np
 
 from windowshop.models.sessions import Floats, Indices
+
+
+def commonest_first(counts: Indices) -> Indices:
+    """All items by falling count. Of equals, the earlier row comes first."""
+    return np.argsort(-counts, kind="stable")
 
 
 def top_items(scores: Floats, k: int) -> tuple[Indices, Floats]:

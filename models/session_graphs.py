@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from windowshop.models.groups import sum_by
 from windowshop.models.network import Batch
 
 
@@ -13,18 +14,6 @@ def paired(first: Tensor, second: Tensor) -> Tensor:
 
 def unpaired(pairs: Tensor) -> tuple[Tensor, Tensor]:
     return pairs // 2**32, pairs % 2**32
-
-
-def sum_by(groups: Tensor, values: Tensor, count: int) -> Tensor:
-    return values.new_zeros(count, *values.shape[1:]).index_add_(0, groups, values)
-
-
-def softmax_by(groups: Tensor, logits: Tensor, count: int) -> Tensor:
-    """Softmax of each column of `logits` within each of `count` groups, such as the edges that lead to one node."""
-    peaks = logits.new_zeros(count, logits.shape[1])
-    peaks.scatter_reduce_(0, groups[:, None].expand_as(logits), logits.detach(), "amax", include_self=False)
-    weights = (logits - peaks[groups]).exp()
-    return weights / sum_by(groups, weights, count).index_select(0, groups)
 
 
 def first_visits(batch: Batch) -> Tensor:

@@ -9,8 +9,8 @@ import transformers
 from PIL.Image import Image
 
 from windowshop.models.device import best_device, fast_dtype
-from windowshop.models.encoders.passes import Passes
 from windowshop.models.encoders.weights import Weights
+from windowshop.models.passes import Passes
 
 IMAGES_PER_BATCH = {"cpu": 1, "cuda": 8}
 
@@ -31,7 +31,7 @@ class Painter:
             if isinstance(part, diffusers.ModelMixin):
                 part.to(memory_format=torch.channels_last)
         self.batch_size = IMAGES_PER_BATCH[device.type]
-        self.passes = Passes(weights.name, self.batch_size)
+        self.passes = Passes(f"The encoder '{weights.name}'", self.batch_size)
         self.options = {"num_inference_steps": steps, "guidance_scale": guidance, "height": size, "width": size}
 
     def paint(self, prompts: Sequence[str]) -> list[Image | None]:

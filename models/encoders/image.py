@@ -14,8 +14,8 @@ from torchvision.models import GoogLeNet_Weights, googlenet
 from torchvision.transforms import CenterCrop, Compose, Normalize, PILToTensor, Resize
 
 from windowshop.models.device import best_device, fast_dtype
-from windowshop.models.encoders.passes import Passes
 from windowshop.models.encoders.weights import GOOGLENET, Weights
+from windowshop.models.passes import Passes
 from windowshop.models.sessions import Floats
 
 IMAGES_PER_PASS = {"cpu": 8, "cuda": 256}
@@ -37,7 +37,7 @@ class ImageEncoder:
     def __init__(self, weights: Weights) -> None:
         self.device = best_device()
         self.dtype = fast_dtype(self.device)
-        self.passes = Passes(weights.name, IMAGES_PER_PASS[self.device.type])
+        self.passes = Passes(f"The encoder '{weights.name}'", IMAGES_PER_PASS[self.device.type])
         self.batch_size = self.passes.budget * PASSES_PER_BATCH[self.device.type]  # what `encode` is best given
         with weights.loading():
             self.classifier = _googlenet(weights) or _from_transformers(weights)

@@ -9,8 +9,8 @@ import transformers
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from windowshop.models.device import best_device, fast_dtype
-from windowshop.models.encoders.passes import Passes, Result
 from windowshop.models.encoders.weights import Weights
+from windowshop.models.passes import Passes, Result
 from windowshop.models.sessions import Floats, Indices
 
 TOKENS_PER_BATCH = {"cpu": 1024, "cuda": 32_768}
@@ -38,7 +38,7 @@ class TextEncoder:
                 raise ValueError(f"its weights lack {absent[0]}")
             self.model = model.to(self.device).eval()
         self.max_tokens = min(max_tokens, self.tokenizer.model_max_length)
-        self.passes = Passes(weights.name, TOKENS_PER_BATCH[self.device.type])
+        self.passes = Passes(f"The encoder '{weights.name}'", TOKENS_PER_BATCH[self.device.type])
 
     def batches(self, texts: Sequence[str]) -> list[Indices]:
         """The texts' rows, in groups that `encode` takes in one pass each."""

@@ -1,6 +1,7 @@
 """What every recommender offers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
@@ -8,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from windowshop.models.catalogue import Catalogue
-from windowshop.models.ranking import top_items
+from windowshop.models.passes import Passes, Result
+from windowshop.models.ranking import commonest_first, top_items
 from windowshop.models.sessions import Flags, Floats, Indices, Prefixes, Sessions
 from windowshop.models.settings import ModelSettings
 
@@ -64,10 +66,8 @@ class Recommender(ABC, Generic[S]):
         k = min(k, len(self.catalogue))
         barred = np.flatnonzero(~(self.catalogue.offered if allowed is None else self.catalogue.offered & allowed))
         items, scores = np.empty((len(prefixes), k), dtype=np.int64), np.empty((len(prefixes), k))
-        size = self._chunk_size()
-        for start in range(0, len(prefixes), size):
-            rows = slice(start, start + size)
-            items[rows], scores[rows] = self._top(prefixes[rows], k, barred)
+        for rows, best in self._in_chunks(prefixes, lambda rows: (rows, self._top(prefixes[rows], k, barred))):
+            items[rows], scores[rows] = best
         return items, scores
 
     def reasons(self, prefixes: Prefixes, items: Indices) -> list[list[list[Reason]]]:
@@ -96,6 +96,9 @@ class Recommender(ABC, Generic[S]):
     def _chunk_size(self) -> int:
         return max(16, min(1024, SCORES_PER_CHUNK // len(self.catalogue)))
 
+    def _in_chunks(self, prefixes: Prefixes, compute: Callable[[slice], Result]) -> Iterator[Result]:
+        return Passes("Scoring", self._chunk_size()).over(len(prefixes), compute)
+
     def _top(self, prefixes: Prefixes, k: int, barred: Indices) -> tuple[Indices, Floats]:
         scores = self.score(prefixes)
         np.fmax(scores, -np.inf, out=scores)  # NaN is never recommended
@@ -113,5 +116,5 @@ def grown(array: NDArray[Any], size: int) -> NDArray[Any]:
 def popularity_order(counts: NDArray[Any]) -> Floats:
     """A distinct value in (0, 1) for each item, larger for the more popular."""
     places = np.empty(len(counts))
-    places[np.argsort(-counts, kind="stable")] = np.arange(len(counts), 0, -1)
+    places[commonest_first(counts)] = np.arange(len(counts), 0, -1)
     return places / (len(counts) + 1)

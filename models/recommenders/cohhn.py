@@ -13,7 +13,6 @@ from windowshop.models.item_graphs import Adjacent, Neighbours, counted, followe
 from windowshop.models.network import Batch, Network, constant
 from windowshop.models.readouts import PositionalReadout
 from windowshop.models.recommenders.neural import NeuralRecommender
-from windowshop.models.session_graphs import softmax_by
 from windowshop.models.sessions import Flags, Indices, Sessions
 from windowshop.models.settings.baselines import CohhnSettings
 
@@ -69,7 +68,7 @@ class PriceAttention(nn.Module):
     def forward(self, batch: Batch, prices: Tensor) -> Tensor:
         parts = batch.spread(self.query(prices.index_select(0, batch.last))), self.key(prices), self.value(prices)
         q, k, v = (part.view(len(prices), self.heads, -1) for part in parts)
-        alpha = softmax_by(batch.rows, (q * k).sum(2) / q.shape[2] ** 0.5, len(batch.last))
+        alpha = batch.softmax((q * k).sum(2) / q.shape[2] ** 0.5)
         return batch.sum((alpha[:, :, None] * v).flatten(1))
 
 

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, normalize
 
 from windowshop.models.batches import NEVER
+from windowshop.models.groups import softmax_by, sum_by
 from windowshop.models.id_network import IdNetwork, small_embedding
 from windowshop.models.item_graphs import Neighbours, counted
 from windowshop.models.network import Batch, Network, Step
@@ -13,7 +14,7 @@ from windowshop.models.readouts import SoftAttention
 from windowshop.models.recommenders.neural import NeuralRecommender
 from windowshop.models.self_attention import Bands
 from windowshop.models.sequences import is_longest, subset
-from windowshop.models.session_graphs import paired, softmax_by, sum_by, unpaired
+from windowshop.models.session_graphs import paired, unpaired
 from windowshop.models.sessions import Flags, Indices, Sessions
 from windowshop.models.settings.baselines import MgsSettings
 

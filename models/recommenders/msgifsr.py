@@ -6,12 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, normalize
 
+from windowshop.models.groups import softmax_by, sum_by
 from windowshop.models.id_network import IdNetwork, passing
 from windowshop.models.network import Batch, Network
 from windowshop.models.readouts import SoftAttention
 from windowshop.models.recommenders.neural import NeuralRecommender
 from windowshop.models.sequences import positions
-from windowshop.models.session_graphs import paired, softmax_by, sum_by, unpaired
+from windowshop.models.session_graphs import paired, unpaired
 from windowshop.models.sessions import Flags
 from windowshop.models.settings.baselines import MsgifsrSettings
 

@@ -1,5 +1,7 @@
 """What the neural recommenders share: a network, the trainer, and item vectors worked out once."""
 
+import copy
+import warnings
 from abc import abstractmethod
 from typing import Self, TypeVar
 
@@ -7,11 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from windowshop.models.batches import SMALLEST_BATCH, batch_size
 from windowshop.models.catalogue import Catalogue
 from windowshop.models.device import best_device
 from windowshop.models.evaluator import accuracy
 from windowshop.models.layers import best_columns, by_column
 from windowshop.models.network import Batch, Network
+from windowshop.models.passes import Passes, largest_fitting
 from windowshop.models.recommenders.base import Recommender, State, Training, grown
 from windowshop.models.sessions import Flags, Floats, Indices, Prefixes, Sessions
 from windowshop.models.settings import NeuralSettings
@@ -49,8 +53,16 @@ class NeuralRecommender(Recommender[S]):
             self._use(network)
             return accuracy(self, examples) if examples else {}
 
-        trainer = Trainer(self.network, self.settings, sessions, len(self.catalogue), self.repeats, self.seed)
-        network, training = trainer.run(epochs, validate if examples else None, resumed=resumed)
+        def train(size: int) -> tuple[Network, Training]:
+            # A copy, so that an attempt which runs out of memory leaves nothing behind.
+            network, settings = copy.deepcopy(start), self.settings.model_copy(update={"batch_size": size})
+            trainer = Trainer(network, settings, sessions, len(self.catalogue), self.repeats, self.seed)
+            return trainer.run(epochs, validate if examples else None, resumed=resumed)
+
+        start, wanted = self.network, batch_size(self.settings, len(sessions.items) - len(sessions))
+        size, (network, training) = largest_fitting("Training", train, wanted, SMALLEST_BATCH)
+        if size < wanted:
+            warnings.warn(f"GPU memory ran out, so training took batches of {size}, not {wanted}.", stacklevel=1)
         self._use(network)
         return training
 
@@ -105,4 +117,7 @@ class NeuralRecommender(Recommender[S]):
     def _use(self, network: Network) -> None:
         self.network = network.eval()
         items = torch.arange(len(self.catalogue), device=best_device())
-        self.vectors = by_column(torch.cat([network.embed(chunk) for chunk in torch.split(items, ITEMS_PER_CHUNK)]))
+        chunks = Passes("Embedding the items", ITEMS_PER_CHUNK).over(
+            len(items), lambda rows: network.embed(items[rows])
+        )
+        self.vectors = by_column(torch.cat(list(chunks)))

@@ -110,7 +110,7 @@ def test_batches_shrink_when_memory_runs_out_and_the_results_stay(weights, kind)
     assert np.abs(run() - expected).mean() < np.abs(expected[0] - expected[1]).mean() / 4
     assert sizes == [5, 2, 2, 1]
     room = 0
-    with pytest.raises(ModelError, match="ran out of GPU memory on a single input"):
+    with pytest.raises(ModelError, match="ran out of GPU memory on a batch of 1"):
         run()
     assert sizes[4:] == [2, 1]
 

@@ -21,7 +21,7 @@ from windowshop.models.recommenders.blend.counts import Counts
 from windowshop.models.recommenders.blend.encoder import Encoder
 from windowshop.models.recommenders.blend.ranker import Lessons, Ranker
 from windowshop.models.recommenders.blend.reasons import evidence
-from windowshop.models.recommenders.blend.signals import Signals
+from windowshop.models.recommenders.blend.signals import Shortlist, Signals
 from windowshop.models.recommenders.neural import sessions_per_chunk
 from windowshop.models.sessions import Flags, Floats, Indices, Prefixes, Sessions
 from windowshop.models.settings import BlendSettings
@@ -93,9 +93,8 @@ class Blend(Recommender[BlendSettings]):
         return items[back], scores[back]
 
     def reasons(self, prefixes: Prefixes, items: Indices) -> list[list[list[Reason]]]:
-        size = self._chunk_size()
-        chunks = (slice(start, start + size) for start in range(0, len(prefixes), size))
-        found = (row for rows in chunks for row in evidence(self.signals, prefixes[rows], items[rows]))
+        chunks = self._in_chunks(prefixes, lambda rows: evidence(self.signals, prefixes[rows], items[rows]))
+        found = (row for chunk in chunks for row in chunk)
         return [
             [ours if ours and plain == [Reason("fits")] else plain + ours for plain, ours in zip(*rows, strict=True)]
             for rows in zip(super().reasons(prefixes, items), found, strict=True)
@@ -151,9 +150,14 @@ class Blend(Recommender[BlendSettings]):
             encoder = encoder.knowing(past, self.catalogue)
         signals, barred = Signals(encoder, self._count(past)), np.flatnonzero(~self.catalogue.offered)
         self.usual_new = signals.usual_new
-        for chunk in examples[np.argsort(examples.lengths, kind="stable")].chunks(self._chunk_size()):
-            shortlist, _ = signals.shortlist(chunk, barred, self.settings.shortlist, self.boost)
-            lessons.add(shortlist, torch.as_tensor(chunk.targets, device=best_device()))
+        examples = examples[np.argsort(examples.lengths, kind="stable")]
+
+        def propose(rows: slice) -> tuple[Shortlist, Tensor]:
+            shortlist, _ = signals.shortlist(examples[rows], barred, self.settings.shortlist, self.boost)
+            return shortlist, torch.as_tensor(examples[rows].targets, device=best_device())
+
+        for shortlist, targets in self._in_chunks(examples, propose):
+            lessons.add(shortlist, targets)
 
     def _heir(self, catalogue: Catalogue) -> Self:
         model = self._untrained(catalogue)

@@ -1,0 +1,66 @@
+"""Training and scoring when memory runs out. The error that a GPU would raise is raised here by a wrapper."""
+
+import numpy as np
+import pytest
+import torch
+import toy
+
+from windowshop.models.errors import ModelError
+from windowshop.models.recommenders import create
+from windowshop.models.recommenders.blend.encoder import EncoderNetwork
+from windowshop.models.recommenders.mmsbr import MmsbrNetwork
+from windowshop.models.settings import SETTINGS
+from windowshop.models.trainer import Trainer
+
+NETWORKS = {"mmsbr": MmsbrNetwork, "blend": EncoderNetwork}
+
+
+def limit(monkeypatch, name, sessions, error=torch.OutOfMemoryError):
+    forward = NETWORKS[name].forward
+
+    def within_memory(network, batch, vectors):
+        if len(batch.last) > sessions:
+            raise error
+        return forward(network, batch, vectors)
+
+    monkeypatch.setattr(NETWORKS[name], "forward", within_memory)
+
+
+def fitted(name, **settings):
+    model = create(SETTINGS[name](**settings), toy.catalogue(), repeats=False)
+    model.fit(toy.sessions(150), epochs=1)
+    return model
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_a_model_learns_and_scores_in_smaller_batches(name, monkeypatch):
+    queries, unlimited = toy.sessions(100, seed=1).examples(), fitted(name, batch_size=256)
+    expected = unlimited.top(queries, 5)[1]
+    limit(monkeypatch, name, 70)
+    np.testing.assert_allclose(unlimited.top(queries, 5)[1], expected, atol=1e-4)
+    with pytest.warns(UserWarning, match="batches of 64, not 256"):
+        assert np.isfinite(fitted(name, batch_size=256).top(queries, 5)[1]).all()
+
+
+def test_an_attempt_that_fails_halfway_leaves_nothing_behind(monkeypatch):
+    settings, step = {"dropout": 0, "new_item_rate": 0, "contrast_weight": 0}, Trainer.step
+    queries = toy.sessions(10, seed=1).examples()
+    expected = fitted("mmsbr", batch_size=50, **settings).score(queries)
+
+    def third_large_step_fails(trainer, packed, rate):
+        if trainer.steps == 2 and trainer.batches.batch_size == 100:
+            raise torch.OutOfMemoryError
+        step(trainer, packed, rate)
+
+    monkeypatch.setattr(Trainer, "step", third_large_step_fails)
+    with pytest.warns(UserWarning, match="batches of 50, not 100"):
+        np.testing.assert_allclose(fitted("mmsbr", batch_size=100, **settings).score(queries), expected, atol=1e-3)
+
+
+def test_training_stops_below_the_smallest_useful_batch_and_other_errors_pass(monkeypatch):
+    limit(monkeypatch, "mmsbr", 31)
+    with pytest.raises(ModelError, match="Training ran out of GPU memory on a batch of 32"):
+        fitted("mmsbr", batch_size=100)
+    limit(monkeypatch, "mmsbr", 31, RuntimeError("something else"))
+    with pytest.raises(RuntimeError, match="something else"):
+        fitted("mmsbr", batch_size=100)
