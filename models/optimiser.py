@@ -40,7 +40,7 @@ class Optimiser:
             read = [(items, rows.grad) for items, rows in table.read if rows.grad is not None]
             table.read.clear()
             for items, gradient in read:
-                squares.index_add_(0, items, gradient.square().mean(1))
+                squares.index_add_(0, items, gradient.norm(dim=1).square(), alpha=1 / gradient.shape[1])
             for items, gradient in read:
                 scale = (squares[items] / self.steps_remembered).sqrt() + 1e-8
                 table.weight.index_add_(0, items, gradient * (-self.rates[1] / scale)[:, None])

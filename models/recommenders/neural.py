@@ -1,7 +1,7 @@
 """What the neural recommenders share: a network, the trainer, and item vectors worked out once."""
 
 import copy
-import warnings
+import logging
 from abc import abstractmethod
 from typing import Self, TypeVar
 
@@ -62,7 +62,9 @@ class NeuralRecommender(Recommender[S]):
         start, wanted = self.network, batch_size(self.settings, len(sessions.items) - len(sessions))
         size, (network, training) = largest_fitting("Training", train, wanted, SMALLEST_BATCH)
         if size < wanted:
-            warnings.warn(f"GPU memory ran out, so training took batches of {size}, not {wanted}.", stacklevel=1)
+            logging.getLogger(__name__).warning(
+                "GPU memory ran out, so training took batches of %d, not %d.", size, wanted
+            )
         self._use(network)
         return training
 
@@ -117,7 +119,8 @@ class NeuralRecommender(Recommender[S]):
     def _use(self, network: Network) -> None:
         self.network = network.eval()
         items = torch.arange(len(self.catalogue), device=best_device())
-        chunks = Passes("Embedding the items", ITEMS_PER_CHUNK).over(
-            len(items), lambda rows: network.embed(items[rows])
-        )
-        self.vectors = by_column(torch.cat(list(chunks)))
+        passes = Passes("Embedding the items", ITEMS_PER_CHUNK)
+        # Filled in place: chunks that waited to be joined would pin ten times their size in a fragmented heap.
+        self.vectors = by_column(torch.empty(len(items), network.embed(items[:1]).shape[1], device=items.device))
+        for rows, vectors in passes.over(len(items), lambda rows: (rows, network.embed(items[rows]))):
+            self.vectors[rows] = vectors

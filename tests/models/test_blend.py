@@ -15,6 +15,7 @@ from windowshop.models.evaluator import accuracy, evaluate
 from windowshop.models.recommenders import blend, create
 from windowshop.models.recommenders.base import Reason
 from windowshop.models.recommenders.blend import counts
+from windowshop.models.recommenders.blend.encoder import KIN, Content
 from windowshop.models.session_graphs import paired
 from windowshop.models.sessions import Prefixes, Sessions
 from windowshop.models.settings import BlendSettings
@@ -120,6 +121,20 @@ def test_the_re_ranker_learns_what_the_encoder_cannot():
     train, test = (replace(part, first_targets=part.lengths - 1) for part in (train, test))
     model = fitted(bare(200), train, repeats=True, max_length=1, ranker_epochs=20)
     assert accuracy(model, test.examples())["mrr@20"] > 0.9 > accuracy(model.signals.encoder, test.examples())["mrr@20"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_kin_that_are_kept_up_to_date_are_the_nearest_lenders(seed):
+    random, content = np.random.default_rng(seed), Content(toy.catalogue(), 4)
+    for share in 0.03, 0.5, 0.9, 0.6, 0:
+        lenders, changed = (random.random(toy.ITEMS) < chance for chance in (share, 0.1))
+        content.values[changed] += torch.tensor(random.normal(size=(changed.sum(), 16)), dtype=torch.float32)
+        content.find_kin(torch.tensor(lenders), torch.tensor(changed))
+        units = content.values.numpy() / np.linalg.norm(content.values.numpy(), axis=1, keepdims=True)
+        cosines = np.maximum(units @ units.T, 0) * lenders * (1 - np.eye(toy.ITEMS))
+        np.testing.assert_allclose(content.kinship, -np.sort(-cosines)[:, :KIN], atol=1e-5)
+        named = np.take_along_axis(cosines, content.kin.numpy(), 1)
+        np.testing.assert_allclose(content.kinship, named * (content.kinship.numpy() > 0), atol=1e-5)
 
 
 def test_it_recommends_items_that_nobody_has_bought(model):

@@ -33,16 +33,16 @@ def fitted(name, **settings):
 
 
 @pytest.mark.parametrize("name", NETWORKS)
-def test_a_model_learns_and_scores_in_smaller_batches(name, monkeypatch):
+def test_a_model_learns_and_scores_in_smaller_batches(name, monkeypatch, caplog):
     queries, unlimited = toy.sessions(100, seed=1).examples(), fitted(name, batch_size=256)
     expected = unlimited.top(queries, 5)[1]
     limit(monkeypatch, name, 70)
     np.testing.assert_allclose(unlimited.top(queries, 5)[1], expected, atol=1e-4)
-    with pytest.warns(UserWarning, match="batches of 64, not 256"):
-        assert np.isfinite(fitted(name, batch_size=256).top(queries, 5)[1]).all()
+    assert np.isfinite(fitted(name, batch_size=256).top(queries, 5)[1]).all()
+    assert "batches of 64, not 256" in caplog.text
 
 
-def test_an_attempt_that_fails_halfway_leaves_nothing_behind(monkeypatch):
+def test_an_attempt_that_fails_halfway_leaves_nothing_behind(monkeypatch, caplog):
     settings, step = {"dropout": 0, "new_item_rate": 0, "contrast_weight": 0}, Trainer.step
     queries = toy.sessions(10, seed=1).examples()
     expected = fitted("mmsbr", batch_size=50, **settings).score(queries)
@@ -53,8 +53,8 @@ def test_an_attempt_that_fails_halfway_leaves_nothing_behind(monkeypatch):
         step(trainer, packed, rate)
 
     monkeypatch.setattr(Trainer, "step", third_large_step_fails)
-    with pytest.warns(UserWarning, match="batches of 50, not 100"):
-        np.testing.assert_allclose(fitted("mmsbr", batch_size=100, **settings).score(queries), expected, atol=1e-3)
+    np.testing.assert_allclose(fitted("mmsbr", batch_size=100, **settings).score(queries), expected, atol=1e-3)
+    assert "batches of 50, not 100" in caplog.text
 
 
 def test_training_stops_below_the_smallest_useful_batch_and_other_errors_pass(monkeypatch):

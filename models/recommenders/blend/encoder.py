@@ -35,23 +35,36 @@ class Content(nn.Module):
         self.lenders = nn.Buffer(torch.zeros(size, dtype=torch.bool))
         self.kin, self.kinship = nn.Buffer(torch.zeros(size, KIN, dtype=torch.int64)), nn.Buffer(torch.zeros(size, KIN))
 
-    def find_kin(self, items: Tensor) -> None:
-        content, lenders = normalize(self.values), self.lenders.nonzero()[:, 0]
-        count, theirs = min(KIN, len(lenders)), content[lenders].T.to(best_device())
-        places = torch.where(self.lenders, self.lenders.cumsum(0) - 1, -1)
-        for rows in torch.split(items.to(content.device), 128):
-            alike = content[rows].to(best_device()) @ theirs
+    def find_kin(self, lenders: Tensor, changed: Tensor) -> None:
+        """Bring each item's kin up to date with new `lenders`, and with the items whose content has `changed`."""
+        joined, left = lenders & (changed | ~self.lenders), changed | ~lenders
+        anew = changed | left[self.kin].any(1)
+        self.kinship[anew] = -1
+        self._compare(anew, lenders)
+        self._compare(~anew, joined)  # for them, no other lender can displace one of their kin
+        self.kinship.clamp_(min=0)
+        self.lenders.copy_(lenders)
+
+    def _compare(self, seekers: Tensor, lenders: Tensor) -> None:
+        if not (seekers.any() and lenders.any()):
+            return
+        device, among = best_device(), lenders.nonzero()[:, 0]
+        theirs, places = normalize(self.values[among]).T.to(device), torch.where(lenders, lenders.cumsum(0) - 1, -1)
+        for rows in torch.split(seekers.nonzero()[:, 0], 128):
+            alike = normalize(self.values[rows]).to(device) @ theirs
             lending = (places[rows] >= 0).nonzero()[:, 0]
-            alike[lending, places[rows][lending]] = 0  # no item is its own kin
-            kinship, kin = (found.to(content.device) for found in best_columns(alike, count))
-            self.kin[rows, :count], self.kinship[rows, :count] = lenders[kin], kinship.clamp(min=0)
+            alike[lending, places[rows][lending]] = -1  # no item is its own kin
+            kinship, kin = (found.to(rows.device) for found in best_columns(alike, min(KIN, len(among))))
+            self.kinship[rows], best = torch.cat([self.kinship[rows], kinship], 1).topk(KIN)
+            self.kin[rows] = torch.cat([self.kin[rows], among[kin]], 1).gather(1, best)
 
     def forward(self, items: Tensor, familiar: Tensor, offsets: ItemTable, biases: ItemTable) -> Tensor:
         # The factors set how fast each part learns beside the others.
         values, kin, kinship = self.values[items], self.kin[items], self.kinship[items]
         closeness = 10 * (kinship - 0.8), 10 * (kinship - kinship[:, :1]), familiar.expand_as(kinship).float()
         trust = self.trust(torch.stack(closeness, 2)) * (kinship > 0)[..., None]
-        vector = 3 * values @ self.projection + 0.5 * (trust[:, None, :, 0] @ offsets(kin))[:, 0]
+        # With strided weights a CPU would multiply item by item, at a tenth of the speed.
+        vector = 3 * values @ self.projection + 0.5 * (trust[:, None, :, 0].contiguous() @ offsets(kin))[:, 0]
         bias = 0.3 * (trust[..., 1:] * biases(kin)).sum(1)
         described: Tensor = torch.cat([vector, bias], 1) + 0.3 * self.mlp(4 * values)
         return described
@@ -79,10 +92,9 @@ class EncoderNetwork(Network):
 
     def observe(self, sessions: Sessions) -> None:
         if self.content:
-            counts = torch.as_tensor(sessions.counts(len(self.seen)))
+            counts = torch.as_tensor(sessions.counts(len(self.seen)), device=self.seen.device)
             popular = counts.argsort(descending=True, stable=True).argsort() < MAX_LENDERS
-            self.content.lenders.copy_(popular & (counts > 0))
-            self.content.find_kin(torch.arange(len(counts)))
+            self.content.find_kin(popular & (counts > 0), torch.zeros_like(popular))
 
     def embed(self, items: Tensor) -> Tensor:
         familiar = self.seen[items, None]
@@ -120,12 +132,7 @@ class Encoder(NeuralRecommender[BlendSettings]):
         return EncoderNetwork(self.settings, self.catalogue, seen)
 
     def with_catalogue(self, catalogue: Catalogue) -> Self:
-        encoder = self._untrained(catalogue)
-        encoder.restore(self.state())
-        if (old := self.network.content) and (new := encoder.network.content):
-            changed = torch.ones_like(new.lenders)
-            changed[: len(old.values)] = (new.values[: len(old.values)] != old.values).any(1)
-            new.find_kin((changed | changed[new.kin].any(1)).nonzero()[:, 0])
+        encoder = self._moved_to(catalogue, self.seen)
         encoder._use(encoder.network)
         return encoder
 
@@ -137,10 +144,18 @@ class Encoder(NeuralRecommender[BlendSettings]):
 
     def _introduced(self, sessions: Sessions, catalogue: Catalogue) -> Self:
         """As `knowing`, but with the old item vectors, which training on replaces anyway."""
-        encoder = self._untrained(catalogue)
+        encoder = self._moved_to(catalogue, sessions.counts(len(catalogue)) > 0)
         encoder.seed += 1  # training on should not repeat the last order of the sessions
-        encoder.restore(self.state() | {"seen": sessions.counts(len(catalogue)) > 0})
         encoder.network.observe(sessions)
+        return encoder
+
+    def _moved_to(self, catalogue: Catalogue, seen: Flags) -> Self:
+        encoder = self._untrained(catalogue)
+        encoder.restore(self.state() | {"seen": seen})
+        if (old := self.network.content) and (new := encoder.network.content):
+            changed = torch.ones_like(new.lenders)
+            changed[: len(old.values)] = (new.values[: len(old.values)] != old.values).any(1)
+            new.find_kin(new.lenders, changed)
         return encoder
 
     def trained_on(self, sessions: Sessions, catalogue: Catalogue, epochs: int) -> Self:
