@@ -49,6 +49,23 @@ def timed(name: str) -> Iterator[None]:
     print(f"{name}: {time.perf_counter() - started:.1f} s, peak memory so far {peak:.1f} GB", flush=True)
 
 
+def time_epochs(steps: int | None) -> None:
+    """From now on each epoch prints the time of a step, and ends after `steps`."""
+    whole_epoch = Batches.epoch
+
+    def epoch(batches: Batches) -> Iterator[object]:
+        moments = []
+        for packed in itertools.islice(whole_epoch(batches), steps):
+            moments.append(time.perf_counter())
+            yield packed
+        print(
+            f"  {len(moments):,} of {batches.per_epoch:,} steps, {1000 * np.diff(moments).mean():.1f} ms each",
+            flush=True,
+        )
+
+    Batches.epoch = epoch
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", help="a name, and settings as for accuracy.py")
@@ -58,16 +75,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, help="cut each epoch short, which changes its time but not its memory")
     parser.add_argument("--examples", type=int, default=10_000, help="to evaluate on")
     options = parser.parse_args()
-    whole_epoch = Batches.epoch
-
-    def epoch(batches: Batches) -> Iterator[object]:
-        moments = []
-        for packed in itertools.islice(whole_epoch(batches), options.steps):
-            moments.append(time.perf_counter())
-            yield packed
-        print(f"  {len(moments):,} of {batches.per_epoch:,} steps, {1000 * np.diff(moments).mean():.1f} ms each")
-
-    Batches.epoch = epoch
+    time_epochs(options.steps)
     catalogue, sessions = generate(options.items, options.events)
     print(f"{len(catalogue):,} items, {len(sessions.items):,} events")
     train, test = sessions[: -options.examples], sessions[-options.examples :].examples().sample(options.examples, 0)
