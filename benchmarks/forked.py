@@ -15,7 +15,7 @@ from pathlib import Path
 IMPORTS = [
     *(f"windowshop.pipelines.{name}" for name in ("cli", "runner", "terminal")),
     *(f"windowshop.models.{name}" for name in ("encoders.text", "encoders.image", "recommenders.mmsbr")),
-    *("sklearn.decomposition", "sklearn.linear_model", "torchvision.models", "transformers.models.bert.modeling_bert"),
+    *("torchvision.models", "transformers.models.bert.modeling_bert"),
 ]
 PAINTING_IMPORTS = [
     "windowshop.models.encoders.diffusion",

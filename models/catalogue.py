@@ -10,6 +10,7 @@ from windowshop.models.sessions import Flags, Floats, Indices
 
 MODALITIES = ("text", "image", "pseudo_text", "pseudo_image")
 LISTING = ("category_name", "price", "in_stock")
+ROWS_PER_BLOCK = 8192  # of full-width vectors, where they are copied
 
 
 @dataclass(frozen=True)
@@ -21,15 +22,15 @@ class Vectors:
 
     @classmethod
     def from_arrow(cls, column: pa.ChunkedArray) -> Self:
-        lists = column.combine_chunks()
-        present = lists.is_valid().to_numpy(zero_copy_only=False)
-        found = lists.flatten().to_numpy().reshape(-1, lists.type.list_size)
-        values = np.zeros((len(present), lists.type.list_size), dtype=np.float32)
-        values[present] = found
+        present, width = column.is_valid().to_numpy(), column.type.list_size
+        values = np.zeros((len(present), width), dtype=np.float32)
+        for start in range(0, len(present), ROWS_PER_BLOCK):  # all at once would make two more copies
+            rows = slice(start, start + ROWS_PER_BLOCK)
+            values[rows][present[rows]] = column[rows].combine_chunks().flatten().to_numpy().reshape(-1, width)
         return cls(values, present)
 
     def to_arrow(self) -> pa.Array:
-        flat = pa.array(self.values.astype(np.float32).ravel())
+        flat = pa.array(self.values.astype(np.float32, copy=False).ravel())
         return pa.FixedSizeListArray.from_arrays(flat, self.values.shape[1], mask=pa.array(~self.present))
 
 

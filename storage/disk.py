@@ -17,6 +17,7 @@ from windowshop.storage.errors import DataError
 
 FORMAT_VERSION = 1
 FORMAT_KEY = "windowshop_format"
+ROWS_AT_ONCE = 32_768  # Arrow needs four times the size of the vectors that it reads or writes in one go
 
 
 class DamagedError(DataError):
@@ -60,13 +61,15 @@ def set_aside(path: Path) -> None:
 def write_table(table: pa.Table, path: Path) -> None:
     stamped = table.replace_schema_metadata({FORMAT_KEY: str(FORMAT_VERSION)})
     with replacing(path) as temporary:
-        pq.write_table(stamped, temporary, compression="zstd", write_page_checksum=True)
+        pq.write_table(stamped, temporary, row_group_size=ROWS_AT_ONCE, compression="zstd", write_page_checksum=True)
 
 
 def read_table(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
-    with _reading(path), pq.ParquetFile(path, page_checksum_verification=True) as file:
+    with _reading(path), pq.ParquetFile(path, pre_buffer=False, page_checksum_verification=True) as file:
         _check_version(path, int((file.metadata.metadata or {}).get(FORMAT_KEY.encode(), FORMAT_VERSION)))
-        return file.read(columns)
+        if file.metadata.num_rows <= ROWS_AT_ONCE:
+            return file.read(columns)
+        return pa.Table.from_batches(file.iter_batches(ROWS_AT_ONCE, columns=columns))
 
 
 def write_json(content: dict[str, Any], path: Path) -> None:

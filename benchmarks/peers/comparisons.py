@@ -12,7 +12,7 @@ import numpy as np
 from peers import photo_server
 from peers.environment import BENCHMARKS, CORES, call, install
 from peers.inputs import exported, prepared
-from windowshop.models.encoders.pca import unit_length
+from windowshop.models.encoders.moments import unit_length
 from windowshop.models.settings import SETTINGS
 from windowshop.pipelines.encoder_settings import Features
 from windowshop.pipelines.steps.tables import read_items

@@ -6,12 +6,10 @@ from typing import Self
 import numpy as np
 
 from windowshop.models.catalogue import Vectors
+from windowshop.models.encoders.moments import Moments, lengths
 from windowshop.models.sessions import Floats
 
-
-def unit_length(values: Floats) -> Floats:
-    scaled: Floats = values / np.maximum(np.linalg.norm(values, axis=1, keepdims=True), np.finfo(np.float32).tiny)
-    return scaled
+ROUNDING = 1e-11  # unit vectors whose variance is below this are all the same
 
 
 @dataclass(frozen=True)
@@ -21,17 +19,29 @@ class Pca:
     explained: Floats  # each component's share of the variance
 
     @classmethod
-    def fit(cls, values: Floats, dimensions: int) -> Self | None:
+    def fit(cls, moments: Moments, dimensions: int) -> Self | None:
         """None where the vectors do not vary, as when every item has the same photo."""
-        from sklearn.decomposition import PCA
-
-        if not (values != values[:1]).any():
+        scatter = moments.scatter()
+        if scatter.trace() <= ROUNDING * moments.count:
             return None
-        count = min(dimensions, len(values) - 1, values.shape[1])
-        pca = PCA(count, svd_solver="covariance_eigh").fit(unit_length(values).astype(np.float64))
-        parts = pca.mean_, pca.components_ / np.sqrt(pca.explained_variance_.sum()), pca.explained_variance_ratio_
+        count, (spreads, axes) = min(dimensions, moments.count - 1), np.linalg.eigh(scatter)
+        spreads, axes = spreads[::-1][:count].clip(0), axes.T[::-1][:count]
+        # An axis has no sign of its own, and machines would choose differently.
+        axes = axes * np.sign(np.take_along_axis(axes, np.abs(axes).argmax(1, keepdims=True), 1))
+        parts = moments.mean, axes / np.sqrt(spreads.sum() / (moments.count - 1)), spreads / scatter.trace()
         return cls(*(np.ascontiguousarray(part, dtype=np.float32) for part in parts))
 
     def reduce(self, vectors: Vectors) -> Vectors:
-        reduced = (unit_length(vectors.values) - self.mean) @ self.components.T
+        # Scaled and centred after the product, which spares two copies of the full-width vectors.
+        reduced = vectors.values @ self.components.T / lengths(vectors.values) - self.mean @ self.components.T
         return Vectors(reduced * vectors.present[:, None], vectors.present)
+
+    def variance_kept(self, moments: Moments) -> float:
+        """The lesser share: of how the items differ from one another, and from those that it was fitted on."""
+        axes = self.components / lengths(self.components)
+
+        def kept(scatter: Floats) -> float:
+            total = scatter.trace()
+            return float((axes @ scatter * axes).sum() / total) if total > ROUNDING * moments.count else 1
+
+        return min(kept(moments.scatter()), kept(moments.scatter(self.mean)))

@@ -1,11 +1,13 @@
 """The `light` preset's pseudo-image: an image vector predicted from the text vector."""
 
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import Self
 
 import numpy as np
 
-from windowshop.models.encoders.pca import unit_length
+from windowshop.models.encoders.moments import Moments, unit_length
 from windowshop.models.sessions import Floats, Indices
 
 FOLDS = 5
@@ -24,13 +26,15 @@ class CrossFit:
 
     @classmethod
     def fit(cls, text: Floats, image: Floats, folds: Indices) -> Self:
-        """The items must lie in two folds or more."""
-        from sklearn.linear_model import Ridge
-
-        inputs, outputs = unit_length(text), unit_length(image)
-        fits = [Ridge(PENALTY).fit(inputs[folds != fold], outputs[folds != fold]) for fold in range(FOLDS)]
-        weights = np.stack([fit.coef_.T for fit in fits]).reshape(FOLDS, text.shape[1], -1)
-        return cls(weights, np.stack([fit.intercept_ for fit in fits]))
+        """The items must lie in two folds or more. One whose fold is -1 teaches nothing."""
+        parts, d = [Moments.of(text, image, rows=folds == fold) for fold in range(FOLDS)], text.shape[1]
+        weights, intercepts = [], []
+        for fold in range(FOLDS):
+            others = reduce(add, parts[:fold] + parts[fold + 1 :])
+            scatter, mean = others.scatter(), others.mean
+            weights.append(np.linalg.solve(scatter[:d, :d] + PENALTY * np.eye(d), scatter[:d, d:]))
+            intercepts.append(mean[d:] - mean[:d] @ weights[-1])
+        return cls(np.array(weights, dtype=np.float32), np.array(intercepts, dtype=np.float32))
 
     def predict(self, text: Floats, folds: Indices) -> Floats:
         predicted = self.intercepts[folds]

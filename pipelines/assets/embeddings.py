@@ -77,5 +77,5 @@ ASSETS = [
     Asset("image_vectors", image_vectors, "pytorch", ["images"]),
     Asset("pseudo_text_vectors", pseudo_text_vectors, "pytorch", ["image_vectors"]),
     Asset("pseudo_image_vectors", pseudo_image_vectors, "pytorch", ["pseudo_images", *VECTORS[:2]]),
-    Asset("item_features", item_features, "scikitlearn", VECTORS, checks.FEATURE_CHECKS),
+    Asset("item_features", item_features, "numpy", VECTORS, checks.FEATURE_CHECKS),
 ]

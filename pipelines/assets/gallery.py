@@ -5,7 +5,7 @@ import numpy as np
 from PIL import ImageOps
 from PIL.Image import Image
 
-from windowshop.models.encoders.pca import unit_length
+from windowshop.models.encoders.moments import unit_length
 from windowshop.pipelines.assets.views import table
 from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.encoder_settings import RIDGE

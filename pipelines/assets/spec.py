@@ -37,7 +37,7 @@ class Asset:
     @property
     def uses_gpu(self) -> bool:
         """Encoders, painting, and whatever trains or scores a model."""
-        return self.kind not in ("file", "duckdb", "parquet", "scikitlearn") and self.name != "images"
+        return self.kind not in ("file", "duckdb", "parquet", "numpy") and self.name != "images"
 
     def define(self, home: Path, partitions: dg.StaticPartitionsDefinition, announce: Announce) -> dg.AssetsDefinition:
         with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):  # checks by partition

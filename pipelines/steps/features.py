@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from windowshop.models.catalogue import MODALITIES, Catalogue, Vectors
+from windowshop.models.encoders.moments import Moments
 from windowshop.models.prices import Coding
 from windowshop.models.sessions import Flags, Floats, Indices
 from windowshop.pipelines.config import RELEASE, Dataset
@@ -39,8 +40,8 @@ def refit(data: Dataset) -> Memo:
     stored, used, fitted = pca.read_pcas(path), encoders(data), {}
     for name in pca.REAL:
         if name in stored and (real := read_vectors(data, f"{name}_vectors")):
-            values = real.values[real.present & known]
-            if frozen := pca.fit(data, values, used[name], stored[name].refits + 1):
+            moments = Moments.of(real.values, rows=real.present & known)
+            if frozen := pca.fit(data, moments, used[name], stored[name].refits + 1):
                 fitted[name] = frozen
     if not fitted:
         raise DataError("There is no PCA to refit: the last run made no text or image vectors.")
@@ -150,15 +151,18 @@ def _reduced(
     for name in pca.REAL:
         if not (real := read_vectors(data, f"{name}_vectors")):
             continue
-        frozen, cause = pca.settle(data, stored.get(name), real, known, used[name], retraining=retraining)
+        moments, items = Moments.of(real.values, rows=real.present & known), int(real.present.sum())
+        frozen, cause = pca.settle(data, stored.get(name), moments, items, used[name], retraining=retraining)
         if not frozen:
             continue
         if cause:
             changes.append(f"The {name} PCA was fitted anew, since {cause}.")
         stored[name], identities[name], vectors[name] = frozen, frozen.identity, frozen.pca.reduce(real)
-        drift[name] = pca.drift(name, frozen, real.values[real.present & known])
+        drift[name] = pca.drift(name, frozen, moments)
+        del real  # one full-width matrix at a time
         if pseudo := read_vectors(data, f"pseudo_{name}_vectors"):
             vectors[f"pseudo_{name}"] = frozen.pca.reduce(pseudo)
+        del pseudo
     pca.write_pcas(stored, data.layout.table("pca"))
     return vectors, {"identities": identities, "drift": drift, "changes": changes}
 

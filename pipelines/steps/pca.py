@@ -10,9 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from windowshop.models.catalogue import Vectors
-from windowshop.models.encoders.pca import Pca, unit_length
-from windowshop.models.sessions import Flags, Floats
+from windowshop.models.encoders.moments import Moments
+from windowshop.models.encoders.pca import Pca
 from windowshop.pipelines.config import Dataset
 from windowshop.storage.disk import read_table, write_table
 
@@ -37,18 +36,6 @@ class Frozen:
     @property
     def identity(self) -> list[Any]:
         return [hashlib.sha256(self.pca.mean.tobytes() + self.pca.components.tobytes()).hexdigest(), self.refits]
-
-    def variance_kept(self, values: Floats) -> float:
-        """The lesser share: of how the items differ from one another, and from those that it was fitted on."""
-        if not len(values):
-            return 1
-        units, axes = unit_length(values), unit_length(self.pca.components).T
-
-        def kept(centred: Floats) -> float:
-            total = np.square(centred).sum(dtype=np.float64)
-            return float(np.square(centred @ axes).sum(dtype=np.float64) / total) if total else 1
-
-        return min(kept(units - units.mean(0, dtype=np.float64).astype(np.float32)), kept(units - self.pca.mean))
 
     def has_drifted(self, kept: float) -> bool:
         return bool(kept < self.pca.explained.sum() - DRIFT)
@@ -75,47 +62,46 @@ def write_pcas(pcas: dict[str, Frozen], path: Path) -> None:
     write_table(pa.Table.from_pylist(rows), path)
 
 
-def fit(data: Dataset, values: Floats, encoder: str, refits: int) -> Frozen | None:
-    pca = Pca.fit(values, data.features.dimensions)
-    return Frozen(pca, encoder, data.features.dimensions, len(values), _bounds(data)[0], refits) if pca else None
+def fit(data: Dataset, known: Moments, encoder: str, refits: int) -> Frozen | None:
+    pca = Pca.fit(known, data.features.dimensions)
+    return Frozen(pca, encoder, data.features.dimensions, known.count, _bounds(data)[0], refits) if pca else None
 
 
 def settle(
-    data: Dataset, stored: Frozen | None, real: Vectors, known: Flags, encoder: str, *, retraining: bool
+    data: Dataset, stored: Frozen | None, known: Moments, items: int, encoder: str, *, retraining: bool
 ) -> tuple[Frozen | None, str]:
-    """The PCA for these vectors, and why, if it is not the `stored` one. It learns only from `known` items."""
-    values = real.values[real.present & known]
+    """The PCA, and why, if it is not the `stored` one. Of the `items` with a vector it learns only from the `known`."""
     if stored is None:
-        return fit(data, values, encoder, 0), ""
+        return fit(data, known, encoder, 0), ""
     if stored.encoder is None:
-        stored = _adopted(data, stored, values, encoder)
+        stored = _adopted(data, stored, known, encoder)
     if (stored.encoder, stored.dimensions) != (encoder, data.features.dimensions):
         cause = "the encoder or `dimensions` changed"
-    elif retraining and stored.is_outgrown(len(values)):
+    elif retraining and stored.is_outgrown(known.count):
         cause = f"it had seen only {stored.items:,} items"
-    elif retraining and len(values) < real.present.sum() and not _precedes_test(data, stored):
+    elif retraining and known.count < items and not _precedes_test(data, stored):
         cause = "it may have seen items that only the test part holds now"
     else:
         return stored, ""
-    return fit(data, values, encoder, stored.refits), cause
+    return fit(data, known, encoder, stored.refits), cause
 
 
-def drift(name: str, frozen: Frozen, values: Floats) -> dict[str, Any]:
-    """How well a PCA suits the `values` that a refit would learn from."""
-    kept = frozen.variance_kept(values)
+def drift(name: str, frozen: Frozen, known: Moments) -> dict[str, Any]:
+    """How well a PCA suits the vectors that a refit would learn from."""
+    kept = frozen.pca.variance_kept(known)
     finding = (
-        f"The {name} PCA keeps {kept:.1%} of the variance of {len(values):,} items; it was fitted on "
+        f"The {name} PCA keeps {kept:.1%} of the variance of {known.count:,} items; it was fitted on "
         f"{frozen.items:,}, and kept {frozen.pca.explained.sum():.1%}."
     )
-    return {"kept": kept, "refit": frozen.has_drifted(kept) or frozen.is_outgrown(len(values)), "finding": finding}
+    return {"kept": kept, "refit": frozen.has_drifted(kept) or frozen.is_outgrown(known.count), "finding": finding}
 
 
-def _adopted(data: Dataset, stored: Frozen, values: Floats, encoder: str) -> Frozen:
+def _adopted(data: Dataset, stored: Frozen, known: Moments, encoder: str) -> Frozen:
     """One that names no encoder counts as this one's if it suits the vectors, which another's would not."""
     (dimensions, width), wanted = stored.pca.components.shape, data.features.dimensions
-    if width != values.shape[1] or dimensions > wanted or stored.has_drifted(stored.variance_kept(values)):
+    if width != len(known.mean) or dimensions > wanted or stored.has_drifted(stored.pca.variance_kept(known)):
         return stored
-    items = dimensions + 1 if dimensions < min(wanted, width) else len(values)
+    items = dimensions + 1 if dimensions < min(wanted, width) else known.count
     return replace(stored, encoder=encoder, dimensions=wanted, items=items, until=_bounds(data)[0])
 
 

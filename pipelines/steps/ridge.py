@@ -84,7 +84,7 @@ class FrozenRidge:
 
     def _fit(self) -> dict[str, Any]:
         rows, started = self._teachers, time.monotonic()
-        fitted = CrossFit.fit(self._text_vectors[rows], self._vectors("image_vectors")[rows], self._folds[rows])
+        fitted = CrossFit.fit(self._text_vectors, self._vectors("image_vectors"), np.where(rows, self._folds, -1))
         every = np.ones(FOLDS, dtype=bool)
         columns = {
             "weights": Vectors(fitted.weights.reshape(FOLDS, -1), every).to_arrow(),

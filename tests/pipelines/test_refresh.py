@@ -9,7 +9,6 @@ from lifetime import add_sessions, advance, edit_products, registry, released_ho
 from shop import COLOURS, IDS, NOUNS, run, windowshop, write_csv
 from stepwise import embed, replace_in
 
-from windowshop.models.encoders.pca import Pca
 from windowshop.pipelines.checks import PCA_DRIFT
 from windowshop.pipelines.config import load_config
 from windowshop.pipelines.steps import pca, training
@@ -193,11 +192,3 @@ def test_a_frozen_pca_forgets_an_item_that_only_the_test_part_holds_now(home):
     replace_in(config, "98:1:1", "7:2:1")
     embed(home)
     assert frozen(home).items == 23
-
-
-def test_the_variance_kept_is_what_survives_the_projection():
-    random = np.random.default_rng(0)
-    flat = np.pad(random.normal(size=(200, 2)), ((0, 0), (0, 2))).astype(np.float32)
-    fitted = pca.Frozen(Pca.fit(np.vstack([flat, -flat]), 2))
-    assert fitted.variance_kept(flat) == pytest.approx(1)
-    assert fitted.variance_kept(np.array([[3, 0, 4, 0]], dtype=np.float32)) == pytest.approx(9 / 25)

@@ -5,7 +5,7 @@ import pytest
 
 from windowshop.storage import cache
 from windowshop.storage.cache import Cache
-from windowshop.storage.disk import read_table, write_table
+from windowshop.storage.disk import ROWS_AT_ONCE, read_table, write_table
 from windowshop.storage.errors import DataError
 from windowshop.storage.layout import Layout
 from windowshop.storage.memo import remember
@@ -102,3 +102,12 @@ def test_a_table_from_a_newer_release_is_refused(tmp_path):
     pq.write_table(pa.table({"a": [1]}, metadata={"windowshop_format": "99"}), tmp_path / "t.parquet")
     with pytest.raises(DataError, match="newer Windowshop"):
         read_table(tmp_path / "t.parquet")
+
+
+def test_a_table_of_several_row_groups_comes_back_whole(tmp_path):
+    rows = range(2 * ROWS_AT_ONCE + 5)
+    vectors = pa.array([None if row % 7 == 0 else [row, -row] for row in rows], pa.list_(pa.float32(), 2))
+    table = pa.table({"row": rows, "vector": vectors, "nothing": pa.nulls(len(rows))})
+    write_table(table, tmp_path / "table")
+    assert read_table(tmp_path / "table").equals(table)
+    assert read_table(tmp_path / "table", ["nothing", "row", "absent"]).equals(table.select(["nothing", "row"]))
