@@ -1,5 +1,6 @@
 """What the trainer asks of a neural recommender's network."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -83,6 +84,11 @@ class Network(nn.Module):
         super().__init__()
         # Every network learns how much to favour a session's own items, so that comparisons stay fair.
         self.repeat_bonus = nn.Parameter(torch.zeros(()))
+
+    def cloned(self) -> Self:
+        """With weights of its own. What it holds of the catalogue is shared."""
+        saved = self.state_dict()
+        return copy.deepcopy(self, {id(held): held for name, held in self.named_buffers() if name not in saved})
 
     def observe(self, sessions: Sessions) -> None:
         """Fill buffers that come from counting the training sessions, such as each item's neighbours."""

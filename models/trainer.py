@@ -1,6 +1,5 @@
 """The one trainer for all neural models."""
 
-import copy
 import math
 import time
 from collections.abc import Callable
@@ -51,7 +50,7 @@ class Trainer:
     ) -> None:
         self.device = best_device()
         self.network = network.to(self.device).train()
-        self.average = copy.deepcopy(self.network).eval()
+        self.average = self.network.cloned().eval()
         self.settings, self.repeats = settings, repeats
         replayed = self.device.type == "cuda" and network.static_shapes
         self.batches = Batches(sessions, size, settings, self.device, padded=replayed, seed=seed)
@@ -77,7 +76,7 @@ class Trainer:
             if score > best_score * (1 + MIN_GAIN):
                 last_gain = epoch
             if score > best_score:
-                best, best_score, best_epoch = copy.deepcopy(self.average), score, epoch
+                best, best_score, best_epoch = self.average.cloned(), score, epoch
             if epoch - last_gain >= self.settings.patience:
                 break
         return best, Training(best_epoch, curve)

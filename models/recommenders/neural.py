@@ -1,6 +1,5 @@
 """What the neural recommenders share: a network, the trainer, and item vectors worked out once."""
 
-import copy
 import logging
 from abc import abstractmethod
 from typing import Self, TypeVar
@@ -55,7 +54,7 @@ class NeuralRecommender(Recommender[S]):
 
         def train(size: int) -> tuple[Network, Training]:
             # A copy, so that an attempt which runs out of memory leaves nothing behind.
-            network, settings = copy.deepcopy(start), self.settings.model_copy(update={"batch_size": size})
+            network, settings = start.cloned(), self.settings.model_copy(update={"batch_size": size})
             trainer = Trainer(network, settings, sessions, len(self.catalogue), self.repeats, self.seed)
             return trainer.run(epochs, validate if examples else None, resumed=resumed)
 

@@ -24,5 +24,6 @@ class MmsbrSettings(Attending):
     item_offsets: bool = True  # learned offsets on the pivot and the score of each item seen in training
     shortcut: bool = True  # add the fusion's inputs to its output
     new_item_rate: float = Field(default=0.1, ge=0, lt=1)  # the share of items that a step treats as never seen
+    reuse_steps: int = Field(default=8, ge=0)  # for so many, training on a CPU may keep an item's fused vector
     dropout: float = Field(default=0.1, ge=0, lt=1)
     scale: PositiveFloat = 12.0  # of the cosine between a session and an item

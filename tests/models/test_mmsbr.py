@@ -199,3 +199,14 @@ def test_a_loss_that_is_not_finite_stops_training():
     recommender.catalogue.vectors["text"].values[:] = np.nan
     with pytest.raises(ModelError, match="epoch 1: the loss is nan"):
         recommender.fit(toy.sessions(50))
+
+
+@pytest.mark.parametrize(("keys", "halved"), [({}, True), ({"reuse_steps": 0}, False), ({"schedule": "paper"}, False)])
+def test_training_reuses_fused_vectors_unless_the_schedule_is_the_papers(keys, halved):
+    settings = MmsbrSettings.model_validate(keys | {"new_item_rate": 0})
+    network, fused = mmsbr.MmsbrNetwork(settings, toy.catalogue(), np.ones(toy.ITEMS, dtype=bool)), []
+    network.fusion.register_forward_hook(lambda _, inputs, output: fused.append(len(output)))
+    first, second = (network.embed(torch.arange(toy.ITEMS)) for _ in range(2))
+    torch.testing.assert_close(first, second)
+    torch.testing.assert_close(first, network.eval().embed(torch.arange(toy.ITEMS)))
+    assert fused == [toy.ITEMS, toy.ITEMS // 2 if halved else toy.ITEMS, toy.ITEMS]
