@@ -18,6 +18,7 @@ from windowshop.storage.errors import DataError
 FORMAT_VERSION = 1
 FORMAT_KEY = "windowshop_format"
 ROWS_AT_ONCE = 32_768  # Arrow needs four times the size of the vectors that it reads or writes in one go
+_STABLE_JSON = json.JSONEncoder(sort_keys=True, default=str)
 
 
 class DamagedError(DataError):
@@ -86,7 +87,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def digest(*parts: object) -> str:
     """A stable hash of JSON-like values."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
+    return hashlib.sha256(_STABLE_JSON.encode(parts).encode()).hexdigest()[:32]
 
 
 def file_digest(path: Path) -> str:

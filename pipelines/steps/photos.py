@@ -50,7 +50,8 @@ def crawl_photos(data: Dataset) -> Pictures:
 
 
 def text_keys(texts: Sequence[str | None]) -> list[str | None]:
-    return [digest(text) if text else None for text in texts]
+    keys = {text: digest(text) if text else None for text in set(texts)}
+    return [keys[text] for text in texts]
 
 
 def keyed_texts(wanted: list[str], keys: list[str | None], texts: Sequence[str | None]) -> list[tuple[str, str]]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from windowshop.models.catalogue import MODALITIES, Vectors
 from windowshop.models.encoders.weights import Weights
@@ -57,8 +58,8 @@ def pseudo_image_vectors(data: Dataset) -> Embedded:
 
 
 def pseudo_texts(data: Dataset) -> list[str | None]:
-    labels = read_by_item(data, "image_vectors", "labels")["labels"].to_pylist()
-    return [", ".join(names[: data.features.labels]) if names else None for names in labels]
+    labels = read_by_item(data, "image_vectors", "labels")["labels"].cast(pa.list_(pa.string()))
+    return list(pc.binary_join(pc.list_slice(labels, 0, data.features.labels), ", ").to_pylist())
 
 
 def read_vectors(data: Dataset, name: str) -> Vectors | None:
