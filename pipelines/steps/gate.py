@@ -13,6 +13,7 @@ from windowshop.models.following import rows_in
 from windowshop.models.popularity import popularity_ranks
 from windowshop.models.recommenders import create
 from windowshop.models.sessions import Floats, Indices, Sessions
+from windowshop.models.settings import ModelSettings
 from windowshop.models.statistics import Resampled
 from windowshop.models.trial import COMPARISON_EXAMPLES, Split
 from windowshop.pipelines.config import Dataset
@@ -54,8 +55,11 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Incumbent:
-    folder: Path
-    model: SavedModel  # with the present catalogue
+    """Without its weights, which would take their memory from the models that are trained to judge by."""
+
+    folder: Path  # with the present catalogue
+    settings: ModelSettings
+    record: dict[str, Any]
     beat_popularity_clearly: bool  # when it was published
 
 
@@ -128,8 +132,10 @@ def _on_new_sessions(
     stand_in = create(data.models[name], catalogue, repeats=repeats, seed=data.run.seed)
     stand_in.fit(earlier, epochs=record["epochs"])
 
-    examples, served = held_out.examples(), incumbent.model.recommender
+    examples = held_out.examples()
     ours, sessions = target_ranks(stand_in, examples), np.searchsorted(held_out.offsets, examples.starts)
+    del stand_in
+    served = SavedModel.load(incumbent.folder).recommender
     theirs = target_ranks(served, replace(examples, items=rows_in(served.catalogue, catalogue.ids)[examples.items]))
     popular = popularity_ranks(earlier, examples, catalogue.offered, repeats=repeats)
     direct = _paired(version_of(incumbent.folder), ours, theirs, sessions)
@@ -145,14 +151,14 @@ def _with_its_trial(
     popularity: Comparison,
 ) -> Comparison:
     """With the incumbent's trial if that was of the same examples, or else with its settings tried on these."""
-    old, rival = incumbent.model.record, version_of(incumbent.folder)
+    old, rival = incumbent.record, version_of(incumbent.folder)
     if "data" in old:
         same = old["data"]["snapshot"] == record["data"]["snapshot"]
         same &= all(old["config"][key] == record["config"][key] for key in ("hide_items", "repeats"))
     else:
         same = old["split"] == record["split"] and not data.run.hide_items
     if not same:
-        theirs = ensure_trial(data, incumbent.model.recommender.settings, data.run.seed)
+        theirs = ensure_trial(data, incumbent.settings, data.run.seed)
         old, rival = theirs.record, f"the settings of {rival}"
     elif "trial" not in old or not (theirs := stored_trial(data, old["trial"])).exists:
         # Without its ranks, the doubt is taken to be that of the comparison with popularity.

@@ -89,7 +89,9 @@ def _verdict(data: Dataset, registry: Registry, best: Trained) -> Verdict:
         return Verdict(False, f"A rollback keeps {version_of(published)} in place.", [])
     if version_of(published) == version_of(best.folder):  # as when a change to the config was taken back
         return Verdict(True, "It is the best on validation again, and was being served.", [])
-    incumbent = Incumbent(published, model, _beat_popularity_clearly(history, version_of(published)))
+    clearly = _beat_popularity_clearly(history, version_of(published))
+    incumbent = Incumbent(published, model.recommender.settings, model.record, clearly)
+    del model
     return judge(data, best.folder.parent.name, best.record, incumbent)
 
 
