@@ -2,12 +2,13 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import duckdb
 
 from windowshop.storage.disk import FORMAT_KEY, FORMAT_VERSION, replacing
+from windowshop.storage.layout import Layout
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -39,7 +40,10 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def write_query(connection: Connection, query: str, path: Path) -> None:
-    with replacing(path) as temporary:
-        options = f"FORMAT parquet, KV_METADATA {{{FORMAT_KEY}: '{FORMAT_VERSION}'}}"
-        connection.execute(f"COPY ({query}) TO {literal(temporary)} ({options})")
+def write_queries(connection: Connection, layout: Layout, **queries: str) -> None:
+    """Write each query as the table of its name. None is replaced until all are written."""
+    options = f"FORMAT parquet, KV_METADATA {{{FORMAT_KEY}: '{FORMAT_VERSION}'}}"
+    with ExitStack() as renames:
+        for name, query in queries.items():
+            temporary = renames.enter_context(replacing(layout.table(name)))
+            connection.execute(f"COPY ({query}) TO {literal(temporary)} ({options})")

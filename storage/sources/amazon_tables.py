@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from windowshop.storage.database import Connection, connect, literal, write_query
-from windowshop.storage.disk import replacing
+from windowshop.storage.database import Connection, connect, literal, write_queries
 from windowshop.storage.errors import DataError
 from windowshop.storage.layout import Layout
 from windowshop.storage.rejects import Rejects
@@ -77,9 +76,7 @@ def _write(db: Connection, source: str, layout: Layout) -> None:
             {literal(source)} AS source, position
         FROM events ORDER BY position
     """
-    with replacing(layout.table("events")) as events_path, replacing(layout.table("products")) as products_path:
-        write_query(db, events, events_path)
-        write_query(db, "FROM products ORDER BY item_id", products_path)
+    write_queries(db, layout, events=events, products="FROM products ORDER BY item_id")
 
 
 def _report(db: Connection, accepted: int, described: int) -> IngestReport:

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from windowshop.storage.database import Connection, connect, literal, write_query
-from windowshop.storage.disk import replacing
+from windowshop.storage.database import Connection, connect, literal, write_queries
 from windowshop.storage.errors import DataError
 from windowshop.storage.layout import Layout
 from windowshop.storage.rejects import Rejects
@@ -72,10 +71,7 @@ class ClickTables:
         ).fetchall()
         if not events:
             raise DataError(f"{next(iter(self._tally.rows))} holds no usable clicks. Use the file as published.")
-        table = self._layout.table
-        with replacing(table("events")) as events_path, replacing(table("products")) as products_path:
-            write_query(self._db, "FROM events", events_path)
-            write_query(self._db, "FROM products", products_path)
+        write_queries(self._db, self._layout, events="FROM events", products="FROM products")
         return IngestReport(
             events=events, products=products, rejected=rejected, rejected_file=rejected_file, notes=self._tally.notes
         )
