@@ -13,25 +13,15 @@ from tqdm import tqdm
 
 from windowshop.storage import limits
 from windowshop.storage.rejects import Rejects
-from windowshop.storage.sources.amazon_products import Record, describe
+from windowshop.storage.schemas import EVENTS, PRODUCTS
+from windowshop.storage.sources.amazon_products import Description, Record, describe
 from windowshop.storage.sources.amazon_releases import Release
 
 # Python's parser needs hundreds of times a line's size in memory.
 MAX_LITERAL_BYTES = 1 << 20
 
-REVIEW_ROWS = pa.schema(
-    [("position", pa.int64()), ("user", pa.string()), ("item_id", pa.string()), ("time", pa.timestamp("us"))]
-)
-PRODUCT_ROWS = pa.schema(
-    [
-        ("position", pa.int64()),
-        ("item_id", pa.string()),
-        ("text", pa.string()),
-        ("category", pa.string()),
-        ("price", pa.float64()),
-        ("image", pa.string()),
-    ]
-)
+REVIEW_ROWS = pa.schema(map(EVENTS.field, ("position", "user", "item_id", "time")))
+PRODUCT_ROWS = pa.schema([EVENTS.field("position"), *map(PRODUCTS.field, ("item_id", *Description._fields))])
 
 Row = tuple[Any, ...]
 
