@@ -4,7 +4,6 @@ import csv
 import re
 import statistics
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -118,10 +117,11 @@ class DelimitedTable(Table):
         return to_batch(rows, indexes)
 
 
-def open_delimited(path: Path, name: str, encoding: str, settings: TableSettings, wanted: Sequence[str]) -> list[Table]:
+def open_delimited(
+    path: Path, name: str, encoding: str, text: str, settings: TableSettings, wanted: Sequence[str]
+) -> list[Table]:
+    """`text` is the first block of the file."""
     csv.field_size_limit(2 * MAX_LINE_BYTES)
-    with closing(read_blocks(path, encoding)) as blocks:
-        text = next((block.text for block in blocks), "")
     if len(_CONTROL.findall(text, 0, 1000)) > len(text[:1000]) / 20:
         raise DataError(
             f"{name} is not a table that Windowshop reads: CSV, TSV, Parquet, JSON Lines or xlsx. "

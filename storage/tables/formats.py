@@ -50,11 +50,11 @@ def _open(path: Path, name: str, settings: TableSettings, wanted: Sequence[str])
         raise DataError(f"{name} is compressed, but not with gzip. Unpack it, or compress it with gzip.")
     encoding = settings.encoding or detect_encoding(path)
     with closing(read_blocks(path, encoding)) as blocks:
-        start = next((block.text[:1000] for block in blocks), "")
-    if "".join(start.split()).lstrip("[").startswith('{"') or {".jsonl", ".ndjson"} & set(path.suffixes):
+        text = next((block.text for block in blocks), "")
+    if "".join(text[:1000].split()).lstrip("[").startswith('{"') or {".jsonl", ".ndjson"} & set(path.suffixes):
         tables = open_jsonlines(path, name, encoding, wanted)
     else:
-        tables = open_delimited(path, name, encoding, settings, wanted)
+        tables = open_delimited(path, name, encoding, text, settings, wanted)
     if tables and encoding == "cp1252" and not settings.encoding:
         tables[0].notes.append(f"{name} is not UTF-8 and was read as Windows-1252. If that is wrong, set `encoding`.")
     return tables
