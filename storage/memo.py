@@ -15,7 +15,6 @@ from windowshop.storage.layout import Layout
 class Memo:
     facts: dict[str, Any]  # what the step reported
     version: str  # a hash of its files
-    reused: bool
 
 
 def remember(
@@ -34,8 +33,8 @@ def remember(
 
     note = layout.report(step)
     if (earlier := _intact(note)) and earlier["inputs"] == digest(inputs) and earlier["version"] == version():
-        return Memo(earlier["facts"], earlier["version"], reused=True)
-    memo = Memo(work(), version(), reused=False)
+        return Memo(earlier["facts"], earlier["version"])
+    memo = Memo(work(), version())
     content = {"inputs": digest(inputs), "version": memo.version, "facts": memo.facts}
     write_json(content | {"checksum": digest(json.dumps(content))}, note)
     return memo
