@@ -126,12 +126,6 @@ class Registry:
         served = next(entry.folder for entry in reversed(entries) if entry.served)
         write_json({"folder": served, "history": list(map(asdict, entries))}, self.folder / POINTER)
 
-    def publish(
-        self, folder: Path, compared: Collection[str], reason: str = "", comparisons: Sequence[dict[str, Any]] = ()
-    ) -> None:
-        self.note("published", folder, reason, comparisons)
-        self.retire_all_but(compared)
-
     def retire_all_but(self, compared: Collection[str]) -> None:
         """A model that was not `compared` knows older data, so it stops being current. Its versions stay."""
         for pointer in self.folder.glob(f"*/{POINTER}"):

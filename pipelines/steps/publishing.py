@@ -13,7 +13,7 @@ from windowshop.pipelines.steps.refresh import opened, refresh_served, refreshed
 from windowshop.pipelines.steps.training import Trained, compare
 from windowshop.storage.errors import DataError
 from windowshop.storage.layout import Layout
-from windowshop.storage.registry import History, Registry, version_of
+from windowshop.storage.registry import Action, History, Registry, version_of
 
 
 def decide(data: Dataset) -> None:
@@ -27,11 +27,8 @@ def decide(data: Dataset) -> None:
             if registry.history() != history:  # a rollback came in between
                 continue
             if verdict is not None:
-                comparisons = list(map(asdict, verdict.comparisons))
-                if verdict.passed:
-                    registry.publish(best.folder, data.models, verdict.reason, comparisons)
-                else:
-                    registry.note("held" if history.pinned else "turned away", best.folder, verdict.reason, comparisons)
+                action: Action = "published" if verdict.passed else "held" if history.pinned else "turned away"
+                registry.note(action, best.folder, verdict.reason, list(map(asdict, verdict.comparisons)))
             registry.retire_all_but(data.models)
             return
 
