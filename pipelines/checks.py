@@ -22,7 +22,6 @@ from windowshop.pipelines.steps.training import compare
 from windowshop.storage.audit import audit
 from windowshop.storage.images.outcome import Status
 from windowshop.storage.memo import recall
-from windowshop.storage.registry import Registry
 
 Verdict = tuple[bool, str]
 
@@ -114,7 +113,7 @@ def _enough_data(data: Dataset) -> Verdict:
 
 def _best_model_answers(data: Dataset) -> Verdict:
     name, best = next(iter(compare(data).items()))
-    if is_settled(Registry(data.layout.models), best.folder):
+    if is_settled(data.registry, best.folder):
         return True, f"This version of {name} has answered before."
     model = SavedModel.load(best.folder)
     popular = model.recommend([], k=1, filters=WHATEVER_THE_STOCK)

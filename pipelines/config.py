@@ -21,6 +21,7 @@ from windowshop.storage.images.settings import CrawlSettings
 from windowshop.storage.layout import Layout
 from windowshop.storage.locks import holding
 from windowshop.storage.protocols import SplitSettings
+from windowshop.storage.registry import Registry
 from windowshop.storage.settings import Settings
 from windowshop.storage.sources.amazon import AmazonSource
 from windowshop.storage.sources.base import Source
@@ -77,6 +78,10 @@ class Dataset:
     @property
     def name(self) -> str:
         return self.layout.dataset
+
+    @property
+    def registry(self) -> Registry:
+        return Registry(self.layout.models)
 
     @cached_property
     def features(self) -> Features:

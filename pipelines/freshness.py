@@ -9,7 +9,6 @@ from windowshop.pipelines.encoder_settings import OFF
 from windowshop.pipelines.steps.tables import files_version, read_items
 from windowshop.storage.disk import digest, file_digest, read_json, write_json
 from windowshop.storage.images.crawl import is_url
-from windowshop.storage.registry import Registry
 from windowshop.storage.sources.amazon import AmazonSource
 from windowshop.storage.sources.click_log import ClickLogSource
 
@@ -61,7 +60,7 @@ def changes(data: Dataset, now: Inputs) -> list[str] | None:
 
 def awaits_gate(data: Dataset) -> bool:
     """Whether a model that a rollback held back may now be judged."""
-    history = Registry(data.layout.models).history()
+    history = data.registry.history()
     return bool(history.decision and history.decision.action == "held" and not history.pinned)
 
 

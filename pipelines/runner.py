@@ -17,7 +17,7 @@ from windowshop.storage.disk import read_json
 from windowshop.storage.errors import DataError
 from windowshop.storage.locks import Announce
 from windowshop.storage.memo import recall
-from windowshop.storage.registry import Registry, version_of
+from windowshop.storage.registry import version_of
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 # Capturing the output for the UI would take the terminal away from the progress bars.
@@ -75,7 +75,7 @@ def _summary(data: Dataset, result: dg.ExecuteInProcessResult, warnings: list[st
         return result.asset_materializations_for_node(asset)[0].metadata[COMPUTED].value
 
     ingested, split = recall(data.layout, "events"), recall(data.layout, "sessions")
-    registry, features = Registry(data.layout.models), recall(data.layout, "item_features")
+    registry, features = data.registry, recall(data.layout, "item_features")
     published, history, trained = registry.current(), registry.history(), sum(map(computed, data.models))
     if rejected := sum(ingested["rejected"].values()):
         warnings.append(f"{rejected:,} rows were rejected; {ingested['rejected_file']} says which and why.")

@@ -13,7 +13,6 @@ from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.steps import publishing, refresh, training
 from windowshop.pipelines.steps.features import feature_facts
 from windowshop.storage.disk import digest
-from windowshop.storage.registry import Registry
 
 
 def refreshed_models(data: Dataset) -> Made:
@@ -54,7 +53,7 @@ def evaluation(data: Dataset) -> Made:
 def published_model(data: Dataset) -> Made:
     """What `windowshop recommend` serves. The best model on validation takes over if the gate lets it through."""
     publishing.decide(data)
-    registry = Registry(data.layout.models)
+    registry = data.registry
     folder, history = registry.current(), registry.history()
     metadata = {"model": folder.parent.name, "folder": dg.MetadataValue.path(folder), "pinned": history.pinned}
     if decision := history.decision:

@@ -20,7 +20,7 @@ from windowshop.pipelines.steps.vectors import modality_seconds
 from windowshop.storage.audit import audit
 from windowshop.storage.disk import file_digest, replacing
 from windowshop.storage.memo import Memo, recall, remember
-from windowshop.storage.registry import History, Registry
+from windowshop.storage.registry import History
 from windowshop.storage.sources.prepared import PreparedSource
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def report_path(data: Dataset) -> Path:
 
 def write_report(data: Dataset, evidence: Evidence) -> Memo:
     """Write the page, unless all that it shows is as it was. The memo's facts are the verdict."""
-    history, costs = Registry(data.layout.models).history(), _costs(data, evidence)
+    history, costs = data.registry.history(), _costs(data, evidence)
     files = TEMPLATES / "page.html", TEMPLATES / "page.css", data.layout.report("sessions"), data.layout.table("images")
 
     def write() -> dict[str, Any]:

@@ -18,7 +18,7 @@ from windowshop.storage.registry import Action, History, Registry, version_of
 
 def decide(data: Dataset) -> None:
     """Publish the best model on validation if the gate lets it through. Each one is judged once."""
-    registry, best = Registry(data.layout.models), next(iter(compare(data).values()))
+    registry, best = data.registry, next(iter(compare(data).values()))
     while True:
         refresh_served(data)
         history = registry.history()

@@ -26,14 +26,13 @@ from windowshop.pipelines.steps.tables import read_items
 from windowshop.pipelines.steps.vectors import read_vectors
 from windowshop.storage.disk import read_table, write_table
 from windowshop.storage.errors import DataError
-from windowshop.storage.registry import Registry
 
 PCA, CODING = "pca.parquet", "coding.parquet"  # in a model's folder: what it needs to take in new items
 
 
 def refresh_served(data: Dataset) -> list[Path]:
     """Refresh the published model and each current one, and return their new folders. A damaged one is left."""
-    registry, changed = Registry(data.layout.models), []
+    registry, changed = data.registry, []
     with registry.lock():
         if (old := registry.published()) and (new := refreshed(data, old)) and new != old:
             registry.note("refreshed", new, _what_changed(data, old, new))
@@ -47,7 +46,7 @@ def refresh_served(data: Dataset) -> list[Path]:
 
 def refreshed(data: Dataset, folder: Path) -> Path | None:
     """The folder of the same version with the present catalogue; None if the model is damaged. Hold the lock."""
-    registry, features = Registry(data.layout.models), feature_facts(data)
+    registry, features = data.registry, feature_facts(data)
     target = registry.version(folder.parent.name, folder.name, features["catalogue"])
     if is_whole(target):
         return target

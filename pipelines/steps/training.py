@@ -22,7 +22,7 @@ from windowshop.pipelines.steps.trials import read_split, stored_trial, trial_ke
 from windowshop.storage.disk import read_table, write_json
 from windowshop.storage.errors import DataError
 from windowshop.storage.memo import recall
-from windowshop.storage.registry import Registry, version_of
+from windowshop.storage.registry import version_of
 
 HEADLINE_METRIC = "hit@20"
 
@@ -40,7 +40,7 @@ class Trained:
 
 def train(data: Dataset, name: str) -> Trained:
     """Make the current folder of a model. One that was trained on these sessions only takes in the catalogue."""
-    registry, folder = Registry(data.layout.models), _folder(data, name)
+    registry, folder = data.registry, _folder(data, name)
     with registry.lock():
         reused = any(refreshed(data, found) for found in registry.folders(version_of(folder)))
     if not reused:
@@ -52,7 +52,7 @@ def train(data: Dataset, name: str) -> Trained:
 def is_trained(data: Dataset, name: str) -> bool:
     """Whether the model exists for the present sessions, and for the features as they were last made."""
     try:
-        return any(map(is_whole, Registry(data.layout.models).folders(version_of(_folder(data, name)))))
+        return any(map(is_whole, data.registry.folders(version_of(_folder(data, name)))))
     except DataError:
         return False
 
@@ -74,7 +74,7 @@ def write_comparison(data: Dataset) -> dict[str, dict[str, Any]]:
 def _folder(data: Dataset, name: str) -> Path:
     """Named by all that the model's training depends on, and by the catalogue that it serves."""
     key = trial_key(data, data.models[name], data.run.seed)
-    return Registry(data.layout.models).version(name, key, feature_facts(data)["catalogue"])
+    return data.registry.version(name, key, feature_facts(data)["catalogue"])
 
 
 def _fit(data: Dataset, name: str, folder: Path) -> None:
@@ -92,7 +92,7 @@ def _fit(data: Dataset, name: str, folder: Path) -> None:
         started = time.perf_counter()
         served = served.refitted(everything, read_catalogue(data, current_prices=current_prices), trial.training)
         record["refit_seconds"] = time.perf_counter() - started
-    with Registry(data.layout.models).adding(folder) as draft:
+    with data.registry.adding(folder) as draft:
         SavedModel(name, served, everything.counts(len(split.catalogue)), record).save(draft)
         keep_coding(data, fit_coding(data, read_items(data), current_prices=current_prices), draft)
         if until:
