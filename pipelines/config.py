@@ -2,10 +2,10 @@
 
 import re
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -92,6 +92,9 @@ class Dataset:
     @property
     def has_shop_catalogue(self) -> bool:
         return isinstance(self.source, FilesSource) and self.source.items is not None
+
+    def with_run(self, **changes: Any) -> Self:
+        return replace(self, run=self.run.model_copy(update=changes))
 
     def exclusive(self) -> AbstractContextManager[None]:
         """One step at a time on a data set. A second run then finds the first one's work in the cache."""

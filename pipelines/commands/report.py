@@ -1,7 +1,6 @@
 """The report."""
 
 import shutil
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +30,7 @@ def report(home: Path, names: tuple[str, ...], out: Path | None, ablate: bool, s
 
         announce = announcer(data.name)
         if seeds:
-            data = replace(data, run=data.run.model_copy(update={"seeds": seeds}))
+            data = data.with_run(seeds=seeds)
         turn = Bench(data, announce).turn  # so that a run can come between two trials
         evidence = gather(data, ablate=ablate, announce=announce, turn=turn)
         with turn():

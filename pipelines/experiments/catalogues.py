@@ -53,8 +53,8 @@ def with_content(data: Dataset, name: str, settings: ModelSettings) -> Dataset:
 def with_feature(data: Dataset, key: str, value: Any) -> Dataset:
     if getattr(data.features, key) == value:
         return data
-    run = data.run.model_copy(update={"features": data.run.features.model_copy(update={key: value})})
-    return _aside(replace(data, run=run), f"{key}_{value}", AFFECTED[key])
+    changed = data.with_run(features=data.run.features.model_copy(update={key: value}))
+    return _aside(changed, f"{key}_{value}", AFFECTED[key])
 
 
 def _aside(data: Dataset, name: str, assets: tuple[str, ...]) -> Dataset:
@@ -72,10 +72,6 @@ def build(data: Dataset) -> None:
     for asset in embeddings.ASSETS:
         if asset.name in layout.assets:
             asset.make(data)
-
-
-def hiding(data: Dataset, share: float) -> Dataset:
-    return replace(data, run=data.run.model_copy(update={"hide_items": share}))
 
 
 def inputs(data: Dataset) -> set[str]:

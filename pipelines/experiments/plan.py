@@ -109,7 +109,7 @@ def plan(bench: Bench, paper: Paper, experiment: Experiment, options: Options) -
             made.remarks[row.label] = f"not the paper's full model: {_lack(bench.data, lacking)}"
         data = bench.data_for(row.model, row.features)
         share = max(HIDDEN_SHARE, data.run.hide_items)
-        made.runs[row.label] = Runnable(catalogues.hiding(data, share) if hides else data, settings)
+        made.runs[row.label] = Runnable(data.with_run(hide_items=share) if hides else data, settings)
     made.notes.extend(_settings_notes(bench, (row.model for row in rows if row.label in made.runs), tuned))
     return made
 
