@@ -14,7 +14,7 @@ from windowshop.models.errors import ModelError
 from windowshop.models.evaluator import accuracy, evaluate
 from windowshop.models.recommenders import create
 from windowshop.models.recommenders.base import Recommender, Training
-from windowshop.models.sessions import Flags, Sessions
+from windowshop.models.sessions import Flags, Prefixes, Sessions
 from windowshop.models.settings import ModelSettings
 
 # Enough to tell models apart, and a bound on the time that scoring the whole catalogue takes.
@@ -40,9 +40,16 @@ class Split:
         return cls(train, validation, test, catalogue, repeats, published)
 
     @property
-    def before_test(self) -> Sessions:
-        """All that a tested model may train on."""
+    def learned_from(self) -> Sessions:
+        """What the tested model trains on."""
+        if not self.published:
+            return self.train
         return self.train + (self.validation if self.hidden is None else self.validation.without(self.hidden))
+
+    @property
+    def compared_on(self) -> Prefixes:
+        """The validation examples by which models are compared, with one another and with popularity."""
+        return self.validation.examples().sample(COMPARISON_EXAMPLES, 0)
 
     def hiding(self, share: float) -> Self:
         """With `share` of the items never trained on. They stay in validation and test, as new products would.
@@ -81,16 +88,13 @@ def select(settings: ModelSettings, split: Split, seed: int) -> Selected:
     started = time.perf_counter()
     training = model.fit(split.train, split.validation)
     seconds = time.perf_counter() - started
-    return Selected(
-        model, training, accuracy(model, split.validation.examples().sample(COMPARISON_EXAMPLES, 0)), seconds
-    )
+    return Selected(model, training, accuracy(model, split.compared_on), seconds)
 
 
 def run_trial(settings: ModelSettings, split: Split, seed: int) -> Trial:
     selected = select(settings, split, seed)
-    model, learned_from, started = selected.model, split.train, time.perf_counter()
+    model, started, learned_from = selected.model, time.perf_counter(), split.learned_from
     if split.published:
-        learned_from = split.before_test
         model = model.refitted(learned_from, split.catalogue, selected.training)
     refit_seconds = time.perf_counter() - started
 

@@ -135,8 +135,7 @@ def _lacks_unseen_targets(bench: Bench) -> bool:
     if not bench.is_built(bench.data):
         return False
     split = read_split(bench.data)
-    learned_from = split.before_test if split.published else split.train
-    unseen = learned_from.counts(len(split.catalogue))[split.test.examples().targets] == 0
+    unseen = split.learned_from.counts(len(split.catalogue))[split.test.examples().targets] == 0
     return bool(unseen.sum() < MIN_UNSEEN_TARGETS) and bench.data.run.hide_items < HIDDEN_SHARE
 
 

@@ -15,7 +15,7 @@ from windowshop.models.recommenders import create
 from windowshop.models.sessions import Floats, Indices, Sessions
 from windowshop.models.settings import ModelSettings
 from windowshop.models.statistics import Resampled
-from windowshop.models.trial import COMPARISON_EXAMPLES, Split
+from windowshop.models.trial import Split
 from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.steps.features import read_catalogue
 from windowshop.pipelines.steps.novelty import lost_share, new_sessions
@@ -171,7 +171,7 @@ def _with_its_trial(
 def _with_popularity(split: Split, trial: StoredTrial) -> Comparison:
     validation, test = (
         popularity_ranks(split.train, examples, split.catalogue.offered, repeats=split.repeats)
-        for examples in (split.validation.examples().sample(COMPARISON_EXAMPLES, 0), split.test.examples())
+        for examples in (split.compared_on, split.test.examples())
     )
     return _on_validation(POPULARITY, split, trial, float(gains(validation, SELECTION_METRIC).mean()), test)
 

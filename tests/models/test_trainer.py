@@ -83,9 +83,9 @@ def test_hidden_items_leave_all_that_is_trained_on_but_not_what_is_scored():
     lists = random.integers(0, 1000, (4000, 4)).tolist()
     catalogue, sessions = Catalogue.of([str(item) for item in range(1000)]), Sessions.of(lists)
     catalogue.price_levels[:] = 1
-    split = Split(sessions, sessions, sessions, catalogue, True, False).hiding(0.1)
+    split = Split(sessions, sessions, sessions, catalogue, repeats=True, published=True).hiding(0.1)
     hidden = split.train.counts(1000) == 0
     assert 70 < hidden.sum() < 130 and (hidden == (split.catalogue.price_levels == 0)).all()
     expected = Sessions.of([kept for items in lists if len(kept := [i for i in items if not hidden[i]]) > 1])
-    np.testing.assert_equal(vars(split.before_test), vars(expected + expected))
+    np.testing.assert_equal(vars(split.learned_from), vars(expected + expected))
     assert split.test is split.validation is sessions
