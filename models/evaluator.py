@@ -1,5 +1,6 @@
 """The one evaluator. Every target is ranked against the whole catalogue, and ties count against the model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,10 +34,13 @@ def evaluate(model: Recommender[Any], examples: Prefixes, seen: Flags) -> Evalua
     ranks = np.concatenate(ranked)
     coverage = {f"coverage@{k}": float(np.mean(best_place[model.catalogue.offered] < k)) for k in CUTOFFS}
     slices = {"seen target": seen[examples.targets], "unseen target": ~seen[examples.targets]}
-    for name, (shortest, longest) in LENGTH_SLICES.items():
-        slices[name] = (shortest <= examples.lengths) & (examples.lengths <= longest)
+    slices |= length_masks(examples.lengths)
     by_slice = {name: rank_metrics(ranks[rows]) for name, rows in slices.items() if rows.any()}
     return Evaluation(rank_metrics(ranks) | coverage, by_slice, ranks)
+
+
+def length_masks(lengths: Indices, bounds: Mapping[str, tuple[float, float]] = LENGTH_SLICES) -> dict[str, Flags]:
+    return {name: (shortest <= lengths) & (lengths <= longest) for name, (shortest, longest) in bounds.items()}
 
 
 def target_ranks(model: Recommender[Any], examples: Prefixes, deepest: int = max(CUTOFFS)) -> Floats:

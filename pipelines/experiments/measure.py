@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from windowshop.models.errors import ModelError
-from windowshop.models.evaluator import gains
+from windowshop.models.evaluator import gains, length_masks
 from windowshop.models.sessions import Flags, Floats
 from windowshop.models.statistics import ALPHA, Resampled
 from windowshop.pipelines.config import Dataset
@@ -142,7 +142,7 @@ def _slices(experiment: Experiment, examples: pa.Table) -> dict[str, Flags]:
         return {"seen": seen, "unseen": ~seen} | everything
     if experiment.kind == "session length":
         lengths = examples["length"].to_numpy() + 1
-        return {name: (low <= lengths) & (lengths <= high) for name, (low, high) in (SHORT_AND_LONG | LENGTHS).items()}
+        return length_masks(lengths, SHORT_AND_LONG | LENGTHS)
     return everything
 
 

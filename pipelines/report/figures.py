@@ -5,7 +5,7 @@ from statistics import fmean
 
 import numpy as np
 
-from windowshop.models.evaluator import LENGTH_SLICES, SELECTION_METRIC, gains
+from windowshop.models.evaluator import SELECTION_METRIC, gains, length_masks
 from windowshop.models.sessions import Flags, Floats
 from windowshop.models.statistics import Difference, Interval, Resampled
 from windowshop.pipelines.report.evidence import Evidence, Trials, validation
@@ -96,10 +96,7 @@ def measure(evidence: Evidence) -> Figures:
         for name, gap in overall.items():
             added[name] = Added(gap, unseen.get(name), all(map(np.array_equal, variants[name], variants[""])))
 
-    by_length = {
-        name.removeprefix("length "): (shortest <= lengths) & (lengths <= longest)
-        for name, (shortest, longest) in LENGTH_SLICES.items()
-    }
+    by_length = {name.removeprefix("length "): rows for name, rows in length_masks(lengths).items()}
     novelty = slices({"seen": seen, "unseen": ~seen})
     return Figures(selection.sessions, selection.examples, standings, novelty, slices(by_length), added)
 
