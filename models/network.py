@@ -90,6 +90,14 @@ class Network(nn.Module):
         saved = self.state_dict()
         return copy.deepcopy(self, {id(held): held for name, held in self.named_buffers() if name not in saved})
 
+    def rewind(self, weights: dict[str, Tensor]) -> None:
+        """Go back to `weights`, from a step that was broken off."""
+        self.load_state_dict(weights)
+        self.zero_grad()
+        for module in self.modules():
+            if isinstance(module, ItemTable):
+                module.read.clear()
+
     def observe(self, sessions: Sessions) -> None:
         """Fill buffers that come from counting the training sessions, such as each item's neighbours."""
 

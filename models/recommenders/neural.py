@@ -53,12 +53,15 @@ class NeuralRecommender(Recommender[S]):
             return accuracy(self, examples) if examples else {}
 
         def train(size: int) -> tuple[Network, Training]:
-            # A copy, so that an attempt which runs out of memory leaves nothing behind.
-            network, settings = start.cloned(), self.settings.model_copy(update={"batch_size": size})
-            trainer = Trainer(network, settings, sessions, len(self.catalogue), self.repeats, self.seed)
+            self.network, self.vectors = start, torch.empty(0)  # an earlier attempt's would hold on to memory
+            if size < wanted:
+                start.rewind(weights)
+            settings = self.settings.model_copy(update={"batch_size": size})
+            trainer = Trainer(start, settings, sessions, len(self.catalogue), self.repeats, self.seed)
             return trainer.run(epochs, validate if examples else None, resumed=resumed)
 
         start, wanted = self.network, batch_size(self.settings, len(sessions.items) - len(sessions))
+        weights = {name: tensor.to("cpu", copy=True) for name, tensor in start.state_dict().items()}
         size, (network, training) = largest_fitting("Training", train, wanted, SMALLEST_BATCH)
         if size < wanted:
             logging.getLogger(__name__).warning(
@@ -120,6 +123,7 @@ class NeuralRecommender(Recommender[S]):
         items = torch.arange(len(self.catalogue), device=best_device())
         passes = Passes("Embedding the items", ITEMS_PER_CHUNK)
         # Filled in place: chunks that waited to be joined would pin ten times their size in a fragmented heap.
-        self.vectors = by_column(torch.empty(len(items), network.embed(items[:1]).shape[1], device=items.device))
         for rows, vectors in passes.over(len(items), lambda rows: (rows, network.embed(items[rows]))):
+            if not rows.start:
+                self.vectors = by_column(vectors.new_empty(len(items), vectors.shape[1]))
             self.vectors[rows] = vectors

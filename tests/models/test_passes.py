@@ -6,11 +6,11 @@ import torch
 import toy
 
 from windowshop.models.errors import ModelError
+from windowshop.models.optimiser import Optimiser
 from windowshop.models.recommenders import create
 from windowshop.models.recommenders.blend.encoder import EncoderNetwork
 from windowshop.models.recommenders.mmsbr import MmsbrNetwork
 from windowshop.models.settings import SETTINGS
-from windowshop.models.trainer import Trainer
 
 NETWORKS = {"mmsbr": MmsbrNetwork, "blend": EncoderNetwork}
 
@@ -42,19 +42,31 @@ def test_a_model_learns_and_scores_in_smaller_batches(name, monkeypatch, caplog)
     assert "batches of 64, not 256" in caplog.text
 
 
-def test_an_attempt_that_fails_halfway_leaves_nothing_behind(monkeypatch, caplog):
-    settings, step = {"dropout": 0, "new_item_rate": 0, "contrast_weight": 0}, Trainer.step
-    queries = toy.sessions(10, seed=1).examples()
+def test_an_attempt_that_fails_in_mid_step_leaves_no_weight_or_gradient_behind(monkeypatch, caplog):
+    settings = {"dropout": 0, "new_item_rate": 0, "contrast_weight": 0, "reuse_steps": 0}  # nothing is left to chance
+    queries, step = toy.sessions(10, seed=1).examples(), Optimiser.step
     expected = fitted("mmsbr", batch_size=50, **settings).score(queries)
 
-    def third_large_step_fails(trainer, packed, rate):
-        if trainer.steps == 2 and trainer.batches.batch_size == 100:
+    def third_large_step_fails(optimiser):
+        if optimiser.steps_remembered > 1 and optimiser.settings.batch_size == 100:
             raise torch.OutOfMemoryError
-        step(trainer, packed, rate)
+        step(optimiser)
 
-    monkeypatch.setattr(Trainer, "step", third_large_step_fails)
+    monkeypatch.setattr(Optimiser, "step", third_large_step_fails)
     np.testing.assert_allclose(fitted("mmsbr", batch_size=100, **settings).score(queries), expected, atol=1e-3)
     assert "batches of 50, not 100" in caplog.text
+
+
+def test_the_catalogue_is_embedded_in_smaller_chunks(monkeypatch):
+    model, embed = fitted("mmsbr"), MmsbrNetwork.embed
+
+    def within_memory(network, items):
+        if len(items) > 10:
+            raise torch.OutOfMemoryError
+        return embed(network, items)
+
+    monkeypatch.setattr(MmsbrNetwork, "embed", within_memory)
+    torch.testing.assert_close(model.with_catalogue(toy.catalogue()).vectors, model.vectors, atol=1e-4, rtol=0)
 
 
 def test_training_stops_below_the_smallest_useful_batch_and_other_errors_pass(monkeypatch):
