@@ -1,7 +1,7 @@
 """Where a step's heavy work runs: in this process, or on the Ray cluster at `ray_address`."""
 
 import os
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from importlib.util import find_spec
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from windowshop.pipelines.ray_crawlers import Crawlers
 
 Input = TypeVar("Input")
-Result = TypeVar("Result")
 
 _clusters: dict[tuple[str, Path], "Cluster"] = {}  # at most one, by address and store
 
@@ -67,23 +66,24 @@ class _ClusterFetcher(Fetcher):
 
     def __init__(self, site: Site, store: ImageStore, settings: CrawlSettings) -> None:
         super().__init__(store, settings)
-        self._site = site
+        self._site, self.files_at_once = site, max(self.files_at_once, settings.concurrency)
         self._crawlers: Crawlers | None = None
         self._failure: DataError | None = None
 
     async def get(self, url: URL, held: Outcome | None) -> Answer | str:
+        from_here = partial(super().get, url, held)
         # Asking after a stored photo is cheap, and is part of every run. It should not need the cluster.
-        return await (super().get(url, held) if held else self._on_a_node(Fetcher.get, url, held))
+        return await (from_here() if held else self._joined().get(url, from_here))
 
     async def keep(self, data: bytes) -> Answer:
-        return await (super().keep(data) if self.store.has(hash_of(data)) else self._on_a_node(Fetcher.keep, data))
+        return await (super().keep(data) if self.store.has(hash_of(data)) else self._joined().keep(data))
 
     async def aclose(self) -> None:
         await super().aclose()
         if self._crawlers:
             self._crawlers.dismiss()
 
-    async def _on_a_node(self, method: Callable[..., Awaitable[Result]], *arguments: object) -> Result:
+    def _joined(self) -> "Crawlers":
         if self._failure:  # one attempt to join is enough
             raise self._failure
         if not self._crawlers:
@@ -95,7 +95,7 @@ class _ClusterFetcher(Fetcher):
             from windowshop.pipelines.ray_crawlers import Crawlers
 
             self._crawlers = Crawlers(self._site, self.store, self.settings)
-        return await self._crawlers.call(method, *arguments)
+        return self._crawlers
 
 
 @contextmanager

@@ -134,7 +134,7 @@ class _Run:
 
         with tqdm(total=len(files) + len(needed), desc="Photos", unit="photo", disable=None) as progress:
             async with aclosing(self._fetcher(self._store, self._settings)) as fetcher:
-                await work_through([list(files)], self._settings.concurrency, read)
+                await work_through([list(files)], fetcher.files_at_once, read)
                 await fetch_all(needed, optional, fetcher, report)
 
     def _known(self, cell: str, file: LocalFile | None) -> Entry | None:

@@ -22,6 +22,7 @@ class Answer(NamedTuple):
     outcome: Outcome
     added: bool = False  # the store lacked this photo
     wait: float = 0  # the seconds that the host asked to be left alone
+    reached: bool = True  # the host gave a whole answer
 
 
 class Fetcher:
@@ -30,7 +31,8 @@ class Fetcher:
     def __init__(self, store: ImageStore, settings: CrawlSettings) -> None:
         self.store, self.settings = store, settings
         self._guarded, self._trusting = _session(settings, guarded=True), _session(settings, guarded=False)
-        self._decoders = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_DECODERS))
+        decoders = min(os.cpu_count() or 1, _MAX_DECODERS)
+        self._decoders, self.files_at_once = ThreadPoolExecutor(decoders), 2 * decoders
 
     async def get(self, url: URL, held: Outcome | None) -> Answer | str:
         """What became of `url`, or where it redirects to. Where a photo is `held`, the request is conditional."""
@@ -40,7 +42,7 @@ class Fetcher:
             return Answer(error.outcome)
         if not isinstance(answer, _Body):
             return answer
-        outcome, added, _ = await self._keep_here(answer.data)
+        outcome, added, *_ = await self._keep_here(answer.data)
         if outcome.content_hash:
             outcome = outcome._replace(etag=answer.etag, modified=answer.modified)
         return Answer(outcome, added)
@@ -79,19 +81,20 @@ class Fetcher:
                     return response.headers["Location"]
                 reason = f"HTTP {response.status}"
                 if http.is_passing(response.status):
-                    return _passing(reason, http.retry_after(response.headers.get("Retry-After")))
+                    wait = http.retry_after(response.headers.get("Retry-After"))
+                    return Answer(Outcome(Status.UNAVAILABLE, reason), wait=wait)
                 return Answer(Outcome(Status.NOT_FOUND if response.status in http.NOT_FOUND else Status.DENIED, reason))
         except TimeoutError:
-            return _passing(f"no whole answer within {self.settings.timeout:g} s")
+            return _unreached(f"no whole answer within {self.settings.timeout:g} s")
         except aiohttp.ClientPayloadError:
-            return _passing("the transfer was cut short")
+            return _unreached("the transfer was cut short")
         except (aiohttp.InvalidURL, UnicodeError):
             return Answer(Outcome(Status.REFUSED, MALFORMED))
         except (aiohttp.ClientError, OSError) as error:
             if isinstance(getattr(error, "os_error", None), NonPublicAddressError):
                 detail = f'{name} has a non-public address; if the host is yours, add "{name}" to `allow_hosts`'
                 return Answer(Outcome(Status.REFUSED, detail))
-            return _passing(str(error) or type(error).__name__)
+            return _unreached(str(error) or type(error).__name__)
 
     async def _body(self, response: aiohttp.ClientResponse) -> bytes:
         limit = self.settings.max_bytes
@@ -111,8 +114,8 @@ class _Body(NamedTuple):
     modified: str | None
 
 
-def _passing(reason: str, wait: float = 0) -> Answer:
-    return Answer(Outcome(Status.UNAVAILABLE, reason), wait=wait)
+def _unreached(reason: str) -> Answer:
+    return Answer(Outcome(Status.UNAVAILABLE, reason), reached=False)
 
 
 def _validator(response: aiohttp.ClientResponse, name: str) -> str | None:

@@ -30,9 +30,11 @@ from windowshop.pipelines.config import load_config
 from windowshop.pipelines.freshness import Inputs
 from windowshop.pipelines.steps.photos import crawl_locations
 from windowshop.pipelines.steps.vectors import read_vectors
+from windowshop.storage import http
 from windowshop.storage.cache import Cache
 from windowshop.storage.disk import DamagedError
 from windowshop.storage.errors import DataError
+from windowshop.storage.images.fetcher import Fetcher
 from windowshop.storage.images.settings import CrawlSettings
 from windowshop.storage.images.store import hash_of
 
@@ -214,16 +216,33 @@ def test_both_nodes_send_requests_under_the_address_rules_although_a_crawler_is_
         urls = list(map(server.url, names))
         assert set(crawl_locations(data, urls).table["status"].to_pylist()) == {"refused"} and not server.hits
         allowed = CrawlSettings(allow_hosts=[server.host], per_host=2)
-        crawled = crawl_locations(replace(data, run=data.run.model_copy(update={"crawl": allowed})), urls)
+        crawled = crawl_locations(data.with_run(crawl=allowed), urls)
     assert crawled.table["content_hash"].to_pylist() == list(map(hash_of, photos.values()))
     assert len(set(senders.values())) == 2 and max(server.hits.values()) == 2
 
 
 @needs_ray
-def test_the_nodes_store_local_photos(data):
+def test_the_nodes_store_local_photos(data, monkeypatch):
+    monkeypatch.delattr(Fetcher, "_put")  # in this process only
     (data.layout.home / "photos/broken.jpg").write_text("<html>")
     crawled = crawl_locations(data, ["013.jpg", "broken.jpg"])
     assert crawled.table["status"].to_pylist() == ["ok", "broken"] and crawled.computed == 1
+
+
+@needs_ray
+@pytest.mark.parametrize("fault", [loopback.Drop(), loopback.Reply(403)])
+def test_where_the_nodes_are_shut_out_this_machine_gets_the_photos(data, monkeypatch, fault):
+    photos = {path.name: path.read_bytes() for path in (data.layout.home / "photos").glob("0*.jpg")}
+    monkeypatch.setattr(http, "USER_AGENT", "here")
+
+    def only_from_here(*_):
+        return None if server.requests[-1].headers["User-Agent"] == "here" else fault
+
+    with loopback.serve(photos, only_from_here) as server:
+        settings = CrawlSettings(allow_hosts=[server.host], per_host=1, retries=0)
+        crawled = crawl_locations(data.with_run(crawl=settings), list(map(server.url, photos)))
+    assert set(crawled.table["status"].to_pylist()) == {"ok"}
+    assert len({request.path for request in server.requests if request.headers["User-Agent"] != "here"}) == 2 * 3
 
 
 def tolerance():
