@@ -78,11 +78,11 @@ def _summary(data: Dataset, result: dg.ExecuteInProcessResult, warnings: list[st
     registry, features = data.registry, recall(data.layout, "item_features")
     published, history, trained = registry.current(), registry.history(), sum(map(computed, data.models))
     if rejected := sum(ingested["rejected"].values()):
-        warnings.append(f"{rejected:,} rows were rejected; {ingested['rejected_file']} says which and why.")
+        warnings.append(f"Rejected rows: {rejected:,}. {ingested['rejected_file']} says which and why.")
     if data.has_shop_catalogue and ingested["unmatched_events"]:
         warnings.append(
-            f"{ingested['unmatched_events']:,} events name no product of the catalogue. Such a product is never "
-            "recommended, and counts as a miss."
+            f"Events that name no product of the catalogue: {ingested['unmatched_events']:,}. Such a product is "
+            "never recommended, and counts as a miss."
         )
     return {
         "counts": {key: split[key] for key in ("events", "sessions", "items")}

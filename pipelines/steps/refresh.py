@@ -142,7 +142,8 @@ def _what_changed(data: Dataset, old: Path, new: Path) -> str:
     record, present = describe(new)["record"], feature_facts(data)["encoders"]
     held = read_table(new / "items.parquet").column_names
     if stale := [name for name in REAL if name in held and record["encoders"].get(name, "") != present.get(name)]:
-        said += f" Its {' and '.join(stale)} vectors are another encoder's: they stay, and new products have none."
+        cause = "another encoder's" if present.keys() & stale else "no longer computed"
+        said += f" Its {' and '.join(stale)} vectors are {cause}: they stay, and new products have none."
     return said
 
 
