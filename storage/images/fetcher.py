@@ -12,10 +12,11 @@ from windowshop.storage import http
 from windowshop.storage.images.addresses import NonPublicAddressError, is_allowed, public_socket
 from windowshop.storage.images.outcome import MALFORMED, Outcome, PhotoError, Status, too_many_bytes
 from windowshop.storage.images.settings import CrawlSettings
-from windowshop.storage.images.store import ImageStore, hash_of
+from windowshop.storage.images.store import ImageStore
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 _MAX_DECODERS = 8  # each may hold a full-size photo
+_LARGE_BLOCK = 16 << 20
 
 
 class Answer(NamedTuple):
@@ -31,6 +32,9 @@ class Fetcher:
     def __init__(self, store: ImageStore, settings: CrawlSettings) -> None:
         self.store, self.settings = store, settings
         self._guarded, self._trusting = _session(settings, guarded=True), _session(settings, guarded=False)
+        # glibc returns each photo's buffers to the system, and takes them back page by page, until it has once freed a
+        # larger block (M_MMAP_THRESHOLD in mallopt(3)). That costs a third of a crawl's time.
+        bytes(_LARGE_BLOCK)
         decoders = min(os.cpu_count() or 1, _MAX_DECODERS)
         self._decoders, self.files_at_once = ThreadPoolExecutor(decoders), 2 * decoders
 
@@ -60,11 +64,10 @@ class Fetcher:
         return await asyncio.get_running_loop().run_in_executor(self._decoders, self._put, data)
 
     def _put(self, data: bytes) -> Answer:
-        if added := not self.store.has(content_hash := hash_of(data)):
-            try:
-                self.store.put(data)
-            except PhotoError as error:
-                return Answer(error.outcome)
+        try:
+            content_hash, added = self.store.add(data)
+        except PhotoError as error:
+            return Answer(error.outcome)
         return Answer(Outcome(Status.OK, content_hash=content_hash), added)
 
     async def _request(self, url: URL, held: Outcome | None) -> "_Body | Answer | str":

@@ -24,13 +24,17 @@ class ImageStore:
 
     def put(self, data: bytes) -> str:
         """Return the content hash. Bytes that are not a whole image raise `PhotoError`, a `DataError`."""
+        return self.add(data)[0]
+
+    def add(self, data: bytes) -> tuple[str, bool]:
+        """As `put`, and whether the photo is new to the store."""
         content_hash = hash_of(data)
-        if not self.has(content_hash):
+        if new := not self.has(content_hash):
             jpeg = normalise(data)
             # Photos are many, and `open` finds one that a power cut has emptied.
             with replacing(self.path(content_hash), durable=False) as temporary:
                 temporary.write_bytes(jpeg)
-        return content_hash
+        return content_hash, new
 
     def open(self, content_hash: str) -> Image.Image:
         """A photo that no longer decodes is set aside, so that the step which stored it makes it again."""
