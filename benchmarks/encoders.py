@@ -1,6 +1,6 @@
-"""Texts and photos a second on the best device, with random weights the size of BERT-base and GoogLeNet.
+"""The encoders' speed on the best device, with random weights the size of the `paper` preset's.
 
-python benchmarks/encoders.py
+python benchmarks/encoders.py [--paint]
 
 It needs only `windowshop.models`, and no network.
 """
@@ -29,6 +29,17 @@ import standins
 TEXTS_PER_CALL = {"cpu": 64, "cuda": 8192}
 TOKENS = 20, 70  # the shortest and the longest text; the stand-in's words are letters
 PHOTO_SIZE = 336, 448  # as the image store keeps them
+STABLE_DIFFUSION_2 = {  # which sd-turbo is distilled from
+    "text": {"hidden_size": 1024, "intermediate_size": 4096, "num_hidden_layers": 23, "num_attention_heads": 16},
+    "unet": {
+        "sample_size": 64,
+        "block_out_channels": (320, 640, 1280, 1280),
+        "attention_head_dim": (5, 10, 20, 20),
+        "cross_attention_dim": 1024,
+        "use_linear_projection": True,
+    },
+    "vae": {"block_out_channels": (128, 256, 512, 512), "layers_per_block": 2},
+}
 
 
 def per_second(encode: Callable[[], object], count: int, seconds: float) -> float:
@@ -56,17 +67,30 @@ def photos_per_second(folder: Path, seconds: float) -> float:
     return per_second(lambda: encoder.encode(photos, 2), len(photos), seconds)
 
 
+def paintings_per_second(folder: Path, seconds: float) -> float:
+    from windowshop.models.encoders.diffusion import Painter
+
+    standins.save_stable_diffusion(folder / "painter", sizes=STABLE_DIFFUSION_2)
+    painter = Painter(locate("painter", folder, identify=str), steps=1, guidance=0, size=512)
+    return per_second(lambda: painter.paint(["a red boot"] * painter.batch_size), painter.batch_size, seconds)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seconds", type=float, default=2, help="for each encoder, after a warm-up")
-    seconds, device = parser.parse_args().seconds, best_device()
+    parser.add_argument("--paint", action="store_true", help="Stable Diffusion too, which needs 5 GB of disk")
+    options, device = parser.parse_args(), best_device()
+    seconds = options.seconds
     name = torch.cuda.get_device_name() if device.type == "cuda" else "CPU"
     print(f"{name}, {fast_dtype(device)}, {torch.get_num_threads()} threads, torch {torch.__version__}, random weights")
     with tempfile.TemporaryDirectory() as folder:
         rate = texts_per_second(Path(folder), seconds)
         print(f"BERT-base, {TOKENS[0]} to {TOKENS[1]} tokens: {rate:,.1f} texts/s", flush=True)
         rate = photos_per_second(Path(folder), seconds)
-        print(f"GoogLeNet, from JPEGs of {PHOTO_SIZE[0]} x {PHOTO_SIZE[1]}: {rate:,.1f} photos/s")
+        print(f"GoogLeNet, from JPEGs of {PHOTO_SIZE[0]} x {PHOTO_SIZE[1]}: {rate:,.1f} photos/s", flush=True)
+        if options.paint:
+            rate = paintings_per_second(Path(folder), seconds)
+            print(f"Stable Diffusion 2, one step at 512 x 512: {1 / rate:,.3f} s a picture")
 
 
 if __name__ == "__main__":

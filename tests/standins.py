@@ -53,7 +53,23 @@ def save_resnet(folder):
     (folder / "config.json").write_text(json.dumps(config))
 
 
-def save_stable_diffusion(folder, *, blocks_everything=False):
+TINY_DIFFUSION = {
+    "text": {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2},
+    "unet": {
+        "sample_size": 16,
+        "block_out_channels": (8, 16),
+        "layers_per_block": 1,
+        "norm_num_groups": 4,
+        "cross_attention_dim": 16,
+        "attention_head_dim": 2,
+        "down_block_types": ("DownBlock2D", "CrossAttnDownBlock2D"),
+        "up_block_types": ("CrossAttnUpBlock2D", "UpBlock2D"),
+    },
+    "vae": {"block_out_channels": (8, 8), "norm_num_groups": 4},
+}
+
+
+def save_stable_diffusion(folder, *, blocks_everything=False, sizes=TINY_DIFFUSION):
     import diffusers
     import transformers
     from diffusers.pipelines.stable_diffusion import StableDiffusionSafetyChecker
@@ -61,30 +77,19 @@ def save_stable_diffusion(folder, *, blocks_everything=False):
     torch.manual_seed(0)
     letters = string.ascii_lowercase + string.digits + "-"
     words = ["<|startoftext|>", "<|endoftext|>", *letters, *(f"{letter}</w>" for letter in letters)]
-    small = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-    text = small | {"vocab_size": len(words), "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
+    text = sizes["text"] | {"vocab_size": len(words), "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
     checker = extractor = None
     if blocks_everything:
-        vision = small | {"image_size": 32, "patch_size": 16}
+        vision = sizes["text"] | {"image_size": 32, "patch_size": 16}
         checker = StableDiffusionSafetyChecker(transformers.CLIPConfig(text_config=text, vision_config=vision))
         checker.concept_embeds_weights.data.fill_(-2)  # a threshold that every cosine passes
         extractor = transformers.CLIPImageProcessor(size=32, crop_size=32)
     diffusers.StableDiffusionPipeline(
-        unet=diffusers.UNet2DConditionModel(
-            sample_size=16,
-            block_out_channels=(8, 16),
-            layers_per_block=1,
-            norm_num_groups=4,
-            cross_attention_dim=16,
-            attention_head_dim=2,
-            down_block_types=("DownBlock2D", "CrossAttnDownBlock2D"),
-            up_block_types=("CrossAttnUpBlock2D", "UpBlock2D"),
-        ),
+        unet=diffusers.UNet2DConditionModel(**sizes["unet"]),
         vae=diffusers.AutoencoderKL(
-            block_out_channels=(8, 8),
-            norm_num_groups=4,
-            down_block_types=("DownEncoderBlock2D",) * 2,
-            up_block_types=("UpDecoderBlock2D",) * 2,
+            **sizes["vae"],
+            down_block_types=("DownEncoderBlock2D",) * (blocks := len(sizes["vae"]["block_out_channels"])),
+            up_block_types=("UpDecoderBlock2D",) * blocks,
         ),
         text_encoder=transformers.CLIPTextModel(transformers.CLIPTextConfig(**text)),
         tokenizer=transformers.CLIPTokenizer(

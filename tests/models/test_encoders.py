@@ -13,7 +13,7 @@ from torchvision.models import GoogLeNet_Weights, googlenet
 
 from windowshop.models.encoders.diffusion import Painter
 from windowshop.models.encoders.image import ImageEncoder
-from windowshop.models.encoders.pca import unit_length
+from windowshop.models.encoders.moments import unit_length
 from windowshop.models.encoders.text import TextEncoder
 from windowshop.models.encoders.weights import locate
 from windowshop.models.errors import ModelError
