@@ -13,6 +13,7 @@ from windowshop.models.layers import best_columns
 from windowshop.models.network import ItemTable, Network
 from windowshop.models.optimiser import Optimiser
 from windowshop.models.recommenders import create
+from windowshop.models.recommenders.neural import NeuralRecommender
 from windowshop.models.sessions import Sessions
 from windowshop.models.settings import NeuralSettings
 from windowshop.models.settings.baselines import StampSettings
@@ -30,6 +31,25 @@ class Biases(Network):
 
     def forward(self, batch, vectors):
         return (self.scale * vectors.T).repeat(len(batch.last), 1)
+
+
+def test_a_layer_that_only_a_closure_reaches_is_trained():
+    class WithClosure(Biases):
+        def __init__(self, size):
+            super().__init__(size)
+            self.extra = torch.nn.Parameter(torch.ones(()))
+            self.stretch = lambda rows: rows * self.extra
+
+        def embed(self, items):
+            return self.stretch(self.table(items))
+
+    class Own(NeuralRecommender):
+        def build(self, seen):
+            return WithClosure(len(seen))
+
+    model = Own(NeuralSettings(), toy.catalogue(), repeats=False)
+    model.fit(toy.sessions(100), epochs=1)
+    assert model.network.extra.item() != 1
 
 
 def test_the_loss_corrects_only_the_candidates_that_are_there_by_chance():
