@@ -18,26 +18,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-TEXTS, PHOTOS = (
-    5000,
-    1000,
-)  # distinct ones, which keeps the encoders quick. Every item still gets its own row of vectors.
-WORDS = [
-    "red",
-    "blue",
-    "linen",
-    "wool",
-    "slim",
-    "boots",
-    "shirt",
-    "lamp",
-    "mug",
-    "sofa",
-    "kids",
-    "winter",
-    "oak",
-    "silk",
-]
+# Distinct ones, which keeps the encoders quick. Every item still gets its own row of vectors.
+TEXTS, PHOTOS = 5000, 1000
+WORDS = "red blue linen wool slim boots shirt lamp mug sofa kids winter oak silk"
 MODELS = "blend", "mmsbr"
 CONFIG = """
 [datasets.shop]
@@ -57,7 +40,7 @@ def write_shop(home: Path, items: int, events: int, examples: int | None) -> Non
 
     (catalogue, sessions), random = generate(items, events), np.random.default_rng(0)
     ids, shelves = pa.array(catalogue.ids), np.arange(items) // SHELF
-    titles = pa.array(" ".join(random.choice(WORDS, 5)) for _ in range(TEXTS))
+    titles = pa.array(" ".join(random.choice(WORDS.split(), 5)) for _ in range(TEXTS))
     (home / "photos").mkdir(parents=True)
     for photo in range(PHOTOS):
         Image.fromarray(random.integers(0, 256, (4, 4, 3), np.uint8)).resize((64, 64)).save(

@@ -111,7 +111,7 @@ def _items(items: Tensor, owners: Tensor, ages: Tensor, size: int) -> Tensor:
     edges = torch.nn.functional.pad(owners[1:] != owners[:-1], (1, 1), value=True).float()
     weights = [torch.ones_like(ages), *(0.5 ** (ages / half_life) for half_life in HALF_LIVES), edges[:-1], edges[1:]]
     sums = [ages.new_zeros(size).index_add_(0, items, weight) for weight in weights]
-    repeats = sums[0] - (torch.unique(paired(owners, items)) % 2**32).bincount(minlength=size)
+    repeats = sums[0] - unpaired(torch.unique(paired(owners, items)))[1].bincount(minlength=size)
     return torch.stack([*sums, repeats], 1)
 
 
