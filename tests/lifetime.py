@@ -12,12 +12,13 @@ from windowshop.pipelines.config import load_config
 from windowshop.pipelines.steps import publishing, refresh, training
 from windowshop.storage.registry import Registry
 
-RELEASED = Path(__file__).parent / "stored/release1"
+STORED = Path(__file__).parent / "stored"
 
 
-def released_home(folder):
-    """As commit 3e2fbbc left it: the shop of shop.py, a tiny text encoder, and an mmsbr and an sknn model."""
-    return shutil.copytree(RELEASED, folder)
+def released_home(folder, release="0.1.0"):
+    """The shop of shop.py and a tiny text encoder, with the store that this release made of them."""
+    shutil.copytree(STORED / "shop", folder)
+    return shutil.copytree(STORED / release, folder, dirs_exist_ok=True)
 
 
 def advance(home):

@@ -1,0 +1,54 @@
+"""What earlier releases stored opens whole, and answers as it did."""
+
+import json
+
+import pytest
+from lifetime import STORED, released_home, served
+from shop import run, windowshop
+
+from windowshop.models.settings import SETTINGS
+
+RELEASES = "0.1.0", "0.3.0"
+ANSWERS = {release: json.loads((STORED / release / "answers.json").read_text()) for release in RELEASES}
+MODELS = [(release, model) for release in RELEASES for model in ANSWERS[release]["recommendations"]]
+
+
+@pytest.fixture(scope="module")
+def untouched(tmp_path_factory):
+    return {release: released_home(tmp_path_factory.mktemp("old") / "shop", release) for release in RELEASES}
+
+
+def assert_answers(model, release):
+    for session, items in ANSWERS[release]["recommendations"][model.name].items():
+        found = model.recommend(session.split(), 4)
+        assert found == items
+        if "scores" in ANSWERS[release]:
+            assert found.scores == pytest.approx(ANSWERS[release]["scores"][model.name][session], abs=1e-3)
+
+
+@pytest.mark.parametrize(("release", "model"), MODELS)
+def test_a_saved_model_answers_as_it_did(untouched, release, model):
+    assert_answers(served(untouched[release], model), release)
+
+
+def test_the_store_of_0_3_0_holds_every_kind_of_model():
+    assert ANSWERS["0.3.0"]["recommendations"].keys() == SETTINGS.keys()
+
+
+def test_status_reads_the_history_of_0_3_0(untouched):
+    home = untouched["0.3.0"]
+    status = json.loads(windowshop(home, "status", "--json").stdout.replace(f"{home}/", ""))["datasets"]["shop"]
+    assert len(status.pop("versions")) == len(SETTINGS)
+    assert status == ANSWERS["0.3.0"]["status"]
+
+
+def test_a_run_on_the_store_of_0_3_0_embeds_nothing_and_its_blend_can_be_rolled_back_to(untouched, tmp_path):
+    home = released_home(tmp_path / "shop", "0.3.0")
+    config = home / "windowshop.toml"
+    lines = config.read_text().splitlines()
+    config.write_text("\n".join('models = ["blend", "sknn"]' if line.startswith("models") else line for line in lines))
+    summary = run(home)
+    assert (summary["computed"]["text"], summary["pca"]) == (0, ANSWERS["0.3.0"]["status"]["pca"])
+    windowshop(home, "gc")
+    windowshop(home, "rollback", "--to", ANSWERS["0.3.0"]["status"]["version"])
+    assert_answers(served(home), "0.3.0")
