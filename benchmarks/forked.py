@@ -97,7 +97,7 @@ def _child(home: Path, output, batch_seconds: float) -> None:
     from tqdm import tqdm
 
     from windowshop.pipelines.cli import main
-    from windowshop.storage.cache import Cache
+    from windowshop.storage.store.embedding_cache import Cache
 
     for stream in sys.stdout, sys.stderr:
         os.dup2(output.fileno(), stream.fileno())

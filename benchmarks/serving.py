@@ -24,9 +24,9 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from windowshop.pipelines.home import chosen, read_toml
-from windowshop.storage.disk import replacing
-from windowshop.storage.layout import Layout
-from windowshop.storage.registry import POINTER
+from windowshop.storage.store.disk import replacing
+from windowshop.storage.store.layout import Layout
+from windowshop.storage.store.registry import POINTER
 
 SESSIONS = 10_000
 BATCH = 1_000

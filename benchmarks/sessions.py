@@ -14,12 +14,12 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import TypeVar
 
-from windowshop.storage.audit import audit
-from windowshop.storage.database import connect, literal
-from windowshop.storage.layout import Layout
-from windowshop.storage.protocols import SplitSettings
-from windowshop.storage.sources.files import FilesSource
+from windowshop.storage.sessions.audit import audit
+from windowshop.storage.sessions.protocols import SplitSettings
+from windowshop.storage.sources.shop.source import FilesSource
 from windowshop.storage.splitting import split
+from windowshop.storage.store.database import connect, literal
+from windowshop.storage.store.layout import Layout
 
 Result = TypeVar("Result")
 

@@ -19,9 +19,9 @@ from windowshop.pipelines.steps.features import read_catalogue
 from windowshop.pipelines.steps.publishing import is_settled
 from windowshop.pipelines.steps.tables import read_by_item
 from windowshop.pipelines.steps.training import compare
-from windowshop.storage.audit import audit
 from windowshop.storage.images.outcome import Status
-from windowshop.storage.memo import recall
+from windowshop.storage.sessions.audit import audit
+from windowshop.storage.store.step_cache import recall
 
 Verdict = tuple[bool, str]
 

@@ -14,14 +14,14 @@ from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.steps import snapshot
 from windowshop.pipelines.steps.caching import CACHED_STEPS
 from windowshop.pipelines.steps.trials import trial_key
-from windowshop.storage.claims import Claims
-from windowshop.storage.compaction import Compaction
-from windowshop.storage.disk import read_json, read_table
 from windowshop.storage.errors import DataError
 from windowshop.storage.images.ledger import Ledger
-from windowshop.storage.layout import Layout
-from windowshop.storage.locks import Announce, holding
-from windowshop.storage.registry import POINTER, Registry, version_of
+from windowshop.storage.store.compaction import Compaction
+from windowshop.storage.store.disk import read_json, read_table
+from windowshop.storage.store.layout import Layout
+from windowshop.storage.store.locks import Announce, holding
+from windowshop.storage.store.references import Claims
+from windowshop.storage.store.registry import POINTER, Registry, version_of
 
 COSTLY_SECONDS = 30 * 60  # more work than this goes only when forced
 LEFTOVERS = ".*.tmp", ".spill-*", ".unpacking-*", "*.damaged"

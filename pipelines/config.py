@@ -15,20 +15,20 @@ from windowshop.pipelines.encoder_settings import PRESETS, Features
 from windowshop.pipelines.home import CONFIG_NAME, allow_plugins, chosen, dataset_tables, read_toml
 from windowshop.pipelines.ray_settings import RayAddress
 from windowshop.pipelines.schedule_settings import ScheduleSettings
-from windowshop.storage.disk import digest, file_digest
 from windowshop.storage.errors import DataError
 from windowshop.storage.images.settings import CrawlSettings
-from windowshop.storage.layout import Layout
-from windowshop.storage.locks import holding
-from windowshop.storage.protocols import SplitSettings
-from windowshop.storage.registry import Registry
+from windowshop.storage.sessions.protocols import SplitSettings
 from windowshop.storage.settings import Settings
-from windowshop.storage.sources.amazon import AmazonSource
+from windowshop.storage.sources.amazon.source import AmazonSource
 from windowshop.storage.sources.base import Source
-from windowshop.storage.sources.diginetica import DigineticaSource
-from windowshop.storage.sources.files import FilesSource
-from windowshop.storage.sources.prepared import PreparedSource
-from windowshop.storage.sources.yoochoose import YoochooseSource
+from windowshop.storage.sources.clicks.diginetica import DigineticaSource
+from windowshop.storage.sources.clicks.yoochoose import YoochooseSource
+from windowshop.storage.sources.prepared.source import PreparedSource
+from windowshop.storage.sources.shop.source import FilesSource
+from windowshop.storage.store.disk import digest, file_digest
+from windowshop.storage.store.layout import Layout
+from windowshop.storage.store.locks import holding
+from windowshop.storage.store.registry import Registry
 
 # Part of each step's inputs, so that an upgrade redoes the cheap steps and the models. The version number would not
 # do: it stays the same between two installs from git.

@@ -23,10 +23,10 @@ from windowshop.pipelines.encoder_settings import OFF, PRESETS, Features
 from windowshop.pipelines.steps import photos, vectors
 from windowshop.pipelines.steps.tables import read_items
 from windowshop.pipelines.steps.training import is_trained
-from windowshop.storage.cache import Cache
-from windowshop.storage.disk import read_table
 from windowshop.storage.images.store import ImageStore
-from windowshop.storage.memo import recall
+from windowshop.storage.store.disk import read_table
+from windowshop.storage.store.embedding_cache import Cache
+from windowshop.storage.store.step_cache import recall
 
 # Operations for a token or an image, and the vector's width. Other encoders are costed as BERT and ResNet-50.
 TEXT_SIZES = {PRESETS["light"]["text"]: (21e6, 384)}

@@ -12,7 +12,7 @@ from windowshop.pipelines.assets import data, embeddings, experiments, report, t
 from windowshop.pipelines.config import load_config
 from windowshop.pipelines.home import CONFIG_NAME, DEMO_FOLDER, HOME_VARIABLE
 from windowshop.storage.errors import DataError
-from windowshop.storage.locks import Announce
+from windowshop.storage.store.locks import Announce
 
 JOB = "windowshop"
 

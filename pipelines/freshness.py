@@ -7,10 +7,10 @@ from pathlib import Path
 from windowshop.pipelines.config import RELEASE, Dataset
 from windowshop.pipelines.encoder_settings import OFF
 from windowshop.pipelines.steps.tables import files_version, read_items
-from windowshop.storage.disk import digest, file_digest, read_json, write_json
 from windowshop.storage.images.crawl import is_url
-from windowshop.storage.sources.amazon import AmazonSource
-from windowshop.storage.sources.click_log import ClickLogSource
+from windowshop.storage.sources.amazon.source import AmazonSource
+from windowshop.storage.sources.clicks.source import ClickLogSource
+from windowshop.storage.store.disk import digest, file_digest, read_json, write_json
 
 MAX_WATCHED_PHOTOS = 50_000  # each costs a system call at every look
 

@@ -14,11 +14,11 @@ import tomlkit
 from windowshop.models.settings import DEFAULT_MODELS
 from windowshop.pipelines.config import parse_config
 from windowshop.pipelines.home import CONFIG_NAME, read_toml
-from windowshop.storage.disk import replacing
+from windowshop.storage.autoconfig.propose import propose, written_path
 from windowshop.storage.errors import DataError
-from windowshop.storage.propose import propose, written_path
-from windowshop.storage.sources.diginetica import DigineticaSource
-from windowshop.storage.sources.yoochoose import YoochooseSource
+from windowshop.storage.sources.clicks.diginetica import DigineticaSource
+from windowshop.storage.sources.clicks.yoochoose import YoochooseSource
+from windowshop.storage.store.disk import replacing
 
 # Each option that names a source, and the options that go with it.
 COMPANIONS = {

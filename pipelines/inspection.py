@@ -13,9 +13,9 @@ from windowshop.pipelines.costs import PhotoSurvey, describe_costs
 from windowshop.pipelines.encoder_settings import OFF
 from windowshop.pipelines.steps import tables
 from windowshop.pipelines.steps.photos import crawl_locations
-from windowshop.storage.audit import audit
 from windowshop.storage.errors import DataError
 from windowshop.storage.images.crawl import is_url
+from windowshop.storage.sessions.audit import audit
 
 SAMPLED_URLS = 200
 SAMPLED_FILES = 20_000

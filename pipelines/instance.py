@@ -13,7 +13,7 @@ from dagster._core.storage.sqlite import SQLITE_BUSY_TIMEOUT_SECONDS
 from sqlalchemy import NullPool, create_engine
 
 from windowshop.pipelines.home import HOME_VARIABLE
-from windowshop.storage.disk import replacing
+from windowshop.storage.store.disk import replacing
 
 DAGSTER_YAML = """\
 # Written once by Windowshop, and yours to edit.

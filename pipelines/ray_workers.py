@@ -13,7 +13,7 @@ from tqdm import tqdm
 from windowshop.pipelines import ray_calls
 from windowshop.pipelines.ray_calls import ATTEMPTS, Node, nodes, pinned_to, result
 from windowshop.pipelines.ray_node import Site, Worker
-from windowshop.storage.disk import DamagedError
+from windowshop.storage.store.disk import DamagedError
 
 CHUNKS_PER_WORKER = 4  # at least, so that a slow worker holds up little at the end
 

@@ -13,11 +13,11 @@ from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.definitions import JOB, build_definitions
 from windowshop.pipelines.instance import instance_folder
 from windowshop.pipelines.report.page import report_path
-from windowshop.storage.disk import read_json
 from windowshop.storage.errors import DataError
-from windowshop.storage.locks import Announce
-from windowshop.storage.memo import recall
-from windowshop.storage.registry import version_of
+from windowshop.storage.store.disk import read_json
+from windowshop.storage.store.locks import Announce
+from windowshop.storage.store.registry import version_of
+from windowshop.storage.store.step_cache import recall
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 # Capturing the output for the UI would take the terminal away from the progress bars.

@@ -10,10 +10,10 @@ from windowshop.models import load
 from windowshop.models.bundle import SavedModel
 from windowshop.models.filters import Filters
 from windowshop.pipelines.home import allow_plugins
-from windowshop.storage.disk import write_table
 from windowshop.storage.errors import DataError
-from windowshop.storage.layout import Layout
-from windowshop.storage.registry import Registry
+from windowshop.storage.store.disk import write_table
+from windowshop.storage.store.layout import Layout
+from windowshop.storage.store.registry import Registry
 
 _MAX_FAULTS = 100
 _QUOTED_CHARACTERS = 40

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from typing import Any
 
-from windowshop.storage.disk import DamagedError, read_json
-from windowshop.storage.layout import Layout
-from windowshop.storage.memo import recall
-from windowshop.storage.registry import Registry, version_of
+from windowshop.storage.store.disk import DamagedError, read_json
+from windowshop.storage.store.layout import Layout
+from windowshop.storage.store.registry import Registry, version_of
+from windowshop.storage.store.step_cache import recall
 
 RECORDED = "seed", "config", "data", "encoders", "pca", "code", "until", "validation", "test"
 

@@ -8,8 +8,8 @@ from tabulate import tabulate
 
 from windowshop.pipelines.comparison import comparison_rows
 from windowshop.pipelines.serving import current_model
-from windowshop.storage.disk import read_table
-from windowshop.storage.layout import Layout
+from windowshop.storage.store.disk import read_table
+from windowshop.storage.store.layout import Layout
 
 
 def print_summary(name: str, summary: dict[str, Any]) -> None:

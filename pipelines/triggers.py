@@ -13,8 +13,8 @@ from windowshop.models.errors import ModelError
 from windowshop.pipelines.config import Dataset, load_dataset
 from windowshop.pipelines.freshness import Inputs, awaits_gate, changes, has_unwatched_photos
 from windowshop.pipelines.liveness import active_run, clear_dead_runs
-from windowshop.storage.disk import digest
 from windowshop.storage.errors import DataError
+from windowshop.storage.store.disk import digest
 
 Decision = dg.RunRequest | dg.SkipReason
 

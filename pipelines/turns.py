@@ -11,8 +11,8 @@ from windowshop.pipelines.config import Dataset, load_dataset
 from windowshop.pipelines.freshness import Inputs
 from windowshop.pipelines.instance import reusing_engines
 from windowshop.pipelines.liveness import POOL, alive, clear_dead_runs
-from windowshop.storage.layout import Layout
-from windowshop.storage.locks import Announce, holding
+from windowshop.storage.store.layout import Layout
+from windowshop.storage.store.locks import Announce, holding
 
 
 @dataclass

@@ -1,11 +1,11 @@
 """One way to split any source."""
 
-from windowshop.storage.layout import Layout
-from windowshop.storage.protocols import SplitSettings
-from windowshop.storage.sessions import build_sessions
+from windowshop.storage.sessions.build import build_sessions
+from windowshop.storage.sessions.protocols import SplitSettings
+from windowshop.storage.sessions.summary import SplitReport
 from windowshop.storage.sources.base import Source
-from windowshop.storage.sources.prepared import PreparedSource
-from windowshop.storage.split_report import SplitReport
+from windowshop.storage.sources.prepared.source import PreparedSource
+from windowshop.storage.store.layout import Layout
 
 
 def split(source: Source, settings: SplitSettings, layout: Layout) -> SplitReport:

@@ -10,7 +10,7 @@ from stepwise import embed
 from windowshop.models import load
 from windowshop.pipelines.config import load_config
 from windowshop.pipelines.steps import publishing, refresh, training
-from windowshop.storage.registry import Registry
+from windowshop.storage.store.registry import Registry
 
 STORED = Path(__file__).parent / "stored"
 

@@ -10,7 +10,7 @@ import psutil
 import pyarrow as pa
 
 from windowshop.pipelines.steps import photos, vectors
-from windowshop.storage.disk import DamagedError
+from windowshop.storage.store.disk import DamagedError
 
 
 def noted(journal, step, function, *arguments):

@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 
 import pyarrow as pa
 
-from windowshop.storage.disk import read_table, write_table
-from windowshop.storage.protocols import SplitSettings
 from windowshop.storage.schemas import EVENTS, PRODUCTS
-from windowshop.storage.sessions import build_sessions
+from windowshop.storage.sessions.build import build_sessions
+from windowshop.storage.sessions.protocols import SplitSettings
+from windowshop.storage.store.disk import read_table, write_table
 
 START = datetime(2024, 3, 1)
 

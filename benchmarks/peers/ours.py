@@ -17,10 +17,10 @@ from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.steps import photos, vectors
 from windowshop.pipelines.steps.tables import read_by_item
 from windowshop.pipelines.steps.trials import read_split
-from windowshop.storage.disk import write_table
 from windowshop.storage.images.crawl import crawl as crawl_into
 from windowshop.storage.images.settings import CrawlSettings
 from windowshop.storage.images.store import ImageStore
+from windowshop.storage.store.disk import write_table
 
 
 def training(data: str, home: str, name: str, model: str, settings: dict[str, Any], seconds: float) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from windowshop.pipelines.assets.views import table
 from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.steps import tables
 from windowshop.storage import schemas
-from windowshop.storage.disk import file_digest
+from windowshop.storage.store.disk import file_digest
 
 
 def raw_files(data: Dataset) -> Made:

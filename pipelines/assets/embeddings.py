@@ -6,7 +6,7 @@ from windowshop.pipelines.assets.spec import COMPUTED, Asset, Made
 from windowshop.pipelines.assets.views import table
 from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.steps import features, photos, vectors
-from windowshop.storage.disk import file_digest
+from windowshop.storage.store.disk import file_digest
 
 
 def images(data: Dataset) -> Made:

@@ -14,8 +14,8 @@ from windowshop.pipelines.experiments.measure import measure
 from windowshop.pipelines.experiments.papers import PAPERS, Experiment, Paper
 from windowshop.pipelines.experiments.plan import Options, check
 from windowshop.pipelines.liveness import alive
-from windowshop.storage.disk import digest
-from windowshop.storage.locks import Announce
+from windowshop.storage.store.disk import digest
+from windowshop.storage.store.locks import Announce
 
 GROUP = "experiments"
 

@@ -12,8 +12,8 @@ from windowshop.pipelines.encoder_settings import RIDGE
 from windowshop.pipelines.steps.features import read_catalogue
 from windowshop.pipelines.steps.tables import read_by_item, read_items
 from windowshop.pipelines.steps.vectors import pseudo_texts
-from windowshop.storage.disk import DamagedError
 from windowshop.storage.images.store import ImageStore
+from windowshop.storage.store.disk import DamagedError
 
 SAMPLES = 6
 THUMBNAIL = 112, 112

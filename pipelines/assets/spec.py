@@ -15,7 +15,7 @@ from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.liveness import POOL
 from windowshop.pipelines.turns import Turn, turn_resource
 from windowshop.storage.errors import DataError
-from windowshop.storage.locks import Announce
+from windowshop.storage.store.locks import Announce
 
 COMPUTED = "computed in this run"
 

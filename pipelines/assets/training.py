@@ -12,7 +12,7 @@ from windowshop.pipelines.comparison import comparison_rows, percentages, slice_
 from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.steps import publishing, refresh, training
 from windowshop.pipelines.steps.features import feature_facts
-from windowshop.storage.disk import digest
+from windowshop.storage.store.disk import digest
 
 
 def refreshed_models(data: Dataset) -> Made:

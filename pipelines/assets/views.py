@@ -11,7 +11,7 @@ import dagster as dg
 from PIL.Image import Image
 from tabulate import tabulate
 
-from windowshop.storage.text import shortened, unlinked
+from windowshop.storage.tables.values.text import shortened, unlinked
 
 _PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
 

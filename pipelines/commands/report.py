@@ -26,7 +26,7 @@ def report(home: Path, names: tuple[str, ...], out: Path | None, ablate: bool, s
         from windowshop.pipelines.experiments.bench import Bench
         from windowshop.pipelines.report.evidence import gather
         from windowshop.pipelines.report.page import report_path, write_report
-        from windowshop.storage.disk import replacing
+        from windowshop.storage.store.disk import replacing
 
         announce = announcer(data.name)
         if seeds:

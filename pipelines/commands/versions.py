@@ -15,7 +15,7 @@ from windowshop.pipelines.commands.base import (
     one_dataset,
 )
 from windowshop.pipelines.home import allow_plugins, dataset_names
-from windowshop.storage.layout import Layout
+from windowshop.storage.store.layout import Layout
 
 
 @command()
@@ -57,7 +57,7 @@ def publish(home: Path, dataset: str | None, resume: bool) -> None:
 def refit(home: Path, names: tuple[str, ...]) -> None:
     """Fit the PCA on the present catalogue. The next run then trains every model."""
     from windowshop.pipelines.steps import features
-    from windowshop.storage.locks import holding
+    from windowshop.storage.store.locks import holding
 
     def work(data: Any) -> None:
         # Between two steps of a run, a new PCA would make that run fail.

@@ -12,8 +12,8 @@ from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.experiments import catalogues
 from windowshop.pipelines.steps.trials import trial_key
 from windowshop.storage.errors import DataError
-from windowshop.storage.layout import Layout
-from windowshop.storage.locks import Announce, holding
+from windowshop.storage.store.layout import Layout
+from windowshop.storage.store.locks import Announce, holding
 
 HANDOVER_SECONDS = 0.2  # a run that waits for the lock asks for it every 0.05 s
 

@@ -11,10 +11,10 @@ from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.encoder_settings import OFF
 from windowshop.pipelines.steps.features import FROZEN
 from windowshop.pipelines.steps.tables import read_items
-from windowshop.storage.disk import replacing
-from windowshop.storage.layout import Layout
-from windowshop.storage.memo import recall
-from windowshop.storage.sources.prepared import PreparedSource
+from windowshop.storage.sources.prepared.source import PreparedSource
+from windowshop.storage.store.disk import replacing
+from windowshop.storage.store.layout import Layout
+from windowshop.storage.store.step_cache import recall
 
 SPLIT_TABLES = "events", "products", "sessions", "items"
 FEATURE_ASSETS = tuple(asset.name for asset in embeddings.ASSETS)

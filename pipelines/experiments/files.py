@@ -6,7 +6,7 @@ from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.experiments.figures import drawings
 from windowshop.pipelines.experiments.formats import FORMATS
 from windowshop.pipelines.experiments.measure import Result
-from windowshop.storage.disk import read_json, replacing, write_json
+from windowshop.storage.store.disk import read_json, replacing, write_json
 
 
 def folder_of(data: Dataset, paper: str) -> Path:

@@ -10,8 +10,8 @@ from tabulate import tabulate
 
 from windowshop.pipelines.experiments.measure import Figure, Result
 from windowshop.pipelines.experiments.tables import Grid, tables
-from windowshop.storage.rejects import defused
-from windowshop.storage.text import unlinked
+from windowshop.storage.tables.rejects import defused
+from windowshop.storage.tables.values.text import unlinked
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$#]")
 _LATEX = str.maketrans(

@@ -19,7 +19,7 @@ from windowshop.pipelines.experiments.plan import Options, Plan, Runnable, plan
 from windowshop.pipelines.experiments.published import Column
 from windowshop.pipelines.steps.tables import read_items
 from windowshop.pipelines.steps.trials import ensure_trial, stored_trial, trial_key
-from windowshop.storage.memo import recall
+from windowshop.storage.store.step_cache import recall
 
 ALL = "all"
 SHORT_AND_LONG = {"2-3": (2, 3), "4+": (4, np.inf)}  # the paper's two groups

@@ -11,7 +11,7 @@ from windowshop.pipelines.experiments.measure import Result
 from windowshop.pipelines.experiments.papers import Experiment, Paper
 from windowshop.pipelines.experiments.plan import Options
 from windowshop.pipelines.runner import materialise
-from windowshop.storage.locks import Announce
+from windowshop.storage.store.locks import Announce
 
 
 def prepare(data: Dataset, announce: Announce) -> None:

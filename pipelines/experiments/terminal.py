@@ -11,7 +11,7 @@ from windowshop.pipelines.experiments.papers import Experiment, Paper
 from windowshop.pipelines.experiments.plan import Options, plan
 from windowshop.pipelines.experiments.search import Space, size
 from windowshop.pipelines.experiments.tuning import Study
-from windowshop.storage.disk import digest
+from windowshop.storage.store.disk import digest
 
 
 def study_text(bench: Bench, study: Study, space: Space, metric: str) -> str:

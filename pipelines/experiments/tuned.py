@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from windowshop.pipelines.experiments.bench import Bench, data_key
-from windowshop.storage.disk import read_json, write_json
 from windowshop.storage.errors import DataError
+from windowshop.storage.store.disk import read_json, write_json
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from windowshop.pipelines.experiments.bench import Bench, fault
 from windowshop.pipelines.experiments.search import Space, size
 from windowshop.pipelines.experiments.tuned import save_tuned
 from windowshop.pipelines.steps.trials import read_split, trial_key
-from windowshop.storage.disk import digest, read_json, write_json
+from windowshop.storage.store.disk import digest, read_json, write_json
 
 RANDOM_TRIALS = 4  # before the sampler goes by what it has seen
 

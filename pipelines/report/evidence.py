@@ -13,8 +13,8 @@ from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.steps.training import compare
 from windowshop.pipelines.steps.trials import StoredTrial, ensure_trial, stored_trial, trial_key
 from windowshop.storage.errors import DataError
-from windowshop.storage.locks import Announce
-from windowshop.storage.memo import recall
+from windowshop.storage.store.locks import Announce
+from windowshop.storage.store.step_cache import recall
 
 Trials = list[StoredTrial]  # one for each seed
 

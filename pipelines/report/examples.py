@@ -19,12 +19,12 @@ from windowshop.models.explanations import Explanation, explanation
 from windowshop.models.sessions import Sessions
 from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.steps.tables import read_by_item, read_items
-from windowshop.storage.disk import read_table
 from windowshop.storage.errors import DataError
 from windowshop.storage.images.decode import normalise
 from windowshop.storage.images.local import locate
 from windowshop.storage.images.store import ImageStore
-from windowshop.storage.text import shortened
+from windowshop.storage.store.disk import read_table
+from windowshop.storage.tables.values.text import shortened
 
 SESSIONS, CANDIDATES = 5, 200
 LETTERS = "ABC"  # by which reasons name the session's newest items, which are those shown

@@ -17,11 +17,11 @@ from windowshop.pipelines.report.verdict import counted, duration, judge, listed
 from windowshop.pipelines.serving import current_model
 from windowshop.pipelines.steps.tables import coverage, read_items
 from windowshop.pipelines.steps.vectors import modality_seconds
-from windowshop.storage.audit import audit
-from windowshop.storage.disk import file_digest, replacing
-from windowshop.storage.memo import Memo, recall, remember
-from windowshop.storage.registry import History
-from windowshop.storage.sources.prepared import PreparedSource
+from windowshop.storage.sessions.audit import audit
+from windowshop.storage.sources.prepared.source import PreparedSource
+from windowshop.storage.store.disk import file_digest, replacing
+from windowshop.storage.store.registry import History
+from windowshop.storage.store.step_cache import Memo, recall, remember
 
 if TYPE_CHECKING:
     from jinja2 import Template

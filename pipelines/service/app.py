@@ -26,7 +26,7 @@ from windowshop.pipelines.service.messages import (
 from windowshop.pipelines.service.published import Loaded, Published
 from windowshop.pipelines.service.reading import QueryRoute
 from windowshop.pipelines.service.turns import Turns
-from windowshop.storage.layout import Layout
+from windowshop.storage.store.layout import Layout
 
 POLL_SECONDS = 1.0
 FAULTS = {

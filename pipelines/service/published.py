@@ -12,8 +12,8 @@ from windowshop.models.errors import ModelError
 from windowshop.models.filters import WHATEVER_THE_STOCK
 from windowshop.pipelines.service.messages import Served, Source
 from windowshop.storage.errors import DataError
-from windowshop.storage.layout import Layout
-from windowshop.storage.registry import Registry
+from windowshop.storage.store.layout import Layout
+from windowshop.storage.store.registry import Registry
 
 RETRY_SECONDS = 60  # a load can also fail for a passing cause, such as a lack of memory
 

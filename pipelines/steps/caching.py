@@ -6,9 +6,9 @@ from pathlib import Path
 from windowshop.models.encoders.weights import Weights, content_hash, locate, weight_files
 from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.steps.tables import files_version
-from windowshop.storage.cache import Cache
-from windowshop.storage.claims import Claims
-from windowshop.storage.memo import remember
+from windowshop.storage.store.embedding_cache import Cache
+from windowshop.storage.store.references import Claims
+from windowshop.storage.store.step_cache import remember
 
 CACHED_STEPS = "pseudo_images", "text_vectors", "image_vectors", "pseudo_text_vectors", "pseudo_image_vectors"
 

@@ -19,10 +19,10 @@ from windowshop.pipelines.steps.provenance import encoders
 from windowshop.pipelines.steps.ridge import forget_ridge
 from windowshop.pipelines.steps.tables import read_by_item, read_items, write_by_item
 from windowshop.pipelines.steps.vectors import read_vectors, release_encoders
-from windowshop.storage.disk import DamagedError, digest, file_digest, read_table, set_aside, write_table
 from windowshop.storage.errors import DataError
-from windowshop.storage.memo import Memo, recall, remember
-from windowshop.storage.sources.prepared import PreparedSource
+from windowshop.storage.sources.prepared.source import PreparedSource
+from windowshop.storage.store.disk import DamagedError, digest, file_digest, read_table, set_aside, write_table
+from windowshop.storage.store.step_cache import Memo, recall, remember
 
 FROZEN = "pca", snapshot.TABLE  # the tables that are kept from earlier runs
 

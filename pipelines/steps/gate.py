@@ -20,8 +20,8 @@ from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.steps.features import read_catalogue
 from windowshop.pipelines.steps.novelty import lost_share, new_sessions
 from windowshop.pipelines.steps.trials import StoredTrial, ensure_trial, read_split, stored_trial
-from windowshop.storage.disk import read_table
-from windowshop.storage.registry import version_of
+from windowshop.storage.store.disk import read_table
+from windowshop.storage.store.registry import version_of
 
 POPULARITY, POPULARITY_MODEL = "popularity", "spop"
 VALIDATION, NEW = "validation", "new"

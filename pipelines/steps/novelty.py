@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from windowshop.models.sessions import Indices, Sessions
-from windowshop.storage.disk import read_table, write_table
+from windowshop.storage.store.disk import read_table, write_table
 
 FILE = "sessions.parquet"
 MARKED_SESSIONS = 100_000  # the newest, since only those can still go on

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from windowshop.models.encoders.moments import Moments
 from windowshop.models.encoders.pca import Pca
 from windowshop.pipelines.config import Dataset
-from windowshop.storage.disk import read_table, write_table
+from windowshop.storage.store.disk import read_table, write_table
 
 REAL = "text", "image"  # a pseudo-modality goes through its real one's PCA
 DRIFT = 0.05  # the fall in the share of the variance that it keeps

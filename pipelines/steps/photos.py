@@ -15,12 +15,12 @@ from windowshop.pipelines.encoder_settings import OFF
 from windowshop.pipelines.fan_out import photo_fetcher, spread
 from windowshop.pipelines.steps.caching import claim_missing, claim_nothing, find_weights
 from windowshop.pipelines.steps.tables import read_by_item, read_items, write_by_item
-from windowshop.storage.cache import Cache, batched
-from windowshop.storage.claims import Claims
-from windowshop.storage.disk import digest
 from windowshop.storage.images.crawl import Crawled, crawl
 from windowshop.storage.images.store import ImageStore
-from windowshop.storage.memo import remember
+from windowshop.storage.store.disk import digest
+from windowshop.storage.store.embedding_cache import Cache, batched
+from windowshop.storage.store.references import Claims
+from windowshop.storage.store.step_cache import remember
 
 if TYPE_CHECKING:
     from windowshop.models.encoders.diffusion import Painter

@@ -7,9 +7,9 @@ from windowshop.pipelines.config import RELEASE, Dataset
 from windowshop.pipelines.encoder_settings import OFF
 from windowshop.pipelines.steps.photos import painting_cache
 from windowshop.pipelines.steps.vectors import image_cache, text_cache
-from windowshop.storage.disk import file_digest
 from windowshop.storage.errors import DataError
-from windowshop.storage.memo import recall
+from windowshop.storage.store.disk import file_digest
+from windowshop.storage.store.step_cache import recall
 
 
 def encoders(data: Dataset) -> dict[str, str]:

@@ -12,8 +12,8 @@ from windowshop.pipelines.steps.gate import POPULARITY, Incumbent, Verdict, judg
 from windowshop.pipelines.steps.refresh import opened, refresh_served, refreshed
 from windowshop.pipelines.steps.training import Trained, compare
 from windowshop.storage.errors import DataError
-from windowshop.storage.layout import Layout
-from windowshop.storage.registry import Action, History, Registry, version_of
+from windowshop.storage.store.layout import Layout
+from windowshop.storage.store.registry import Action, History, Registry, version_of
 
 
 def decide(data: Dataset) -> None:

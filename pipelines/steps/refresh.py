@@ -24,8 +24,8 @@ from windowshop.pipelines.steps.pca import REAL, read_pcas
 from windowshop.pipelines.steps.provenance import encoders
 from windowshop.pipelines.steps.tables import read_items
 from windowshop.pipelines.steps.vectors import read_vectors
-from windowshop.storage.disk import read_table, write_table
 from windowshop.storage.errors import DataError
+from windowshop.storage.store.disk import read_table, write_table
 
 PCA, CODING = "pca.parquet", "coding.parquet"  # in a model's folder: what it needs to take in new items
 

@@ -14,9 +14,9 @@ from windowshop.models.encoders.ridge import FOLDS, CrossFit
 from windowshop.models.sessions import Floats
 from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.steps.tables import read_by_item, read_items
-from windowshop.storage.disk import read_table, write_table
 from windowshop.storage.errors import DataError
-from windowshop.storage.memo import Memo, recall, remember
+from windowshop.storage.store.disk import read_table, write_table
+from windowshop.storage.store.step_cache import Memo, recall, remember
 
 STEP = "ridge"
 FEW_ITEMS = 640  # a fit on fewer, as after a crawl that mostly failed, gives way to one on twice as many

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from windowshop.models.sessions import Flags, Sessions
 from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.steps.tables import read_by_item, read_items
-from windowshop.storage.disk import digest, read_table
+from windowshop.storage.store.disk import digest, read_table
 
 TABLE = "snapshot"
 LARGE_CHANGE = 0.5  # of the items in sessions

@@ -5,10 +5,10 @@ from pathlib import Path
 import pyarrow as pa
 
 from windowshop.pipelines.config import RELEASE, Dataset
-from windowshop.storage.disk import digest, file_digest, read_table, write_table
 from windowshop.storage.errors import DataError
-from windowshop.storage.memo import Memo, recall, remember
 from windowshop.storage.splitting import split
+from windowshop.storage.store.disk import digest, file_digest, read_table, write_table
+from windowshop.storage.store.step_cache import Memo, recall, remember
 
 
 def files_version(files: list[Path]) -> str:

@@ -19,10 +19,10 @@ from windowshop.pipelines.steps.provenance import provenance
 from windowshop.pipelines.steps.refresh import keep_coding, refreshed
 from windowshop.pipelines.steps.tables import read_items
 from windowshop.pipelines.steps.trials import read_split, stored_trial, trial_key
-from windowshop.storage.disk import read_table, write_json
 from windowshop.storage.errors import DataError
-from windowshop.storage.memo import recall
-from windowshop.storage.registry import version_of
+from windowshop.storage.store.disk import read_table, write_json
+from windowshop.storage.store.registry import version_of
+from windowshop.storage.store.step_cache import recall
 
 HEADLINE_METRIC = "hit@20"
 

@@ -12,8 +12,8 @@ from windowshop.pipelines.config import RELEASE, Dataset
 from windowshop.pipelines.steps.features import feature_facts, read_catalogue
 from windowshop.pipelines.steps.snapshot import offered_then
 from windowshop.pipelines.steps.tables import keeps_repeats
-from windowshop.storage.disk import digest, read_json, read_table, write_json, write_table
-from windowshop.storage.sources.prepared import PreparedSource
+from windowshop.storage.sources.prepared.source import PreparedSource
+from windowshop.storage.store.disk import digest, read_json, read_table, write_json, write_table
 
 
 @dataclass(frozen=True)

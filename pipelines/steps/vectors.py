@@ -19,10 +19,10 @@ from windowshop.pipelines.steps.caching import claim_missing, claim_nothing, fin
 from windowshop.pipelines.steps.photos import crawl_photos, keyed_texts, paint_pseudo_images, text_keys
 from windowshop.pipelines.steps.ridge import FrozenRidge
 from windowshop.pipelines.steps.tables import read_by_item, read_items, write_by_item
-from windowshop.storage.cache import Cache, batched
-from windowshop.storage.disk import DamagedError
 from windowshop.storage.images.store import ImageStore
-from windowshop.storage.memo import Memo, recall, remember
+from windowshop.storage.store.disk import DamagedError
+from windowshop.storage.store.embedding_cache import Cache, batched
+from windowshop.storage.store.step_cache import Memo, recall, remember
 
 if TYPE_CHECKING:
     from windowshop.models.encoders.image import ImageEncoder

@@ -14,7 +14,6 @@ from typing import Any
 import pyarrow as pa
 from tqdm import tqdm
 
-from windowshop.storage.disk import digest
 from windowshop.storage.images.fetcher import Answer, Fetcher
 from windowshop.storage.images.ledger import Entry, Ledger
 from windowshop.storage.images.local import LocalFile, locate, resolve
@@ -22,6 +21,7 @@ from windowshop.storage.images.outcome import Outcome, PhotoError, Status
 from windowshop.storage.images.settings import CrawlSettings
 from windowshop.storage.images.store import ImageStore
 from windowshop.storage.images.web import Wanted, fetch_all, work_through
+from windowshop.storage.store.disk import digest
 
 CRAWLED = pa.schema([(name, pa.string()) for name in ("location", "content_hash", "status", "detail")])
 

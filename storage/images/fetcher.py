@@ -8,11 +8,11 @@ from typing import NamedTuple
 import aiohttp
 from yarl import URL
 
-from windowshop.storage import http
 from windowshop.storage.images.addresses import NonPublicAddressError, is_allowed, public_socket
 from windowshop.storage.images.outcome import MALFORMED, Outcome, PhotoError, Status, too_many_bytes
 from windowshop.storage.images.settings import CrawlSettings
 from windowshop.storage.images.store import ImageStore
+from windowshop.storage.net import http
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 _MAX_DECODERS = 8  # each may hold a full-size photo

@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from windowshop.storage.disk import FORMAT_VERSION, replacing
 from windowshop.storage.images.outcome import Outcome, Status
+from windowshop.storage.store.disk import FORMAT_VERSION, replacing
 
 _SPARE_LINES = 1000
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from PIL import Image
 
-from windowshop.storage.disk import DamagedError, replacing, set_aside
 from windowshop.storage.images.decode import normalise
+from windowshop.storage.store.disk import DamagedError, replacing, set_aside
 
 
 def hash_of(data: bytes) -> str:

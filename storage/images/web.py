@@ -9,10 +9,10 @@ from typing import Any
 
 from yarl import URL
 
-from windowshop.storage import http
 from windowshop.storage.images.fetcher import Answer, Fetcher
 from windowshop.storage.images.hosts import Host, HostLeftError
 from windowshop.storage.images.outcome import MALFORMED, Outcome, PhotoError, Status
+from windowshop.storage.net import http
 
 MAX_REDIRECTS = 5
 _ALREADY_ESCAPED = re.compile(r"(?:[\w\-.~:/?#\[\]@!$&'()*+,;=]|%[0-9a-fA-F]{2})*", re.ASCII)

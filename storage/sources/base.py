@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from windowshop.storage.layout import Layout
 from windowshop.storage.settings import Settings
+from windowshop.storage.store.layout import Layout
 
 
 class IngestReport(BaseModel):

@@ -8,7 +8,7 @@ from pathlib import Path
 from bs4 import UnicodeDammit
 
 from windowshop.storage.errors import DataError
-from windowshop.storage.limits import MAX_LINE_BYTES, line_too_long, open_bounded
+from windowshop.storage.tables.limits import MAX_LINE_BYTES, line_too_long, open_bounded
 
 BLOCK_CHARACTERS = 4 << 20
 _SAMPLE_BYTES = 16 << 20

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from windowshop.storage.errors import DataError
-from windowshop.storage.limits import MAX_LINE_BYTES, line_too_long
 from windowshop.storage.tables.decoding import Block, read_blocks
+from windowshop.storage.tables.limits import MAX_LINE_BYTES, line_too_long
 from windowshop.storage.tables.settings import TableSettings
 from windowshop.storage.tables.table import (
     HEADER_SEARCH_ROWS,

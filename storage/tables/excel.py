@@ -13,7 +13,7 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from windowshop.storage.errors import DataError
-from windowshop.storage.limits import MAX_SHEET_CELLS, check_decompressed_size
+from windowshop.storage.tables.limits import MAX_SHEET_CELLS, check_decompressed_size
 from windowshop.storage.tables.settings import TableSettings
 from windowshop.storage.tables.table import (
     HEADER_SEARCH_ROWS,

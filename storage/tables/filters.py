@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from windowshop.storage.database import Connection, literal
+from windowshop.storage.store.database import Connection, literal
 from windowshop.storage.tables.load import without_null_words
 from windowshop.storage.tables.settings import Match
 

@@ -9,8 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from windowshop.storage.errors import DataError
-from windowshop.storage.limits import MAX_NESTING, too_deep
 from windowshop.storage.tables.decoding import read_blocks
+from windowshop.storage.tables.limits import MAX_NESTING, too_deep
 from windowshop.storage.tables.table import Number, Reject, Table, header_names, simplified
 
 _SAMPLE_RECORDS = 1000

@@ -10,9 +10,9 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from windowshop.storage.database import Connection, identifier, literal
 from windowshop.storage.errors import DataError
-from windowshop.storage.rejects import Rejects
+from windowshop.storage.store.database import Connection, identifier, literal
+from windowshop.storage.tables.rejects import Rejects
 from windowshop.storage.tables.table import BATCH_ROWS, Reject, Table
 
 # What databases, dataframes and analytics tools write for "no value".

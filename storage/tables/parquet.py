@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from windowshop.storage.errors import DataError
-from windowshop.storage.limits import check_decompressed_size
+from windowshop.storage.tables.limits import check_decompressed_size
 from windowshop.storage.tables.table import BATCH_ROWS, Reject, Table
 
 

@@ -11,7 +11,7 @@ from itertools import islice
 import pyarrow as pa
 
 from windowshop.storage.errors import DataError
-from windowshop.storage.limits import MAX_COLUMNS
+from windowshop.storage.tables.limits import MAX_COLUMNS
 
 Reject = Callable[[int, str, object], None]  # position, reason, value
 Row = tuple[int, Sequence[str]]  # position, cells

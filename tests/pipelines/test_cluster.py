@@ -30,13 +30,13 @@ from windowshop.pipelines.config import load_config
 from windowshop.pipelines.freshness import Inputs
 from windowshop.pipelines.steps.photos import crawl_locations
 from windowshop.pipelines.steps.vectors import read_vectors
-from windowshop.storage import http
-from windowshop.storage.cache import Cache
-from windowshop.storage.disk import DamagedError
 from windowshop.storage.errors import DataError
 from windowshop.storage.images.fetcher import Fetcher
 from windowshop.storage.images.settings import CrawlSettings
 from windowshop.storage.images.store import hash_of
+from windowshop.storage.net import http
+from windowshop.storage.store.disk import DamagedError
+from windowshop.storage.store.embedding_cache import Cache
 
 needs_ray = pytest.mark.skipif(not find_spec("ray") or sys.platform != "linux", reason="needs Ray, on Linux")
 KEYS = [str(number) for number in range(40)]
@@ -260,7 +260,7 @@ def test_finished_chunks_outlive_the_driver(data):
     script = """
 import functools, pathlib, sys, ray_work
 from windowshop.pipelines import config, fan_out
-from windowshop.storage.cache import Cache
+from windowshop.storage.store.embedding_cache import Cache
 data = config.load_config(pathlib.Path(sys.argv[1]))["shop"]
 work = functools.partial(ray_work.store_lengths, Cache(data.layout.vectors, "driver"), stuck_at="39")
 fan_out.spread(data, work, sys.argv[2:], None, 4, "")

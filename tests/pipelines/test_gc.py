@@ -16,10 +16,10 @@ from stepwise import embed, replace_in, stand_ins
 from windowshop.models import load
 from windowshop.pipelines.config import load_config
 from windowshop.pipelines.steps import photos, vectors
-from windowshop.storage import compaction
-from windowshop.storage.cache import Cache, parts
-from windowshop.storage.compaction import Compaction
-from windowshop.storage.disk import read_table, write_table
+from windowshop.storage.store import compaction
+from windowshop.storage.store.compaction import Compaction
+from windowshop.storage.store.disk import read_table, write_table
+from windowshop.storage.store.embedding_cache import Cache, parts
 
 
 @pytest.fixture(scope="module")

@@ -22,9 +22,9 @@ from windowshop.models.sessions import Sessions
 from windowshop.models.settings import SPopSettings
 from windowshop.pipelines.config import load_config
 from windowshop.pipelines.steps.novelty import new_sessions
-from windowshop.storage.disk import read_table
 from windowshop.storage.errors import DataError
-from windowshop.storage.registry import Registry, version_of
+from windowshop.storage.store.disk import read_table
+from windowshop.storage.store.registry import Registry, version_of
 
 
 @pytest.fixture(scope="module")

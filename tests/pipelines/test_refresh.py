@@ -16,7 +16,7 @@ from windowshop.pipelines.steps.features import feature_facts
 from windowshop.pipelines.steps.trials import stored_trial, trial_key
 from windowshop.pipelines.terminal import print_summary
 from windowshop.storage.errors import DataError
-from windowshop.storage.registry import version_of
+from windowshop.storage.store.registry import version_of
 
 TWIN = ["00", "green boot", "boot", 7]  # of 002; it sorts first, so it moves every row of the items
 

@@ -15,7 +15,7 @@ from shop import configure, make_shop, run, windowshop
 from windowshop.pipelines.config import load_config
 from windowshop.pipelines.steps.trials import ensure_trial
 from windowshop.pipelines.steps.vectors import modality_seconds
-from windowshop.storage.registry import Registry
+from windowshop.storage.store.registry import Registry
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 MARKUP = "\"><img src='x.png'><script>document.title='ran'</script><b>{{7*7}}</b>"

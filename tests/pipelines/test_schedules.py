@@ -19,7 +19,7 @@ from windowshop.pipelines.definitions import JOB, build_definitions
 from windowshop.pipelines.freshness import Inputs
 from windowshop.pipelines.instance import instance_folder
 from windowshop.pipelines.liveness import POOL, alive, clear_dead_runs
-from windowshop.storage.registry import Registry
+from windowshop.storage.store.registry import Registry
 
 NIGHTLY = {"schedule": "0 3 * * *", "settle_seconds": 0, "models": ["spop"]}
 PLUGIN = """

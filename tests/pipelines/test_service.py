@@ -27,8 +27,8 @@ from windowshop.models.recommenders import create
 from windowshop.models.settings import SETTINGS
 from windowshop.pipelines.service import app, messages, published, reading
 from windowshop.pipelines.service.server import create_server, listen
-from windowshop.storage.disk import write_json
 from windowshop.storage.errors import DataError
+from windowshop.storage.store.disk import write_json
 
 LISTING = {
     "category_name": ["Hats", "Mugs"] * 30,

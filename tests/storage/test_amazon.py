@@ -9,14 +9,14 @@ import loopback
 import pytest
 from pydantic import ValidationError
 
-from windowshop.storage import limits
-from windowshop.storage.disk import read_table
 from windowshop.storage.errors import DataError
-from windowshop.storage.layout import Layout
-from windowshop.storage.protocols import SplitSettings
 from windowshop.storage.schemas import EVENTS, PRODUCTS
-from windowshop.storage.sources.amazon import AmazonSource
+from windowshop.storage.sessions.protocols import SplitSettings
+from windowshop.storage.sources.amazon.source import AmazonSource
 from windowshop.storage.splitting import split
+from windowshop.storage.store.disk import read_table
+from windowshop.storage.store.layout import Layout
+from windowshop.storage.tables import limits
 
 DAY = 1_500_076_800  # 15 July 2017
 
@@ -189,8 +189,8 @@ CAPPED_INGEST = """
 import os, pathlib, resource, sys
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # each thread's stack would count against the cap
 from windowshop.storage.errors import DataError
-from windowshop.storage.layout import Layout
-from windowshop.storage.sources.amazon import AmazonSource
+from windowshop.storage.store.layout import Layout
+from windowshop.storage.sources.amazon.source import AmazonSource
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 resource.setrlimit(resource.RLIMIT_DATA, (1500 << 20, 1500 << 20))
 try:

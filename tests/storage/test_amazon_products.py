@@ -1,6 +1,6 @@
 import pytest
 
-from windowshop.storage.sources.amazon_products import describe
+from windowshop.storage.sources.amazon.products import describe
 
 PHOTO = "https://photos.test/I/41a.jpg"
 

@@ -3,9 +3,9 @@ import random
 import pytest
 from split_data import build, filler, visit
 
-from windowshop.storage import audit as audit_module
-from windowshop.storage.audit import audit
-from windowshop.storage.layout import Layout
+from windowshop.storage.sessions import audit as audit_module
+from windowshop.storage.sessions.audit import audit
+from windowshop.storage.store.layout import Layout
 
 
 @pytest.fixture

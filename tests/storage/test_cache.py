@@ -3,12 +3,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from windowshop.storage import cache
-from windowshop.storage.cache import Cache
-from windowshop.storage.disk import ROWS_AT_ONCE, read_table, write_table
 from windowshop.storage.errors import DataError
-from windowshop.storage.layout import Layout
-from windowshop.storage.memo import remember
+from windowshop.storage.store import embedding_cache as cache
+from windowshop.storage.store.disk import ROWS_AT_ONCE, read_table, write_table
+from windowshop.storage.store.embedding_cache import Cache
+from windowshop.storage.store.layout import Layout
+from windowshop.storage.store.step_cache import remember
 
 
 def lengths(keys):

@@ -11,15 +11,15 @@ import pytest
 from pydantic import ValidationError
 from split_data import read_items, read_sessions
 
-from windowshop.storage import limits
-from windowshop.storage.disk import read_table
 from windowshop.storage.errors import DataError
-from windowshop.storage.layout import Layout
-from windowshop.storage.protocols import SplitSettings
 from windowshop.storage.schemas import EVENTS, PRODUCTS
-from windowshop.storage.sources.diginetica import DigineticaSource
-from windowshop.storage.sources.yoochoose import YoochooseSource
+from windowshop.storage.sessions.protocols import SplitSettings
+from windowshop.storage.sources.clicks.diginetica import DigineticaSource
+from windowshop.storage.sources.clicks.yoochoose import YoochooseSource
 from windowshop.storage.splitting import split
+from windowshop.storage.store.disk import read_table
+from windowshop.storage.store.layout import Layout
+from windowshop.storage.tables import limits
 
 NAME = "yoochoose-clicks.dat"
 # Four sessions a day for ten days.

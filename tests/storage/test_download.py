@@ -7,8 +7,8 @@ import loopback
 import pytest
 from loopback import Cut, Drop, Endless, Reply, Stall, redirect, throttle
 
-from windowshop.storage.download import download
 from windowshop.storage.errors import DataError
+from windowshop.storage.net.download import download
 
 DATA = gzip.compress(random.Random(0).randbytes(100_000))
 OTHER = gzip.compress(random.Random(1).randbytes(90_000))

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from windowshop.storage import http
+from windowshop.storage.net import http
 
 
 @pytest.mark.parametrize(

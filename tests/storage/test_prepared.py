@@ -7,10 +7,10 @@ import pytest
 from split_data import read_examples, read_items, read_sessions
 
 from windowshop.storage.errors import DataError
-from windowshop.storage.layout import Layout
-from windowshop.storage.protocols import SplitSettings
-from windowshop.storage.sources.prepared import PreparedSource
+from windowshop.storage.sessions.protocols import SplitSettings
+from windowshop.storage.sources.prepared.source import PreparedSource
 from windowshop.storage.splitting import split
+from windowshop.storage.store.layout import Layout
 
 TRAIN = [[1, 2, 1], [2, 10], [2, 10], [10, 1, 4]]
 TEST = ([[1, 2], [1], [4]], [7, 2, 4])

@@ -11,12 +11,12 @@ import pytest
 from pydantic import ValidationError
 from split_data import START, build, random_events, read_examples, read_items, read_sessions, visit, write_log
 
-from windowshop.storage.layout import Layout
-from windowshop.storage.protocols import PROTOCOLS, ProtocolName, SplitSettings
-from windowshop.storage.sessions import build_sessions
-from windowshop.storage.sources.diginetica import DigineticaSource
-from windowshop.storage.sources.prepared import PreparedSource
-from windowshop.storage.sources.yoochoose import YoochooseSource
+from windowshop.storage.sessions.build import build_sessions
+from windowshop.storage.sessions.protocols import PROTOCOLS, ProtocolName, SplitSettings
+from windowshop.storage.sources.clicks.diginetica import DigineticaSource
+from windowshop.storage.sources.clicks.yoochoose import YoochooseSource
+from windowshop.storage.sources.prepared.source import PreparedSource
+from windowshop.storage.store.layout import Layout
 
 
 @pytest.fixture

@@ -9,12 +9,12 @@ from datetime import timedelta
 import pytest
 from split_data import START, build, filler, random_events, read_items, read_sessions, visit, write_log
 
-from windowshop.storage.disk import read_table
 from windowshop.storage.errors import DataError
-from windowshop.storage.layout import Layout
-from windowshop.storage.protocols import SplitSettings
 from windowshop.storage.schemas import ITEMS, SESSIONS
-from windowshop.storage.sessions import build_sessions
+from windowshop.storage.sessions.build import build_sessions
+from windowshop.storage.sessions.protocols import SplitSettings
+from windowshop.storage.store.disk import read_table
+from windowshop.storage.store.layout import Layout
 
 
 @pytest.fixture
@@ -224,10 +224,10 @@ def test_a_session_past_the_limit_is_rejected_row_by_row(layout):
 CAPPED = """
 import os, pathlib, resource, sys
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # each thread's stack would count against the cap
-from windowshop.storage.audit import audit
-from windowshop.storage.layout import Layout
-from windowshop.storage.protocols import SplitSettings
-from windowshop.storage.sessions import build_sessions
+from windowshop.storage.sessions.audit import audit
+from windowshop.storage.store.layout import Layout
+from windowshop.storage.sessions.protocols import SplitSettings
+from windowshop.storage.sessions.build import build_sessions
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 resource.setrlimit(resource.RLIMIT_DATA, (1500 << 20, 1500 << 20))
 layout = Layout(pathlib.Path(sys.argv[1]), "shop")

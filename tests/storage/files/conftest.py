@@ -1,8 +1,8 @@
 import pytest
 
-from windowshop.storage.disk import read_table
-from windowshop.storage.layout import Layout
-from windowshop.storage.sources.files import FilesSource
+from windowshop.storage.sources.shop.source import FilesSource
+from windowshop.storage.store.disk import read_table
+from windowshop.storage.store.layout import Layout
 
 
 class Shop:

@@ -5,12 +5,12 @@ import random
 import pytest
 from pydantic import ValidationError
 
-from windowshop.storage.disk import read_table
 from windowshop.storage.errors import DataError
-from windowshop.storage.protocols import SplitSettings
-from windowshop.storage.sources.ids import IdIndex
-from windowshop.storage.sources.image_template import ImageTemplate
+from windowshop.storage.sessions.protocols import SplitSettings
+from windowshop.storage.sources.shop.image_template import ImageTemplate
 from windowshop.storage.splitting import split
+from windowshop.storage.store.disk import read_table
+from windowshop.storage.tables.values.ids import IdIndex
 
 SHOPIFY = """Handle,Title,Body (HTML),Type,Option1 Name,Variant SKU,Variant Price,Image Src
 hat,Wool hat,"<p>Warm &amp; soft</p>

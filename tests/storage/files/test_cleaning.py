@@ -7,9 +7,9 @@ import duckdb
 import pytest
 
 from windowshop.storage.errors import DataError
-from windowshop.storage.prices import parse_price
-from windowshop.storage.rejects import Rejects
-from windowshop.storage.text import plain_text
+from windowshop.storage.tables.rejects import Rejects
+from windowshop.storage.tables.values.prices import parse_price
+from windowshop.storage.tables.values.text import plain_text
 
 
 def test_prices_as_people_write_them():

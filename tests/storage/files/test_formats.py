@@ -220,7 +220,7 @@ def test_a_missing_file_is_named(shop):
 
 
 def test_reading_the_config_loads_no_heavy_library():
-    modules = "windowshop.storage.sources.files, windowshop.storage.sources.amazon"
+    modules = "windowshop.storage.sources.shop.source, windowshop.storage.sources.amazon.source"
     code = f"import sys, {modules}; " + "print({'duckdb', 'pyarrow', 'numpy'} & set(sys.modules))"
     assert run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
 

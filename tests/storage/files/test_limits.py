@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 
 from windowshop.storage.errors import DataError
-from windowshop.storage.limits import MAX_LINE_BYTES, MAX_NESTING, read_lines, too_deep
+from windowshop.storage.tables.limits import MAX_LINE_BYTES, MAX_NESTING, read_lines, too_deep
 
 HEADER = b"user,item,time\n"
 MEGABYTE = 1 << 20
@@ -21,8 +21,8 @@ from pathlib import Path
 resource.setrlimit(resource.RLIMIT_DATA, (1500 << 20, 1500 << 20))
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 from windowshop.storage.errors import DataError
-from windowshop.storage.layout import Layout
-from windowshop.storage.sources.files import FilesSource
+from windowshop.storage.store.layout import Layout
+from windowshop.storage.sources.shop.source import FilesSource
 
 for name in sys.argv[1:]:
     source = FilesSource(source="files", events={"path": name, "user": "user", "item": "item", "time": "time"})

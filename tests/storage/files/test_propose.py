@@ -4,9 +4,9 @@ import random
 
 import pytest
 
+from windowshop.storage.autoconfig.propose import propose
 from windowshop.storage.errors import DataError
-from windowshop.storage.propose import propose
-from windowshop.storage.sources.files import FilesSource
+from windowshop.storage.sources.shop.source import FilesSource
 
 
 def write_rows(shop, name, header, row, count=60):

@@ -5,8 +5,8 @@ import pyarrow.parquet as pq
 import pytest
 from pydantic import ValidationError
 
+from windowshop.storage.autoconfig.propose import propose
 from windowshop.storage.errors import DataError
-from windowshop.storage.propose import propose
 
 YES = "TRUE|true|Yes|y|1|1.0|1E+03|1,250|1 250|0.5|10+|>10|3 pcs|In Stock|in_stock|instock|onbackorder|pre-order|WAHR"
 NO = "FALSE|No|n|0|0.0|0,00|3-|(2)|0 in stock|Out of stock|out_of_stock|OUTOFSTOCK|Not in stock|sold-out|Unavailable"

@@ -1,0 +1,1 @@
+"""Proposing a config from a shop's files."""

@@ -1,0 +1,1 @@
+"""HTTP: retries, and downloads of large files."""

@@ -1,0 +1,1 @@
+"""From events to sessions, split by time into training, validation and test."""

@@ -1,0 +1,1 @@
+"""The McAuley Lab's Amazon reviews."""

@@ -1,0 +1,79 @@
+"""`source = "amazon"`: one category of the McAuley Lab's Amazon reviews, from disk or downloaded."""
+
+from pathlib import Path, PurePosixPath
+from typing import Literal
+
+from pydantic import field_validator
+
+from windowshop.storage.errors import DataError
+from windowshop.storage.net.download import NotOnServerError, download
+from windowshop.storage.sources.amazon.releases import RELEASES, Reviews
+from windowshop.storage.sources.base import IngestReport, Source
+from windowshop.storage.store.layout import Layout
+
+
+class AmazonSource(Source):
+    source: Literal["amazon"]
+    category: str
+    release: Literal[2014, 2018, 2023] = 2018
+    reviews: Reviews | None = None  # by default 5-core, but all for 2023
+    metadata: bool = True  # false runs on the reviews alone
+    path: str | None = None  # a folder with files already on disk; it is only read
+    base_url: str | None = None  # a mirror, in place of the publisher
+
+    @field_validator("category")
+    @classmethod
+    def _as_in_file_names(cls, category: str) -> str:
+        name = "_".join(category.replace("&", " and ").replace(",", " ").split())
+        if not (name.isascii() and name.isidentifier()):
+            raise ValueError('write it as in the file names, such as "Gift_Cards" or "Cell_Phones_and_Accessories"')
+        return name
+
+    def fetch(self, layout: Layout) -> list[Path]:
+        release = RELEASES[self.release]
+        files = [self._file(release.reviews[self.reviews or next(iter(release.reviews))], layout)]
+        if self.metadata:
+            try:
+                files.append(self._file(release.metadata, layout))
+            except DataError as error:
+                raise DataError(f"{error} To run on the reviews alone, set `metadata = false`.") from error
+        return files
+
+    def ingest(self, layout: Layout) -> IngestReport:
+        # Imported here, so that reading the config loads neither DuckDB nor Arrow.
+        from windowshop.storage.sources.amazon.ingest import write_tables
+
+        reviews, *metadata = self.fetch(layout)
+        return write_tables(reviews, next(iter(metadata), None), RELEASES[self.release], layout, self.max_rejected)
+
+    def protocol_defaults(self) -> dict[str, object]:
+        return {"products_from_events": True}  # only reviewed products are kept
+
+    def _file(self, template: str, layout: Layout) -> Path:
+        remote = PurePosixPath(template.format(self.category))
+        # A folder for each release, since 2014 and 2018 give their metadata the same name.
+        target = layout.downloads / f"amazon{self.release}" / remote.name
+        return self._on_disk(remote.name, layout) or self._download(remote, target)
+
+    def _on_disk(self, name: str, layout: Layout) -> Path | None:
+        if self.path is None:
+            return None
+        folder = layout.home / Path(self.path).expanduser()
+        if not folder.is_dir():
+            raise DataError(f"{folder} is not a folder. Set `path` to the folder that holds {name}, or remove it.")
+        return next(filter(Path.is_file, (folder / name, folder / name.removesuffix(".gz"))), None)
+
+    def _download(self, remote: PurePosixPath, target: Path) -> Path:
+        base = (self.base_url or RELEASES[self.release].base_url).rstrip("/")
+        urls = [f"{base}/{remote}"]
+        if self.base_url and remote.parent.name:  # a mirror may keep its files in one folder
+            urls.append(f"{base}/{remote.name}")
+        for url in urls:
+            try:
+                return download(url, target)
+            except NotOnServerError:
+                continue
+        raise DataError(
+            f"There is no {' and no '.join(urls)}. Check `category` (capitals matter, and names differ between "
+            f"releases) and `release`, or put {remote.name} in a folder and name that in `path`."
+        )

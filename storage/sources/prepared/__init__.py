@@ -1,0 +1,1 @@
+"""Splits that papers have published."""

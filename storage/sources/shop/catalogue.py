@@ -1,0 +1,166 @@
+"""A shop's catalogue file, as PRODUCTS."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pyarrow as pa
+
+from windowshop.storage.errors import DataError
+from windowshop.storage.schemas import PRODUCTS
+from windowshop.storage.sources.shop.platforms.shopify import HEADER_HINTS, shopify_keys, with_shopify_defaults
+from windowshop.storage.sources.shop.settings import ItemsFile, ProductColumns
+from windowshop.storage.sources.shop.stock import Stock
+from windowshop.storage.store.database import Connection
+from windowshop.storage.tables.formats import open_tables
+from windowshop.storage.tables.load import NULL_WORDS, Tally, load
+from windowshop.storage.tables.rejects import Rejects
+from windowshop.storage.tables.table import Table, listed
+from windowshop.storage.tables.values.amounts import read_prices
+from windowshop.storage.tables.values.ids import ROUNDED, IdIndex, is_rounded, unwrapped
+from windowshop.storage.tables.values.text import plain_text
+
+Cells = dict[str, str | None]  # by column name
+
+_TOTAL = re.compile(r"(?:(?:grand )?totals?|sum|summe|gesamt|totale|totaal):?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    products: pa.Table  # PRODUCTS, in the file's order
+    ids: IdIndex  # finds the catalogue's spelling of an event's item
+
+
+@dataclass
+class _Products:
+    """Rows that share an ID are one product, which takes each value from the first row that has it."""
+
+    cells: dict[str, Cells] = field(default_factory=dict)
+    price_texts: dict[str, str] = field(default_factory=dict)
+    aliases: dict[str, set[str]] = field(default_factory=dict)
+    further_rows: int = 0
+
+
+@dataclass(frozen=True)
+class _Row:
+    source: str
+    position: int
+    price_text: str | None
+    cells: Cells
+
+
+def read_catalogue(connection: Connection, settings: ItemsFile, home: Path, tally: Tally) -> Catalogue:
+    """Rejected rows and notes go to `tally`; the caller ends with `tally.rejects.finish(tally.rows)`."""
+    tables = open_tables(settings.files(home), settings, _columns(settings) if settings.item else HEADER_HINTS)
+    name = tables[0].name
+    settings, parent = with_shopify_defaults(settings, tables[0])
+    if settings.item is None:
+        raise DataError(f"Set `item` in `items` to the ID column of {name}: {listed(tables[0].columns)}.")
+    stock = Stock(settings, tables[0]) if settings.in_stock else None
+    columns = [*_columns(settings), *filter(None, [parent]), *(stock.columns if stock else ())]
+    products = _merge(_read_rows(connection, tables, settings, columns, tally), settings, parent, stock, tally.rejects)
+    if not products.cells:
+        tally.rejects.finish(tally.rows)
+        raise DataError(f"{name} has a header but no products. Export it again, or correct `path` in `items`.")
+    if further := products.further_rows:
+        tally.notes.append(
+            f"{name} is a Shopify export: further variant and photo rows ({further:,}) joined their product."
+            if shopify_keys(tables[0])
+            else f"Rows of {name} repeat an ID ({further:,}); each value comes from the first row that has it."
+        )
+    prices, notes = read_prices(set(products.price_texts.values()), settings.decimal, f'"{settings.price}" of {name}')
+    tally.notes += notes
+    by_item = {item: prices[text] for item, text in products.price_texts.items()}
+    tally.notes += stock.notes(len(products.cells)) if stock else []
+    table = describe(products.cells, settings, by_item, stock.by_item if stock else {}, is_listed=True)
+    return Catalogue(table, IdIndex(products.cells, products.aliases))
+
+
+def _read_rows(
+    connection: Connection, tables: list[Table], settings: ItemsFile, columns: list[str], tally: Tally
+) -> list[_Row]:
+    aliases = {f"cell_{number}": column for number, column in enumerate(columns)}
+    price = {"price": settings.price} if settings.price else {}
+    load(connection, "catalogue", tables, aliases | price, tally, amounts=price)
+    loaded = connection.execute(
+        f"SELECT source, position, {'price' if price else 'NULL'}, {', '.join(aliases)} FROM catalogue ORDER BY serial"
+    ).fetchall()
+    connection.execute("DROP VIEW catalogue; DROP TABLE catalogue_rows")
+    rows = [_Row(source, at, text, dict(zip(columns, cells, strict=True))) for source, at, text, *cells in loaded]
+    if rows and _TOTAL.fullmatch(next(filter(None, rows[-1].cells.values()), "")):
+        total = rows.pop()
+        tally.notes.append(f"Row {total.position:,} of {total.source} is a total, not a product, and was skipped.")
+    return rows
+
+
+def _merge(
+    rows: list[_Row], settings: ItemsFile, parent: str | None, stock: Stock | None, rejects: Rejects
+) -> _Products:
+    """`parent` is a column that groups variants, which inherit the cells they lack."""
+    products, column = _Products(), str(settings.item)
+    parents: dict[str | None, Cells] = {}
+    for row in rows:
+        cells, item = row.cells, unwrapped(row.cells[column] or "")
+        if stock and item and not is_rounded(item):  # before a variant inherits: its stock is its own
+            stock.add(item, cells, row.source, row.position)
+        if parent:
+            _fill(parents.setdefault(cells[parent], {}), cells)
+            _fill(cells, parents[cells[parent]])
+        if not item and parent and not row.price_text:
+            products.further_rows += 1  # an extra photo
+        elif not item:
+            rejects.add(row.source, row.position, "no item", ", ".join(filter(None, cells.values())))
+        elif is_rounded(item):
+            rejects.add(row.source, row.position, ROUNDED, item)
+        else:
+            products.further_rows += item in products.cells
+            _fill(products.cells.setdefault(item, {column: item}), cells)
+            if row.price_text and _is_value(row.price_text):
+                products.price_texts.setdefault(item, row.price_text)
+            for alias in filter(None, map(cells.get, settings.alias)):
+                products.aliases.setdefault(unwrapped(alias), set()).add(item)
+    return products
+
+
+def describe(
+    products: Mapping[str, Cells],
+    settings: ProductColumns,
+    prices: Mapping[str, float | None],
+    in_stock: Mapping[str, bool],
+    *,
+    is_listed: bool,
+) -> pa.Table:
+    """PRODUCTS from each item's cells."""
+    template = settings.template
+    columns = {
+        "item_id": list(products),
+        "text": [_sentences(cells[column] for column in settings.text) for cells in products.values()],
+        "category": [_sentences([cells.get(settings.category or "")]) for cells in products.values()],
+        "price": [prices.get(item) for item in products],
+        "image": [template.fill(cells) if template else None for cells in products.values()],
+        "listed": [is_listed] * len(products),
+        "in_stock": [in_stock.get(item) for item in products],
+    }
+    return pa.table(columns, schema=PRODUCTS)
+
+
+def _columns(settings: ItemsFile) -> list[str]:
+    names = [settings.item, *settings.alias, *settings.descriptive_columns]
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def _is_value(cell: str | None) -> bool:
+    return bool(cell) and str(cell).lower() not in NULL_WORDS
+
+
+def _fill(product: Cells, cells: Cells) -> None:
+    for column, cell in cells.items():
+        if product.get(column) is None:
+            product[column] = cell if _is_value(cell) else None
+
+
+def _sentences(cells: Iterable[str | None]) -> str | None:
+    """The cells as one text, each ended as a sentence but the last, and none said twice."""
+    parts = list(dict.fromkeys(filter(None, (plain_text(cell) for cell in cells if cell))))
+    return " ".join([*(part if part[-1] in ".!?:" else part + "." for part in parts[:-1]), *parts[-1:]]) or None

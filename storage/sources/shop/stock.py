@@ -1,0 +1,107 @@
+"""A catalogue's stock column, as shops keep it."""
+
+import re
+from functools import lru_cache
+
+from windowshop.storage.errors import DataError
+from windowshop.storage.sources.shop.platforms.shopify import Inventory
+from windowshop.storage.sources.shop.settings import ItemsFile
+from windowshop.storage.tables.load import NULL_WORDS
+from windowshop.storage.tables.table import Table, simplified
+
+# Simplified names and values. Of columns, the likeliest comes first.
+STOCK_COLUMNS = (
+    "instock isinstock stockstatus availability available isavailable stock stockquantity stockqty stocklevel "
+    "quantityinstock qtyinstock unitsinstock inventory inventoryquantity quantityavailable availablequantity onhand "
+    "quantityonhand qtyonhand lagerbestand bestand verfügbarkeit"
+)
+_OPPOSITE_COLUMN = re.compile(r"(?:is)?(?:outofstock|soldout|unavailable|notavailable|oos)")
+_YES = re.compile(
+    r"t|true|y|yes|ja|wahr|oui|vrai|s[ií]|verdadero|instock|available|lowstock|limitedstock|limitedavailability|"
+    r"onlineonly|(?:on)?backorder|preorder|presale|madetoorder|auflager|lieferbar|verfügbar|enstock"
+)
+_NO = re.compile(
+    r"f|false|n|no|nein|falsch|non|faux|falso|outofstock|oos|nostock|notinstock|soldout|unavailable|notavailable|"
+    r"discontinued|ausverkauft|nicht(?:auflager|lieferbar|verfügbar)|épuisé"
+)
+_SCHEMA_ORG = re.compile(r"^https?://schema\.org/")
+# Only the sign matters, so the marks between digits need no reading.
+_QUANTITY = re.compile(
+    r"(?P<sign>[-−(>+]?) ?(?P<digits>\d[\d.,'’ ]{0,30})(?:e[-+]?\d+)?(?P<end>[-)+]?) ?(?:pcs\.?|units?|left|in stock)?"
+)
+
+
+@lru_cache(maxsize=4096)
+def is_in_stock(cell: str) -> bool | None:
+    """None for a cell that says neither."""
+    text = " ".join(cell.lower().split())
+    if quantity := _QUANTITY.fullmatch(text):
+        is_zero = not any(int(digit) for digit in quantity["digits"] if digit.isdigit())
+        is_negative = quantity["sign"] in ("-", "−", "(") or quantity["end"] == "-"
+        return quantity["sign"] == ">" or not (is_zero or is_negative)
+    word = "" if "?" in text else simplified(_SCHEMA_ORG.sub("", text))
+    return True if _YES.fullmatch(word) else False if _NO.fullmatch(word) else None
+
+
+class Stock:
+    """Gathers a catalogue's rows. A product is in stock if any of its rows is: a variant, or a warehouse."""
+
+    def __init__(self, settings: ItemsFile, table: Table) -> None:
+        self.by_item: dict[str, bool] = {}
+        self._column, self._table = str(settings.in_stock), table.name
+        self._out_of_stock = set(map(_folded, settings.out_of_stock))
+        self._met: set[str] = set()
+        inventory = Inventory.of(table)
+        is_inventory = inventory and table.index(inventory.quantity) == table.index(self._column)
+        self._inventory = inventory if is_inventory else None
+        if _OPPOSITE_COLUMN.fullmatch(simplified(self._column)) and not self._out_of_stock:
+            raise DataError(
+                f'"{self._column}" of {table.name} seems to mark what is not in stock. List the values that mean so '
+                'beside `in_stock`, such as out_of_stock = ["true"].'
+            )
+
+    @property
+    def columns(self) -> list[str]:
+        return [self._column, *filter(None, vars(self._inventory).values() if self._inventory else ())]
+
+    def add(self, item: str, cells: dict[str, str | None], source: str, position: int) -> None:
+        cell = _folded(cells[self._column] or "")
+        self._met.add(cell)
+        if self._inventory and self._inventory.never_sells_out(cells):
+            in_stock: bool | None = True
+        elif cell in self._out_of_stock:
+            in_stock = False
+        elif not cell or cell in NULL_WORDS:
+            return
+        elif self._out_of_stock:
+            in_stock = True
+        elif (in_stock := is_in_stock(cell)) is None:
+            raise DataError(
+                f'Row {position:,} of {source} has "{str(cells[self._column])[:60]}" in "{self._column}", which is '
+                "neither yes, no nor a quantity. Correct it, or list all the values that mean out of stock beside "
+                '`in_stock`, such as out_of_stock = ["0", "gone"].'
+            )
+        self.by_item[item] = self.by_item.get(item, False) or bool(in_stock)
+
+    def notes(self, products: int) -> list[str]:
+        place = f'"{self._column}" of {self._table}'
+        has_unclear_minus = "-1" in self._met and not (self._out_of_stock or self._inventory)  # Shopify's is oversold
+        if has_unclear_minus and not any(self.by_item.values()):
+            raise DataError(
+                f"{place} holds -1 and nothing above 0, and -1 may mean yes or oversold. Beside `in_stock`, set "
+                'out_of_stock = ["0"] or ["0", "-1"].'
+            )
+        sold_out = len(self.by_item) - sum(self.by_item.values())
+        notes = [f"By {place}, {sold_out:,} of {products:,} products are out of stock, and are not recommended."]
+        if unknown := products - len(self.by_item):
+            notes.append(f"Products with no value in {place} ({unknown:,}) count as in stock.")
+        if has_unclear_minus:
+            notes.append(f'-1 in {place} counts as out of stock. If it means unlimited, set out_of_stock = ["0"].')
+        if idle := sorted(self._out_of_stock - self._met):
+            notes.append(f'No cell of {place} is "{idle[0]}", which `out_of_stock` lists.')
+        return notes
+
+
+def _folded(cell: str) -> str:
+    """Without the case, the spacing and the `.0` that a data frame gives a whole number."""
+    return " ".join(cell.lower().split()).removesuffix(".0")
