@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 
-from windowshop.models.catalogue import Catalogue
+from windowshop.models.data.catalogue import Catalogue
 from windowshop.models.settings import SETTINGS, ModelSettings, plugin_settings
 from windowshop.models.trial import Split, Trial, run_trial
 

@@ -70,8 +70,8 @@ def write_shop(home: Path, items: int, events: int, examples: int | None) -> Non
 def run(home: Path, steps: int | None, examples: int | None) -> None:
     from scale import time_epochs
 
-    from windowshop.models.recommenders.blend.ranker import Lessons
-    from windowshop.models.sessions import Prefixes
+    from windowshop.models.data.sessions import Prefixes
+    from windowshop.models.recommenders.blend.model.ranker import Lessons
     from windowshop.pipelines.config import load_config
     from windowshop.pipelines.runner import run_dataset
 

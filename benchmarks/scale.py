@@ -16,12 +16,12 @@ import numpy as np
 from accuracy import parse_model
 
 from windowshop.models import load
-from windowshop.models.batches import Batches
-from windowshop.models.bundle import SavedModel
-from windowshop.models.catalogue import MODALITIES, Catalogue, Vectors
-from windowshop.models.evaluator import evaluate
+from windowshop.models.data.catalogue import MODALITIES, Catalogue, Vectors
+from windowshop.models.data.sessions import Sessions
+from windowshop.models.evaluation.metrics import evaluate
 from windowshop.models.recommenders import create
-from windowshop.models.sessions import Sessions
+from windowshop.models.saved_model import SavedModel
+from windowshop.models.training.batches import Batches
 
 SHELF = 50  # items; a session keeps to one shelf, and shelves differ in popularity
 

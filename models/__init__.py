@@ -5,7 +5,7 @@ from os import PathLike
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from windowshop.models.bundle import SavedModel
+    from windowshop.models.saved_model import SavedModel
 
 
 def load(folder: str | PathLike[str]) -> "SavedModel":
@@ -14,7 +14,7 @@ def load(folder: str | PathLike[str]) -> "SavedModel":
     collecting = gc.isenabled()
     gc.disable()
     try:
-        from windowshop.models.bundle import SavedModel
+        from windowshop.models.saved_model import SavedModel
 
         return SavedModel.load(folder)
     finally:

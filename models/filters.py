@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from windowshop.models.catalogue import Catalogue
+from windowshop.models.data.catalogue import Catalogue
+from windowshop.models.data.sessions import Flags, Floats, Indices
 from windowshop.models.errors import ModelError
-from windowshop.models.sessions import Flags, Floats, Indices
 
 _QUOTED_CHARACTERS = 60
 

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
-from windowshop.models.layers import dropout
-from windowshop.models.network import Batch, ItemTable, Network, constant
-from windowshop.models.sessions import Flags
+from windowshop.models.data.sessions import Flags
+from windowshop.models.nn.layers import dropout
+from windowshop.models.nn.network import Batch, ItemTable, Network, constant
 from windowshop.models.settings.baselines import BaselineSettings
 
 SPREAD = 0.1  # of the Gaussian that item vectors start from

@@ -13,7 +13,7 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from windowshop.models.sessions import Floats, Indices
+from windowshop.models.data.sessions import Floats, Indices
 
 Key = TypeVar("Key")
 

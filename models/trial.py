@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from windowshop.models.catalogue import Catalogue
+from windowshop.models.data.catalogue import Catalogue
+from windowshop.models.data.sessions import Flags, Prefixes, Sessions
 from windowshop.models.errors import ModelError
-from windowshop.models.evaluator import accuracy, evaluate
+from windowshop.models.evaluation.metrics import accuracy, evaluate
 from windowshop.models.recommenders import create
 from windowshop.models.recommenders.base import Recommender, Training
-from windowshop.models.sessions import Flags, Prefixes, Sessions
 from windowshop.models.settings import ModelSettings
 
 # Enough to tell models apart, and a bound on the time that scoring the whole catalogue takes.

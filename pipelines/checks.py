@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from windowshop.models.bundle import SavedModel
-from windowshop.models.evaluator import CUTOFFS
+from windowshop.models.evaluation.metrics import CUTOFFS
 from windowshop.models.filters import WHATEVER_THE_STOCK
+from windowshop.models.saved_model import SavedModel
 from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.status import drift_verdict
 from windowshop.pipelines.steps.features import read_catalogue

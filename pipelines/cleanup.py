@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from windowshop.models.bundle import describe, is_whole
+from windowshop.models.saved_model import describe, is_whole
 from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.steps import snapshot
 from windowshop.pipelines.steps.caching import CACHED_STEPS

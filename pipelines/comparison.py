@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from windowshop.models.evaluator import SELECTION_METRIC
+from windowshop.models.evaluation.metrics import SELECTION_METRIC
 
 Record = dict[str, Any]
 HEADLINE = ("hit@10", "hit@20", "mrr@20", "ndcg@20", "coverage@20")

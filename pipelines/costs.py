@@ -10,13 +10,13 @@ from typing import Any
 import torch
 from tabulate import tabulate
 
-from windowshop.models.batches import batch_size, chance_as_candidate
+from windowshop.models.data.sessions import Sessions
 from windowshop.models.device import best_device, fast_dtype
 from windowshop.models.encoders.weights import Weights
 from windowshop.models.errors import ModelError
 from windowshop.models.recommenders.neural import VALIDATION_EXAMPLES
-from windowshop.models.sessions import Sessions
 from windowshop.models.settings import BlendSettings, MmsbrSettings, NeuralSettings
+from windowshop.models.training.batches import batch_size, chance_as_candidate
 from windowshop.models.trial import COMPARISON_EXAMPLES
 from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.encoder_settings import OFF, PRESETS, Features

@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 from pydantic import ValidationError
 
 from windowshop.models import load
-from windowshop.models.bundle import SavedModel
 from windowshop.models.filters import Filters
+from windowshop.models.saved_model import SavedModel
 from windowshop.pipelines.home import allow_plugins
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import write_table

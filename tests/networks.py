@@ -3,11 +3,11 @@
 import torch
 import toy
 
-from windowshop.models.batches import Batches
-from windowshop.models.network import Batch
+from windowshop.models.data.sessions import Prefixes, Sessions
+from windowshop.models.nn.network import Batch
 from windowshop.models.recommenders import create
-from windowshop.models.sessions import Prefixes, Sessions
 from windowshop.models.settings import SETTINGS, NeuralSettings
+from windowshop.models.training.batches import Batches
 
 D = 8
 # Prefixes of one another, repeated items and edges, a loop, and a session of one item.

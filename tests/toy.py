@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from windowshop.models.catalogue import MODALITIES, Catalogue, Vectors
-from windowshop.models.sessions import Sessions
+from windowshop.models.data.catalogue import MODALITIES, Catalogue, Vectors
+from windowshop.models.data.sessions import Sessions
 
 SHELVES, SHELF = 6, 10
 ITEMS = SHELVES * SHELF

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from windowshop.models.sessions import Prefixes
+from windowshop.models.data.sessions import Prefixes
 from windowshop.pipelines.config import Dataset, parse_config
 from windowshop.pipelines.steps import features, photos, tables, vectors
 from windowshop.pipelines.steps.trials import read_split

@@ -24,7 +24,7 @@ from windowshop.storage.store.disk import write_table
 
 
 def training(data: str, home: str, name: str, model: str, settings: dict[str, Any], seconds: float) -> dict[str, Any]:
-    from windowshop.models.trainer import Trainer
+    from windowshop.models.training.trainer import Trainer
 
     split, chosen = read_split(dataset(data, home, name)), SETTINGS[model].model_validate(settings)
     size, meter = len(split.catalogue), Meter(seconds)

@@ -10,7 +10,7 @@ from PIL.Image import Image
 
 from windowshop.models.device import best_device, fast_dtype
 from windowshop.models.encoders.weights import Weights
-from windowshop.models.passes import Passes
+from windowshop.models.oom import Passes
 
 IMAGES_PER_BATCH = {"cpu": 1, "cuda": 8}
 

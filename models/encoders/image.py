@@ -13,10 +13,10 @@ from torch.fx.experimental.optimization import fuse
 from torchvision.models import GoogLeNet_Weights, googlenet
 from torchvision.transforms import CenterCrop, Compose, Normalize, PILToTensor, Resize
 
+from windowshop.models.data.sessions import Floats
 from windowshop.models.device import best_device, fast_dtype
 from windowshop.models.encoders.weights import GOOGLENET, Weights
-from windowshop.models.passes import Passes
-from windowshop.models.sessions import Floats
+from windowshop.models.oom import Passes
 
 IMAGES_PER_PASS = {"cpu": 8, "cuda": 256}
 # A GPU works on one pass while the photos of the next are decoded. On a CPU the two would compete for the cores.

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from windowshop.models.catalogue import ROWS_PER_BLOCK
-from windowshop.models.sessions import Flags, Floats
+from windowshop.models.data.catalogue import ROWS_PER_BLOCK
+from windowshop.models.data.sessions import Flags, Floats
 
 
 def lengths(values: Floats) -> Floats:

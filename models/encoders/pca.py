@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from windowshop.models.catalogue import Vectors
+from windowshop.models.data.catalogue import Vectors
+from windowshop.models.data.sessions import Floats
 from windowshop.models.encoders.moments import Moments, lengths
-from windowshop.models.sessions import Floats
 
 ROUNDING = 1e-11  # unit vectors whose variance is below this are all the same
 

@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
+from windowshop.models.data.sessions import Floats, Indices
 from windowshop.models.encoders.moments import Moments, unit_length
-from windowshop.models.sessions import Floats, Indices
 
 FOLDS = 5
 PENALTY = 1.0

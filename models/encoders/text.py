@@ -8,10 +8,10 @@ import torch
 import transformers
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from windowshop.models.data.sessions import Floats, Indices
 from windowshop.models.device import best_device, fast_dtype
 from windowshop.models.encoders.weights import Weights
-from windowshop.models.passes import Passes, Result
-from windowshop.models.sessions import Floats, Indices
+from windowshop.models.oom import Passes, Result
 
 TOKENS_PER_BATCH = {"cpu": 1024, "cuda": 32_768}
 TEXTS_COUNTED_AT_ONCE = 4096

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from windowshop.models.data.sessions import Floats
 from windowshop.models.errors import ModelError
-from windowshop.models.sessions import Floats
 
 GOOGLENET = "googlenet"
 

@@ -3,7 +3,7 @@
 from pkgutil import resolve_name
 from typing import Any
 
-from windowshop.models.catalogue import Catalogue
+from windowshop.models.data.catalogue import Catalogue
 from windowshop.models.recommenders.base import Recommender
 from windowshop.models.settings import ModelSettings
 

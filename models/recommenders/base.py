@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from windowshop.models.catalogue import Catalogue
-from windowshop.models.passes import Passes, Result
-from windowshop.models.ranking import commonest_first, top_items
-from windowshop.models.sessions import Flags, Floats, Indices, Prefixes, Sessions
+from windowshop.models.data.catalogue import Catalogue
+from windowshop.models.data.sessions import Flags, Floats, Indices, Prefixes, Sessions
+from windowshop.models.evaluation.topk import commonest_first, top_items
+from windowshop.models.oom import Passes, Result
 from windowshop.models.settings import ModelSettings
 
 State = dict[str, NDArray[Any]]

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from windowshop.models.data.sessions import Flags
 from windowshop.models.id_network import IdNetwork, passing, small_embedding
-from windowshop.models.network import Batch, Network
-from windowshop.models.readouts import LastItemReadout
+from windowshop.models.nn.network import Batch, Network
+from windowshop.models.nn.readouts import LastItemReadout
+from windowshop.models.nn.session_graphs import GatedGraph
 from windowshop.models.recommenders.neural import NeuralRecommender
-from windowshop.models.session_graphs import GatedGraph
-from windowshop.models.sessions import Flags
 from windowshop.models.settings.baselines import RmmcnnSettings
 
 

@@ -8,11 +8,11 @@ from windowshop.models.settings.base import Attending, ModelSettings, NeuralSett
 
 
 class SPopSettings(ModelSettings):
-    implementation = ".spop:SPop"
+    implementation = ".baselines.spop:SPop"
 
 
 class SknnSettings(ModelSettings):
-    implementation = ".sknn:Sknn"
+    implementation = ".baselines.sknn:Sknn"
     search = {"neighbours": (50, 100, 500, 1500), "sessions_per_item": (250, 1000, 5000), "max_length": (3, 10, 50)}
 
     neighbours: PositiveInt = 500
@@ -34,15 +34,15 @@ class BaselineSettings(NeuralSettings):
 
 
 class NarmSettings(BaselineSettings):
-    implementation = ".narm:Narm"
+    implementation = ".baselines.narm:Narm"
 
 
 class StampSettings(BaselineSettings):
-    implementation = ".stamp:Stamp"
+    implementation = ".baselines.stamp:Stamp"
 
 
 class SrgnnSettings(BaselineSettings):
-    implementation = ".srgnn:Srgnn"
+    implementation = ".baselines.srgnn:Srgnn"
     search = BaselineSettings.search | {"steps": (1, 2)}
 
     steps: PositiveInt = 1  # of passing messages along the session's graph
@@ -68,18 +68,18 @@ class TransformerSettings(BaselineSettings, Attending):
 
 
 class SasrecSettings(TransformerSettings):
-    implementation = ".sasrec:Sasrec"
+    implementation = ".baselines.sasrec:Sasrec"
 
 
 class Bert4recSettings(TransformerSettings):
-    implementation = ".bert4rec:Bert4rec"
+    implementation = ".baselines.bert4rec:Bert4rec"
     search = TransformerSettings.search | {"mask_rate": (0.2, 0.5)}
 
     mask_rate: float = Field(default=0.3, ge=0, le=1)  # ρ, the share of a session's items that the Cloze task hides
 
 
 class UnisrecSettings(SasrecSettings):
-    implementation = ".unisrec:Unisrec"
+    implementation = ".baselines.unisrec:Unisrec"
     reads_content = True
     needs = ("text",)
     search = SasrecSettings.search | {"experts": (2, 8)}
@@ -88,7 +88,7 @@ class UnisrecSettings(SasrecSettings):
 
 
 class CotrecSettings(BaselineSettings):
-    implementation = ".cotrec:Cotrec"
+    implementation = ".baselines.cotrec:Cotrec"
     search = BaselineSettings.search | {"layers": (1, 2), "contrast_weight": (0.01, 0.05, 0.2)}
 
     layers: PositiveInt = 2
@@ -98,7 +98,7 @@ class CotrecSettings(BaselineSettings):
 
 
 class MsgifsrSettings(BaselineSettings):
-    implementation = ".msgifsr:Msgifsr"
+    implementation = ".baselines.msgifsr:Msgifsr"
     search = BaselineSettings.search | {"levels": (2, 3, 4)}
 
     levels: PositiveInt = 3  # K, the length of the longest intent unit
@@ -107,7 +107,7 @@ class MsgifsrSettings(BaselineSettings):
 
 
 class MgsSettings(BaselineSettings):
-    implementation = ".mgs:Mgs"
+    implementation = ".baselines.mgs:Mgs"
     needs = ("category",)
     search = BaselineSettings.search | {"layers": (1, 2, 3), "contrast_weight": (0.01, 0.1)}
 
@@ -117,7 +117,7 @@ class MgsSettings(BaselineSettings):
 
 
 class CohhnSettings(BaselineSettings, Attending):
-    implementation = ".cohhn:Cohhn"
+    implementation = ".baselines.cohhn:Cohhn"
     needs = ("price", "category")
     search = BaselineSettings.search | {"neighbours": (4, 8, 16)}
 

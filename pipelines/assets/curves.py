@@ -4,7 +4,7 @@ import dagster as dg
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from windowshop.models.evaluator import SELECTION_METRIC
+from windowshop.models.evaluation.metrics import SELECTION_METRIC
 from windowshop.pipelines.assets.views import picture
 
 PANELS = {

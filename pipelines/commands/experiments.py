@@ -41,7 +41,7 @@ def tune(
     search_file: Path | None,
 ) -> None:
     """Choose each model's settings on validation data, with the same budget for all."""
-    from windowshop.models.evaluator import SELECTION_METRIC
+    from windowshop.models.evaluation.metrics import SELECTION_METRIC
     from windowshop.pipelines.experiments import tuning
     from windowshop.pipelines.experiments.bench import Bench
     from windowshop.pipelines.experiments.running import prepare

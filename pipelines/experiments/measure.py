@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
+from windowshop.models.data.sessions import Flags, Floats
 from windowshop.models.errors import ModelError
-from windowshop.models.evaluator import gains, length_masks
-from windowshop.models.sessions import Flags, Floats
+from windowshop.models.evaluation.metrics import gains, length_masks
 from windowshop.models.statistics import ALPHA, Resampled
 from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.experiments.bench import Bench

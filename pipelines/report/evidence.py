@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import get_args
 
-from windowshop.models.evaluator import SELECTION_METRIC
+from windowshop.models.evaluation.metrics import SELECTION_METRIC
 from windowshop.models.settings import ModelSettings
 from windowshop.models.settings.base import Input
 from windowshop.pipelines.config import Dataset

@@ -14,9 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from PIL import Image, ImageOps
 
-from windowshop.models.bundle import SavedModel
+from windowshop.models.data.sessions import Sessions
 from windowshop.models.explanations import Explanation, explanation
-from windowshop.models.sessions import Sessions
+from windowshop.models.saved_model import SavedModel
 from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.steps.tables import read_by_item, read_items
 from windowshop.storage.errors import DataError

@@ -5,8 +5,8 @@ from statistics import fmean
 
 import numpy as np
 
-from windowshop.models.evaluator import SELECTION_METRIC, gains, length_masks
-from windowshop.models.sessions import Flags, Floats
+from windowshop.models.data.sessions import Flags, Floats
+from windowshop.models.evaluation.metrics import SELECTION_METRIC, gains, length_masks
 from windowshop.models.statistics import Difference, Interval, Resampled
 from windowshop.pipelines.report.evidence import Evidence, Trials, validation
 

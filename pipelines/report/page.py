@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from windowshop.models.evaluator import DEEPEST_RANK, SELECTION_METRIC
+from windowshop.models.evaluation.metrics import DEEPEST_RANK, SELECTION_METRIC
 from windowshop.pipelines.checks import is_wide
 from windowshop.pipelines.config import RELEASE, Dataset
 from windowshop.pipelines.report import charts

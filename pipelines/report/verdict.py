@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from windowshop.models.evaluator import SELECTION_METRIC
+from windowshop.models.evaluation.metrics import SELECTION_METRIC
 from windowshop.pipelines.checks import FEWEST_TEST_SESSIONS
 from windowshop.pipelines.report.figures import Figures
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from fastapi import FastAPI, HTTPException, Request, Response
 
-from windowshop.models.bundle import Recommendations
+from windowshop.models.saved_model import Recommendations
 from windowshop.pipelines.home import allow_plugins
 from windowshop.pipelines.service.messages import (
     BatchAnswer,

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from windowshop.models.bundle import FILES, SavedModel
 from windowshop.models.errors import ModelError
 from windowshop.models.filters import WHATEVER_THE_STOCK
+from windowshop.models.saved_model import FILES, SavedModel
 from windowshop.pipelines.service.messages import Served, Source
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.layout import Layout

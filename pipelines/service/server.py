@@ -65,7 +65,7 @@ def create_server(app: FastAPI) -> uvicorn.Server:
 def _settle() -> None:
     """Do before the first request what would later hold the interpreter lock for long."""
     # Any model may be published next, and importing torch takes seconds.
-    for module in pkgutil.iter_modules(recommenders.__path__, f"{recommenders.__name__}."):
+    for module in pkgutil.walk_packages(recommenders.__path__, f"{recommenders.__name__}."):
         import_module(module.name)
     # Later collections then pass over the libraries. No model is loaded yet, so each can still be freed.
     gc.freeze()

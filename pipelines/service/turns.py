@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 
 import torch
 
-from windowshop.models.bundle import Recommendations
 from windowshop.models.filters import NO_FILTERS, Filters
+from windowshop.models.saved_model import Recommendations
 from windowshop.pipelines.service.messages import BatchQuery, SessionQuery
 from windowshop.pipelines.service.published import Loaded
 

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from windowshop.models.catalogue import MODALITIES, Catalogue, Vectors
+from windowshop.models.data.catalogue import MODALITIES, Catalogue, Vectors
+from windowshop.models.data.price_levels import Coding
+from windowshop.models.data.sessions import Flags, Floats, Indices
 from windowshop.models.encoders.moments import Moments
-from windowshop.models.prices import Coding
-from windowshop.models.sessions import Flags, Floats, Indices
 from windowshop.pipelines.config import RELEASE, Dataset
 from windowshop.pipelines.encoder_settings import OFF
 from windowshop.pipelines.steps import pca, snapshot

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from windowshop.models.bundle import SavedModel
-from windowshop.models.evaluator import SELECTION_METRIC, gains, target_ranks
-from windowshop.models.following import rows_in
-from windowshop.models.popularity import popularity_ranks
+from windowshop.models.data.following import rows_in
+from windowshop.models.data.sessions import Floats, Indices, Sessions
+from windowshop.models.evaluation.metrics import SELECTION_METRIC, gains, target_ranks
+from windowshop.models.evaluation.popularity import popularity_ranks
 from windowshop.models.recommenders import create
-from windowshop.models.sessions import Floats, Indices, Sessions
+from windowshop.models.saved_model import SavedModel
 from windowshop.models.settings import ModelSettings
 from windowshop.models.statistics import Resampled
 from windowshop.models.trial import Split

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from windowshop.models.sessions import Indices, Sessions
+from windowshop.models.data.sessions import Indices, Sessions
 from windowshop.storage.store.disk import read_table, write_table
 
 FILE = "sessions.parquet"

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from windowshop.models.catalogue import MODALITIES
+from windowshop.models.data.catalogue import MODALITIES
 from windowshop.pipelines.config import RELEASE, Dataset
 from windowshop.pipelines.encoder_settings import OFF
 from windowshop.pipelines.steps.photos import painting_cache

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
-from windowshop.models.bundle import is_whole
 from windowshop.models.errors import ModelError
+from windowshop.models.saved_model import is_whole
 from windowshop.pipelines.config import Dataset, load_dataset
 from windowshop.pipelines.steps.gate import POPULARITY, Incumbent, Verdict, judge
 from windowshop.pipelines.steps.refresh import opened, refresh_served, refreshed

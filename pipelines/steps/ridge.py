@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from windowshop.models.catalogue import Vectors
+from windowshop.models.data.catalogue import Vectors
+from windowshop.models.data.sessions import Floats
 from windowshop.models.encoders.ridge import FOLDS, CrossFit
-from windowshop.models.sessions import Floats
 from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.steps.tables import read_by_item, read_items
 from windowshop.storage.errors import DataError

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from windowshop.models.sessions import Flags, Sessions
+from windowshop.models.data.sessions import Flags, Sessions
 from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.steps.tables import read_by_item, read_items
 from windowshop.storage.store.disk import digest, read_table

@@ -7,9 +7,9 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from windowshop.models.bundle import SavedModel, describe, is_whole
-from windowshop.models.evaluator import SELECTION_METRIC, gains
-from windowshop.models.sessions import Sessions
+from windowshop.models.data.sessions import Sessions
+from windowshop.models.evaluation.metrics import SELECTION_METRIC, gains
+from windowshop.models.saved_model import SavedModel, describe, is_whole
 from windowshop.models.statistics import Resampled
 from windowshop.models.trial import Trial, run_trial
 from windowshop.pipelines.config import Dataset

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from windowshop.models.catalogue import MODALITIES, Vectors
+from windowshop.models.data.catalogue import MODALITIES, Vectors
+from windowshop.models.data.sessions import Floats
 from windowshop.models.encoders.weights import Weights
-from windowshop.models.sessions import Floats
 from windowshop.pipelines.config import Dataset
 from windowshop.pipelines.encoder_settings import CACHED_LABELS, OFF, RIDGE
 from windowshop.pipelines.fan_out import leave_cluster, spread

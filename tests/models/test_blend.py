@@ -9,15 +9,16 @@ import pytest
 import torch
 import toy
 
-from windowshop.models.catalogue import Catalogue
+from windowshop.models.data.catalogue import Catalogue
+from windowshop.models.data.sessions import Prefixes, Sessions
 from windowshop.models.device import best_device
-from windowshop.models.evaluator import accuracy, evaluate
-from windowshop.models.recommenders import blend, create
+from windowshop.models.evaluation.metrics import accuracy, evaluate
+from windowshop.models.nn.session_graphs import paired
+from windowshop.models.recommenders import create
 from windowshop.models.recommenders.base import Reason
-from windowshop.models.recommenders.blend import counts
-from windowshop.models.recommenders.blend.encoder import KIN, Content
-from windowshop.models.session_graphs import paired
-from windowshop.models.sessions import Prefixes, Sessions
+from windowshop.models.recommenders.blend import cooccurrence as counts
+from windowshop.models.recommenders.blend import model as blend
+from windowshop.models.recommenders.blend.retriever import KIN, Content
 from windowshop.models.settings import BlendSettings
 from windowshop.models.trial import Split, run_trial
 

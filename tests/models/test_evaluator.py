@@ -3,11 +3,11 @@ import math
 import numpy as np
 import pytest
 
-from windowshop.models.catalogue import Catalogue
-from windowshop.models.evaluator import accuracy, evaluate
-from windowshop.models.ranking import top_items
-from windowshop.models.recommenders.spop import SPop
-from windowshop.models.sessions import Sessions
+from windowshop.models.data.catalogue import Catalogue
+from windowshop.models.data.sessions import Sessions
+from windowshop.models.evaluation.metrics import accuracy, evaluate
+from windowshop.models.evaluation.topk import top_items
+from windowshop.models.recommenders.baselines.spop import SPop
 from windowshop.models.settings import SPopSettings
 
 

@@ -2,11 +2,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from windowshop.models.catalogue import Vectors
+from windowshop.models.data.catalogue import Vectors
+from windowshop.models.data.price_levels import Coding
 from windowshop.models.encoders.moments import Moments
 from windowshop.models.encoders.pca import Pca
 from windowshop.models.encoders.ridge import FOLDS, CrossFit
-from windowshop.models.prices import Coding
 
 
 def test_price_levels_follow_equation_3_within_each_category():

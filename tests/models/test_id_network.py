@@ -7,10 +7,10 @@ import pytest
 import torch
 from networks import SESSIONS, D, batch_of, built, step_of, unit
 
-from windowshop.models.catalogue import Catalogue
-from windowshop.models.network import ItemTable
+from windowshop.models.data.catalogue import Catalogue
+from windowshop.models.data.sessions import Prefixes, Sessions
+from windowshop.models.nn.network import ItemTable
 from windowshop.models.recommenders import create
-from windowshop.models.sessions import Prefixes, Sessions
 from windowshop.models.settings import SETTINGS
 from windowshop.models.settings.baselines import BaselineSettings
 

@@ -11,9 +11,9 @@ from networks import SESSIONS, D, assert_encodes, attention, batch_of, built, in
 from scipy.sparse import csr_array
 from torch.nn.functional import cosine_similarity, cross_entropy
 
-from windowshop.models.item_graphs import Neighbours
-from windowshop.models.recommenders import cotrec
-from windowshop.models.sessions import Sessions
+from windowshop.models.data.sessions import Sessions
+from windowshop.models.nn.item_graphs import Neighbours
+from windowshop.models.recommenders.baselines import cotrec
 
 PAST = [[1, 2, 3, 2, 3], [3, 4], [1, 2, 5, 6, 7, 8, 4], [6, 6]]
 SEEN = range(1, 9)

@@ -7,15 +7,15 @@ import pytest
 import torch
 import toy
 
-from windowshop.models.catalogue import Vectors
+from windowshop.models.data.catalogue import Vectors
+from windowshop.models.data.sessions import Prefixes, Sessions
 from windowshop.models.errors import ModelError
-from windowshop.models.evaluator import accuracy, evaluate
-from windowshop.models.layers import TransformerLayer
-from windowshop.models.network import Batch
+from windowshop.models.evaluation.metrics import accuracy, evaluate
+from windowshop.models.nn.layers import TransformerLayer
+from windowshop.models.nn.network import Batch
 from windowshop.models.recommenders import create, mmsbr
-from windowshop.models.sessions import Prefixes, Sessions
 from windowshop.models.settings import MmsbrSettings
-from windowshop.models.trainer import Trainer
+from windowshop.models.training.trainer import Trainer
 
 SMALL = {"width": 16, "layers": 2, "features": 2, "pivots": 3}
 BATCH = Batch.of(Prefixes.of([[0, 1, 2], [3]]), 20, torch.device("cpu"))

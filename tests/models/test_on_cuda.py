@@ -5,12 +5,12 @@ import pytest
 import torch
 import toy
 
-from windowshop.models.evaluator import accuracy
+from windowshop.models.data.sessions import Prefixes
+from windowshop.models.evaluation.metrics import accuracy
 from windowshop.models.recommenders import create
-from windowshop.models.sessions import Prefixes
 from windowshop.models.settings import SETTINGS, NeuralSettings
 from windowshop.models.settings.baselines import StampSettings
-from windowshop.models.trainer import Trainer
+from windowshop.models.training.trainer import Trainer
 
 pytestmark = pytest.mark.cuda
 

@@ -6,11 +6,11 @@ import torch
 import toy
 
 from windowshop.models.errors import ModelError
-from windowshop.models.optimiser import Optimiser
 from windowshop.models.recommenders import create
-from windowshop.models.recommenders.blend.encoder import EncoderNetwork
+from windowshop.models.recommenders.blend.retriever import EncoderNetwork
 from windowshop.models.recommenders.mmsbr import MmsbrNetwork
 from windowshop.models.settings import SETTINGS
+from windowshop.models.training.optimiser import Optimiser
 
 NETWORKS = {"mmsbr": MmsbrNetwork, "blend": EncoderNetwork}
 

@@ -11,12 +11,12 @@ import pytest
 import toy
 
 from windowshop.models import load
-from windowshop.models.bundle import SavedModel
-from windowshop.models.catalogue import Catalogue
+from windowshop.models.data.catalogue import Catalogue
+from windowshop.models.data.sessions import Prefixes, Sessions
 from windowshop.models.errors import ModelError
-from windowshop.models.evaluator import accuracy
+from windowshop.models.evaluation.metrics import accuracy
 from windowshop.models.recommenders import create
-from windowshop.models.sessions import Prefixes, Sessions
+from windowshop.models.saved_model import SavedModel
 from windowshop.models.settings import SETTINGS, SknnSettings, SPopSettings
 
 QUERIES = [[3], [3, 4], [3, 4, 1], [0, 1, 2], [7, 7, 8], [7, 7, 8], list(range(40)) * 25, [toy.ITEMS - 1], [9, 2]]

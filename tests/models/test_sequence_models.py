@@ -18,8 +18,8 @@ from networks import (
     unit,
 )
 
-from windowshop.models.self_attention import Bands
-from windowshop.models.sequences import longest_prefixes
+from windowshop.models.nn.attention import Bands
+from windowshop.models.nn.sequences import longest_prefixes
 
 
 def test_only_the_longest_of_a_sessions_prefixes_is_kept():

@@ -7,17 +7,17 @@ import pytest
 import torch
 import toy
 
-from windowshop.models.batches import Batches
-from windowshop.models.catalogue import Catalogue
-from windowshop.models.layers import best_columns
-from windowshop.models.network import ItemTable, Network
-from windowshop.models.optimiser import Optimiser
+from windowshop.models.data.catalogue import Catalogue
+from windowshop.models.data.sessions import Sessions
+from windowshop.models.nn.layers import best_columns
+from windowshop.models.nn.network import ItemTable, Network
 from windowshop.models.recommenders import create
 from windowshop.models.recommenders.neural import NeuralRecommender
-from windowshop.models.sessions import Sessions
 from windowshop.models.settings import NeuralSettings
 from windowshop.models.settings.baselines import StampSettings
-from windowshop.models.trainer import Trainer
+from windowshop.models.training.batches import Batches
+from windowshop.models.training.optimiser import Optimiser
+from windowshop.models.training.trainer import Trainer
 from windowshop.models.trial import Split
 
 

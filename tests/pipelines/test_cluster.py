@@ -23,7 +23,7 @@ import ray_work
 from shop import configure, make_shop
 from stepwise import embed, stand_ins
 
-from windowshop.models.catalogue import MODALITIES
+from windowshop.models.data.catalogue import MODALITIES
 from windowshop.models.encoders.weights import locate
 from windowshop.pipelines import fan_out
 from windowshop.pipelines.config import load_config

@@ -52,5 +52,5 @@ def test_the_guides_models_are_trained_recommend_load_and_follow_the_catalogue(t
     ],
 )
 def test_check_refuses_a_plug_in_that_a_run_would(tmp_path, name, path, words):
-    configure(tmp_path, models=[name], plugins={name: path.format("windowshop.models.recommenders.spop")})
+    configure(tmp_path, models=[name], plugins={name: path.format("windowshop.models.recommenders.baselines.spop")})
     assert words in windowshop(tmp_path, "check", ok=False).stderr

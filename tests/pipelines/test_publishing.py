@@ -12,13 +12,13 @@ from lifetime import add_sessions, advance, decision, edit_products, registry, s
 from shop import IDS, configure, make_shop, windowshop, write_csv
 from stepwise import embed
 
-from windowshop.models.catalogue import Catalogue
+from windowshop.models.data.catalogue import Catalogue
+from windowshop.models.data.sessions import Sessions
 from windowshop.models.errors import ModelError
-from windowshop.models.evaluator import target_ranks
-from windowshop.models.popularity import popularity_ranks
+from windowshop.models.evaluation.metrics import target_ranks
+from windowshop.models.evaluation.popularity import popularity_ranks
 from windowshop.models.recommenders import create
-from windowshop.models.recommenders.sknn import Sknn
-from windowshop.models.sessions import Sessions
+from windowshop.models.recommenders.baselines.sknn import Sknn
 from windowshop.models.settings import SPopSettings
 from windowshop.pipelines.config import load_config
 from windowshop.pipelines.steps.novelty import new_sessions

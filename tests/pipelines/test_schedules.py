@@ -26,7 +26,7 @@ PLUGIN = """
 import time
 from pathlib import Path
 
-from windowshop.models.recommenders.spop import SPop
+from windowshop.models.recommenders.baselines.spop import SPop
 from windowshop.models.settings import ModelSettings
 
 

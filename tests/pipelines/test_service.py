@@ -21,9 +21,9 @@ import toy
 from shop import windowshop
 
 from windowshop.models import load
-from windowshop.models.bundle import SavedModel
 from windowshop.models.filters import Filters
 from windowshop.models.recommenders import create
+from windowshop.models.saved_model import SavedModel
 from windowshop.models.settings import SETTINGS
 from windowshop.pipelines.service import app, messages, published, reading
 from windowshop.pipelines.service.server import create_server, listen

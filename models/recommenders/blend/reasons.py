@@ -5,11 +5,11 @@ import math
 import torch
 from torch import Tensor
 
+from windowshop.models.data.sessions import Indices, Prefixes
+from windowshop.models.nn.session_graphs import paired
 from windowshop.models.recommenders.base import Reason, ReasonKind
-from windowshop.models.recommenders.blend.counts import HALF_LIVES, NEXT, TOGETHER
-from windowshop.models.recommenders.blend.signals import Signals, cosines
-from windowshop.models.session_graphs import paired
-from windowshop.models.sessions import Indices, Prefixes
+from windowshop.models.recommenders.blend.cooccurrence import HALF_LIVES, NEXT, TOGETHER
+from windowshop.models.recommenders.blend.features import Signals, cosines
 
 OFTEN = 3  # times
 ALIKE: dict[str, tuple[ReasonKind, float]] = {"text": ("reads_like", 0.7), "image": ("looks_like", 0.75)}  # cosines

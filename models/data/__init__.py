@@ -1,0 +1,1 @@
+"""What models learn from: sessions and a catalogue, as flat arrays."""

@@ -1,0 +1,1 @@
+"""Top-k lists, and the metrics of their ranks."""

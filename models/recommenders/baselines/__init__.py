@@ -1,0 +1,1 @@
+"""The twelve models that the two papers compare with, one file each."""

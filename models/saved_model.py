@@ -1,0 +1,223 @@
+"""A saved model: one folder that needs nothing else, and that speaks the shop's own IDs."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress, pairwise
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
+
+from windowshop.models.data.catalogue import Catalogue
+from windowshop.models.data.sessions import Flags, Floats, Indices, Prefixes
+from windowshop.models.errors import ModelError
+from windowshop.models.evaluation.topk import commonest_first
+from windowshop.models.explanations import COLUMN_TYPE, Explanation, as_column, explanation
+from windowshop.models.filters import NO_FILTERS, Filters, Listing
+from windowshop.models.recommenders import create
+from windowshop.models.recommenders.base import Recommender
+from windowshop.models.settings import SETTINGS, plugin_settings
+
+FORMAT_VERSION = 1
+FILES = "model.json", "items.parquet", "weights.safetensors"
+EXPLAINED_PER_CHUNK = 20_000  # reasons are Python objects until they reach their column
+
+
+class Recommendations(list[str]):
+    """Item IDs, best first."""
+
+    def __init__(
+        self,
+        items: Iterable[str],
+        scores: Iterable[float],
+        unknown: Iterable[str],
+        reasons: list[list[Explanation]] | None = None,
+    ) -> None:
+        super().__init__(items)
+        self.scores = list(scores)
+        self.unknown = list(unknown)  # the session's IDs that the model does not know, which it skipped
+        self.reasons = reasons  # on request: each item's, the strongest first
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    name: str
+    recommender: Recommender[Any]
+    counts: Indices  # how often each item occurs in training, for sessions that are empty
+    record: dict[str, Any]  # how it was trained and how it scored
+
+    def recommend(
+        self, session: Iterable[str], k: int = 20, *, filters: Filters | None = None, explain: bool = False
+    ) -> Recommendations:
+        """The `k` items likeliest to follow `session`, oldest item first. An empty session gets popular items."""
+        return self.recommend_each([session], k, filters=filters, explain=explain)[0]
+
+    def recommend_each(
+        self, sessions: Iterable[Iterable[str]], k: int = 20, *, filters: Filters | None = None, explain: bool = False
+    ) -> list[Recommendations]:
+        """What `recommend` gives for each session, worked out together."""
+        given, rows, names = list(map(_ids, sessions)), self.listing.rows, self.recommender.catalogue.ids
+        prefixes = Prefixes.of([[rows[item] for item in ids if item in rows] for ids in given])
+        items, scores = self._rank(prefixes, k, filters)
+        found = np.isfinite(scores)
+        best, best_scores = [names[item] for item in items[found].tolist()], scores[found].tolist()
+        reasons = self._explain(prefixes, items, found) if explain else None
+        spans = pairwise([0, *found.sum(1).cumsum().tolist()])
+        return [
+            Recommendations(
+                best[start:end],
+                best_scores[start:end],
+                [item for item in ids if item not in rows],
+                None if reasons is None else reasons[start:end],
+            )
+            for ids, (start, end) in zip(given, spans, strict=True)
+        ]
+
+    def recommend_many(
+        self, events: pa.Table, k: int = 20, *, filters: Filters | None = None, explain: bool = False
+    ) -> tuple[pa.Table, list[str]]:
+        """From `session_id, item_id` in order to `session_id, rank, item_id, score`, and the unknown IDs."""
+        if missing := [name for name in ("session_id", "item_id") if name not in events.column_names]:
+            raise ModelError(f"The sessions lack {' and '.join(missing)}; they have {', '.join(events.column_names)}.")
+        if events["session_id"].null_count or events["item_id"].null_count:
+            raise ModelError("Some rows have no session_id or no item_id. Fill them in, or leave those rows out.")
+        names = pa.array(self.recommender.catalogue.ids)
+        try:
+            session_ids, ids = _plain(events["session_id"]), _plain(events["item_id"]).cast(pa.string())
+            sessions = pc.unique(session_ids)
+        except pa.ArrowException as error:
+            raise ModelError(f"session_id and item_id must hold one text or whole number a row ({error}).") from error
+        items = pc.index_in(ids, names).fill_null(-1).to_numpy()
+        owners = pc.index_in(session_ids, sessions).to_numpy()[items >= 0]
+        lengths = np.bincount(owners, minlength=len(sessions))
+        ends = np.cumsum(lengths)
+        prefixes = Prefixes(items[items >= 0][np.argsort(owners, kind="stable")], ends - lengths, ends)
+        best, scores = self._rank(prefixes, k, filters)
+        found = np.isfinite(scores)
+        rows, places = np.nonzero(found)
+        columns = sessions.take(rows), places + 1, names.take(best[found]), scores[found]
+        table = pa.table(list(columns), names=["session_id", "rank", "item_id", "score"])
+        if explain:
+            size = max(1, EXPLAINED_PER_CHUNK // best.shape[1])
+            parts = (slice(start, start + size) for start in range(0, len(prefixes), size))
+            chunks = [as_column(self._explain(prefixes[part], best[part], found[part])) for part in parts]
+            table = table.append_column("reasons", pa.chunked_array(chunks, COLUMN_TYPE))
+        return table, pc.unique(ids.filter(pa.array(items < 0))).to_pylist()
+
+    def save(self, folder: Path) -> None:
+        model = self.recommender
+        items = model.catalogue.to_arrow().append_column("count", [self.counts])
+        description = {
+            "windowshop_format": FORMAT_VERSION,
+            "model": self.name,
+            "settings": model.settings.model_dump(),
+            "repeats": model.repeats,
+            "record": self.record,
+        }
+        if not model.settings.implementation.startswith("."):
+            description["class"] = model.settings.implementation
+        folder.mkdir(parents=True, exist_ok=True)
+        pq.write_table(items, folder / "items.parquet", compression="zstd")
+        (folder / "weights.safetensors").write_bytes(save(model.state()))
+        (folder / "model.json").write_text(json.dumps(description, indent=1), encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: str | PathLike[str]) -> Self:
+        path = Path(folder)
+        try:
+            if (path / "current.json").exists():
+                path /= json.loads((path / "current.json").read_bytes())["folder"]
+            description = describe(path)
+            with pq.ParquetFile(path / "items.parquet") as file:
+                items = file.read()
+            state = load_file(path / "weights.safetensors")
+            kind = plugin_settings(description["class"]) if "class" in description else SETTINGS[description["model"]]
+            settings = kind.model_validate(description["settings"])
+            model = create(settings, Catalogue.from_arrow(items), repeats=description["repeats"])
+            model.restore(state)
+        except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
+            raise ModelError(
+                f"{path} is not a whole saved model ({error}). Name a folder that a run made below store/models; "
+                "if this is one, delete it and run again."
+            ) from error
+        return cls(description["model"], model, items["count"].to_numpy(), description["record"])
+
+    @cached_property
+    def listing(self) -> Listing:
+        return Listing(self.recommender.catalogue)
+
+    @cached_property
+    def _popular(self) -> tuple[Indices, Floats]:
+        """The offered items, commonest first, and each one's share of all events."""
+        order = commonest_first(self.counts)
+        order = order[self.recommender.catalogue.offered[order]]
+        return order, self.counts[order] / self.counts.sum()
+
+    def _rank(self, prefixes: Prefixes, k: int, filters: Filters | None) -> tuple[Indices, Floats]:
+        """Each prefix's best `k` items and their scores, which are -inf where too few items pass the filters."""
+        if k < 1:
+            raise ModelError(f"k must be 1 or more, not {k}.")
+        k, allowed = min(k, len(self.counts)), self.listing.allowed(filters or NO_FILTERS)
+        items, scores = np.zeros((len(prefixes), k), dtype=np.int64), np.full((len(prefixes), k), -np.inf)
+        empty = prefixes.lengths == 0
+        if empty.any():
+            popular, shares = self._popular
+            places = np.arange(min(k, len(popular))) if allowed is None else np.flatnonzero(allowed[popular])[:k]
+            items[empty, : len(places)], scores[empty, : len(places)] = popular[places], shares[places]
+        if not empty.all():
+            items[~empty], scores[~empty] = self.recommender.top(prefixes[~empty], k, allowed)
+        return items, scores
+
+    def _explain(self, prefixes: Prefixes, items: Indices, found: Flags) -> list[list[Explanation]]:
+        """The reasons for each of the items that were `found`, row after row."""
+        names, asked = self.recommender.catalogue.ids, prefixes.lengths > 0
+        answers = iter(self.recommender.reasons(prefixes[asked], items[asked]) if asked.any() else ())
+        explained: list[list[Explanation]] = []
+        for has_items, row in zip(asked.tolist(), found.tolist(), strict=True):
+            if has_items:
+                explained += (
+                    [explanation(kind, None if item is None else names[item]) for kind, item in reasons]
+                    for reasons in compress(next(answers), row)
+                )
+            else:
+                explained += ([explanation("popular")] for _ in range(sum(row)))
+        return explained
+
+
+def is_whole(folder: Path) -> bool:
+    return all((folder / name).is_file() and (folder / name).stat().st_size for name in FILES)
+
+
+def describe(folder: Path) -> dict[str, Any]:
+    """A saved model's name, settings and record, without its weights."""
+    description: dict[str, Any] = json.loads((folder / "model.json").read_bytes())
+    if description["windowshop_format"] > FORMAT_VERSION or not (
+        description["model"] in SETTINGS or "class" in description
+    ):
+        raise ModelError(f"{folder} was saved by a newer Windowshop. Upgrade to open it.")
+    return description
+
+
+def _ids(session: Iterable[str]) -> list[str]:
+    if isinstance(session, str):
+        raise TypeError(f"A session is a list of item IDs, such as [{session!r}].")
+    return [str(item) for item in session]
+
+
+def _plain(ids: pa.ChunkedArray) -> pa.ChunkedArray:
+    """IDs as pandas, Polars and DuckDB write them, in a type that Arrow can look up."""
+    if pa.types.is_dictionary(ids.type):
+        return _plain(ids.cast(ids.type.value_type))
+    if isinstance(ids.type, pa.BaseExtensionType):
+        return pa.chunked_array([[str(value) for value in ids.to_pylist()]], pa.string())
+    if pa.types.is_floating(ids.type):
+        return ids.cast(pa.int64())
+    return ids.cast(pa.string()) if pa.types.is_string_view(ids.type) else ids
