@@ -27,8 +27,8 @@ import numpy as np
 from forked import Blow
 
 from windowshop.models import load
-from windowshop.pipelines.config import load_config
-from windowshop.pipelines.steps.features import read_catalogue
+from windowshop.pipelines.config.dataset import load_config
+from windowshop.pipelines.steps.features.item_features import read_catalogue
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import loopback

@@ -19,8 +19,8 @@ from PIL import Image, ImageOps
 from pipeline import command
 
 from windowshop.models import load
-from windowshop.pipelines.config import Dataset, load_config
-from windowshop.pipelines.steps.vectors import pseudo_texts
+from windowshop.pipelines.config.dataset import Dataset, load_config
+from windowshop.pipelines.steps.features.vectors import pseudo_texts
 
 
 def change_products(data: Dataset, each: int) -> list[str]:

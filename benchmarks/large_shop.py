@@ -71,9 +71,9 @@ def run(home: Path, steps: int | None, examples: int | None) -> None:
     from scale import time_epochs
 
     from windowshop.models.data.sessions import Prefixes
-    from windowshop.models.recommenders.blend.model.ranker import Lessons
-    from windowshop.pipelines.config import load_config
-    from windowshop.pipelines.runner import run_dataset
+    from windowshop.models.recommenders.blend.ranker import Lessons
+    from windowshop.pipelines.config.dataset import load_config
+    from windowshop.pipelines.orchestration.runner import run_dataset
 
     def announce(step: str) -> None:
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9

@@ -23,7 +23,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 
-from windowshop.pipelines.home import chosen, read_toml
+from windowshop.pipelines.config.project import chosen, read_toml
 from windowshop.storage.store.disk import replacing
 from windowshop.storage.store.layout import Layout
 from windowshop.storage.store.registry import POINTER

@@ -7,10 +7,10 @@ from pathlib import Path
 import dagster as dg
 from dagster._core.definitions.utils import DISALLOWED_NAMES
 
-from windowshop.pipelines import triggers
-from windowshop.pipelines.assets import data, embeddings, experiments, report, training
-from windowshop.pipelines.config import load_config
-from windowshop.pipelines.home import CONFIG_NAME, DEMO_FOLDER, HOME_VARIABLE
+from windowshop.pipelines.config.dataset import load_config
+from windowshop.pipelines.config.project import CONFIG_NAME, DEMO_FOLDER, HOME_VARIABLE
+from windowshop.pipelines.orchestration import triggers
+from windowshop.pipelines.orchestration.assets import data, embeddings, experiments, report, training
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.locks import Announce
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from windowshop.pipelines.home import CONFIG_NAME
+from windowshop.pipelines.config.project import CONFIG_NAME
 from windowshop.storage.errors import DataError
 
 CONFIG = """\

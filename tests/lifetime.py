@@ -8,8 +8,8 @@ from shop import IDS, write_csv
 from stepwise import embed
 
 from windowshop.models import load
-from windowshop.pipelines.config import load_config
-from windowshop.pipelines.steps import publishing, refresh, training
+from windowshop.pipelines.config.dataset import load_config
+from windowshop.pipelines.steps.models import publishing, refresh, training
 from windowshop.storage.store.registry import Registry
 
 STORED = Path(__file__).parent / "stored"

@@ -9,7 +9,7 @@ from contextlib import suppress
 import psutil
 import pyarrow as pa
 
-from windowshop.pipelines.steps import photos, vectors
+from windowshop.pipelines.steps.features import photos, vectors
 from windowshop.storage.store.disk import DamagedError
 
 

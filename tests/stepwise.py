@@ -1,7 +1,9 @@
 """The steps up to the item features, called without Dagster."""
 
-from windowshop.pipelines.config import load_config
-from windowshop.pipelines.steps import features, photos, tables, vectors
+from windowshop.pipelines.config.dataset import load_config
+from windowshop.pipelines.steps import ingest as tables
+from windowshop.pipelines.steps.features import item_features as features
+from windowshop.pipelines.steps.features import photos, vectors
 
 STEPS = {
     "images": photos.crawl_photos,

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from windowshop.models.data.sessions import Prefixes
-from windowshop.pipelines.config import Dataset, parse_config
-from windowshop.pipelines.steps import features, photos, tables, vectors
-from windowshop.pipelines.steps.trials import read_split
+from windowshop.pipelines.config.dataset import Dataset, parse_config
+from windowshop.pipelines.steps import ingest as tables
+from windowshop.pipelines.steps.features import item_features as features
+from windowshop.pipelines.steps.features import photos, vectors
+from windowshop.pipelines.steps.models.trials import read_split
 
 FILES = {
     "diginetica": ("all_train_seq.txt", "test.txt"),

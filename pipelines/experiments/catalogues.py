@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from windowshop.models.settings import ModelSettings
-from windowshop.pipelines.assets import embeddings
-from windowshop.pipelines.config import Dataset
-from windowshop.pipelines.encoder_settings import OFF
-from windowshop.pipelines.steps.features import FROZEN
-from windowshop.pipelines.steps.tables import read_items
+from windowshop.pipelines.config.dataset import Dataset
+from windowshop.pipelines.config.features import OFF
+from windowshop.pipelines.orchestration.assets import embeddings
+from windowshop.pipelines.steps.features.item_features import FROZEN
+from windowshop.pipelines.steps.ingest import read_items
 from windowshop.storage.sources.prepared.source import PreparedSource
 from windowshop.storage.store.disk import replacing
 from windowshop.storage.store.layout import Layout

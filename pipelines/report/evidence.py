@@ -9,9 +9,9 @@ from typing import get_args
 from windowshop.models.evaluation.metrics import SELECTION_METRIC
 from windowshop.models.settings import ModelSettings
 from windowshop.models.settings.base import Input
-from windowshop.pipelines.config import Dataset
-from windowshop.pipelines.steps.training import compare
-from windowshop.pipelines.steps.trials import StoredTrial, ensure_trial, stored_trial, trial_key
+from windowshop.pipelines.config.dataset import Dataset
+from windowshop.pipelines.steps.models.training import compare
+from windowshop.pipelines.steps.models.trials import StoredTrial, ensure_trial, stored_trial, trial_key
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.locks import Announce
 from windowshop.storage.store.step_cache import recall

@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from windowshop.models.evaluation.metrics import DEEPEST_RANK, SELECTION_METRIC
-from windowshop.pipelines.checks import is_wide
-from windowshop.pipelines.config import RELEASE, Dataset
+from windowshop.pipelines.config.dataset import RELEASE, Dataset
 from windowshop.pipelines.report import charts
 from windowshop.pipelines.report.evidence import Evidence
 from windowshop.pipelines.report.examples import examples
 from windowshop.pipelines.report.figures import HIT, Figures, measure
 from windowshop.pipelines.report.verdict import counted, duration, judge, listed
-from windowshop.pipelines.serving import current_model
-from windowshop.pipelines.steps.tables import coverage, read_items
-from windowshop.pipelines.steps.vectors import modality_seconds
+from windowshop.pipelines.serving.recommend import current_model
+from windowshop.pipelines.steps.checks import is_wide
+from windowshop.pipelines.steps.features.vectors import modality_seconds
+from windowshop.pipelines.steps.ingest import coverage, read_items
 from windowshop.storage.sessions.audit import audit
 from windowshop.storage.sources.prepared.source import PreparedSource
 from windowshop.storage.store.disk import file_digest, replacing

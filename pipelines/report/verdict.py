@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from windowshop.models.evaluation.metrics import SELECTION_METRIC
-from windowshop.pipelines.checks import FEWEST_TEST_SESSIONS
 from windowshop.pipelines.report.figures import Figures
+from windowshop.pipelines.steps.checks import FEWEST_TEST_SESSIONS
 
 Level = Literal["thin", "alone", "disputed", "close", "clear"]
 

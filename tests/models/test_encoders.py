@@ -17,7 +17,7 @@ from windowshop.models.encoders.moments import unit_length
 from windowshop.models.encoders.text import TextEncoder
 from windowshop.models.encoders.weights import locate
 from windowshop.models.errors import ModelError
-from windowshop.pipelines.encoder_settings import PRESETS
+from windowshop.pipelines.config.features import PRESETS
 
 TEXTS = ["red wool jumper", "a knitted sweater in scarlet", "cast iron frying pan", "very long " * 400]
 PHOTOS = [lambda seed=seed: standins.photo(seed) for seed in range(10)]

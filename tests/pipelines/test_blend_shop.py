@@ -13,9 +13,9 @@ from shop import IDS, configure, make_shop, run, windowshop, write_csv
 from stepwise import stand_ins
 
 from windowshop.models.filters import Filters
-from windowshop.pipelines.config import load_config
-from windowshop.pipelines.service.app import create_app
-from windowshop.pipelines.steps.trials import read_split
+from windowshop.pipelines.config.dataset import load_config
+from windowshop.pipelines.serving.app import create_app
+from windowshop.pipelines.steps.models.trials import read_split
 
 
 @pytest.fixture(scope="module")

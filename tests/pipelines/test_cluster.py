@@ -25,11 +25,11 @@ from stepwise import embed, stand_ins
 
 from windowshop.models.data.catalogue import MODALITIES
 from windowshop.models.encoders.weights import locate
-from windowshop.pipelines import fan_out
-from windowshop.pipelines.config import load_config
-from windowshop.pipelines.freshness import Inputs
-from windowshop.pipelines.steps.photos import crawl_locations
-from windowshop.pipelines.steps.vectors import read_vectors
+from windowshop.pipelines.cluster import fan_out
+from windowshop.pipelines.config.dataset import load_config
+from windowshop.pipelines.orchestration.changes import Inputs
+from windowshop.pipelines.steps.features.photos import crawl_locations
+from windowshop.pipelines.steps.features.vectors import read_vectors
 from windowshop.storage.errors import DataError
 from windowshop.storage.images.fetcher import Fetcher
 from windowshop.storage.images.settings import CrawlSettings
@@ -104,8 +104,10 @@ def test_without_the_key_ray_is_not_imported_whatever_the_environment_says(tmp_p
     make_shop(tmp_path, features={"preset": "none", "image": "unread"}, models=["mmsbr"])
     script = """
 import pathlib, sys
-from windowshop.pipelines import config, fan_out
-from windowshop.pipelines.steps import photos, vectors
+from windowshop.pipelines.config import dataset as config
+from windowshop.pipelines.cluster import fan_out
+from windowshop.pipelines.steps.features import photos
+from windowshop.pipelines.steps.features import vectors
 data = config.load_config(pathlib.Path(sys.argv[1]))["shop"]
 fan_out.spread(data, print, [photos.crawl_locations(data, ["001.jpg"]).computed], None, 1, "")
 vectors.release_encoders()
@@ -130,8 +132,8 @@ def test_without_ray_or_its_cluster_nothing_is_computed_here(tmp_path, weights, 
 
 @needs_ray
 def test_each_gpu_gets_a_worker_and_without_gpus_each_node():
-    from windowshop.pipelines.ray_calls import Node
-    from windowshop.pipelines.ray_workers import places
+    from windowshop.pipelines.cluster.ray_calls import Node
+    from windowshop.pipelines.cluster.ray_workers import places
 
     def shares(*nodes):
         return [(place.node.id, place.cpus, place.gpus) for place in places(nodes)]
@@ -142,7 +144,7 @@ def test_each_gpu_gets_a_worker_and_without_gpus_each_node():
 
 @needs_ray
 def test_both_nodes_make_what_one_machine_does_although_a_worker_is_killed(cluster, tmp_path, weights, monkeypatch):
-    from windowshop.pipelines.ray_workers import Workers
+    from windowshop.pipelines.cluster.ray_workers import Workers
 
     journal, killed, real_run = tmp_path / "journal", tmp_path / "killed", Workers.run
 
@@ -259,7 +261,8 @@ def test_finished_chunks_outlive_the_driver(data):
     cache = Cache(data.layout.vectors, "driver")
     script = """
 import functools, pathlib, sys, ray_work
-from windowshop.pipelines import config, fan_out
+from windowshop.pipelines.config import dataset as config
+from windowshop.pipelines.cluster import fan_out
 from windowshop.storage.store.embedding_cache import Cache
 data = config.load_config(pathlib.Path(sys.argv[1]))["shop"]
 work = functools.partial(ray_work.store_lengths, Cache(data.layout.vectors, "driver"), stuck_at="39")
@@ -310,7 +313,7 @@ def test_a_workers_error_keeps_its_kind_and_waits_for_the_chunk_in_hand(data):
 
 @needs_ray
 def test_a_busy_cluster_and_a_chunk_that_kills_its_workers_each_end_the_step(data, monkeypatch):
-    from windowshop.pipelines import ray_calls, ray_workers
+    from windowshop.pipelines.cluster import ray_calls, ray_workers
 
     fan_out.spread(data, len, KEYS, None, 4, "")
     with fan_out._site(data) as site, monkeypatch.context() as patch:

@@ -20,8 +20,8 @@ from stepwise import painting_stand_ins, replace_in
 from windowshop.models import load
 from windowshop.models.settings import DEFAULT_MODELS
 from windowshop.pipelines import demo_shop
-from windowshop.pipelines.config import load_config, parse_config
-from windowshop.pipelines.steps.training import train
+from windowshop.pipelines.config.dataset import load_config, parse_config
+from windowshop.pipelines.steps.models.training import train
 from windowshop.storage.errors import DataError
 
 QUICK = "\n[datasets.{}.settings.mmsbr]\nmax_epochs = 1\nwidth = 8\nlayers = 1\n"

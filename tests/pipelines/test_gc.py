@@ -14,8 +14,8 @@ from shop import configure, make_shop, run, windowshop, write_csv
 from stepwise import embed, replace_in, stand_ins
 
 from windowshop.models import load
-from windowshop.pipelines.config import load_config
-from windowshop.pipelines.steps import photos, vectors
+from windowshop.pipelines.config.dataset import load_config
+from windowshop.pipelines.steps.features import photos, vectors
 from windowshop.storage.store import compaction
 from windowshop.storage.store.compaction import Compaction
 from windowshop.storage.store.disk import read_table, write_table

@@ -11,9 +11,9 @@ from shop import IDS, configure, make_shop, run
 from stepwise import embed, replace_in, stand_ins
 
 from windowshop.models.encoders import weights as weight_files
-from windowshop.pipelines.config import load_config
-from windowshop.pipelines.steps.ridge import forget_ridge
-from windowshop.pipelines.steps.vectors import modality_seconds, pseudo_texts
+from windowshop.pipelines.config.dataset import load_config
+from windowshop.pipelines.steps.features.ridge import forget_ridge
+from windowshop.pipelines.steps.features.vectors import modality_seconds, pseudo_texts
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +83,7 @@ def test_a_new_price_and_reordered_rows_embed_nothing(home):
 def test_new_weights_redo_only_their_own_vectors_and_are_hashed_once(home, weights, monkeypatch):
     hashed = []
     monkeypatch.setattr(
-        "windowshop.pipelines.steps.caching.content_hash",
+        "windowshop.pipelines.steps.features.caching.content_hash",
         lambda path: hashed.append(path.name) or weight_files.content_hash(path),
     )
     shutil.copytree(weights / "bert", home / "moved")

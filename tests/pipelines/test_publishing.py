@@ -20,8 +20,8 @@ from windowshop.models.evaluation.popularity import popularity_ranks
 from windowshop.models.recommenders import create
 from windowshop.models.recommenders.baselines.sknn import Sknn
 from windowshop.models.settings import SPopSettings
-from windowshop.pipelines.config import load_config
-from windowshop.pipelines.steps.novelty import new_sessions
+from windowshop.pipelines.config.dataset import load_config
+from windowshop.pipelines.steps.models.holdout import new_sessions
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import read_table
 from windowshop.storage.store.registry import Registry, version_of

@@ -9,12 +9,13 @@ from lifetime import add_sessions, advance, edit_products, registry, released_ho
 from shop import COLOURS, IDS, NOUNS, run, windowshop, write_csv
 from stepwise import embed, replace_in
 
-from windowshop.pipelines.checks import PCA_DRIFT
-from windowshop.pipelines.config import load_config
-from windowshop.pipelines.steps import pca, training
-from windowshop.pipelines.steps.features import feature_facts
-from windowshop.pipelines.steps.trials import stored_trial, trial_key
-from windowshop.pipelines.terminal import print_summary
+from windowshop.pipelines.cli.terminal import print_summary
+from windowshop.pipelines.config.dataset import load_config
+from windowshop.pipelines.steps.checks import PCA_DRIFT
+from windowshop.pipelines.steps.features import pca
+from windowshop.pipelines.steps.features.item_features import feature_facts
+from windowshop.pipelines.steps.models import training
+from windowshop.pipelines.steps.models.trials import stored_trial, trial_key
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.registry import version_of
 

@@ -12,9 +12,9 @@ from bs4 import BeautifulSoup
 from playwright.sync_api import sync_playwright
 from shop import configure, make_shop, run, windowshop
 
-from windowshop.pipelines.config import load_config
-from windowshop.pipelines.steps.trials import ensure_trial
-from windowshop.pipelines.steps.vectors import modality_seconds
+from windowshop.pipelines.config.dataset import load_config
+from windowshop.pipelines.steps.features.vectors import modality_seconds
+from windowshop.pipelines.steps.models.trials import ensure_trial
 from windowshop.storage.store.registry import Registry
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")

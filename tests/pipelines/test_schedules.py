@@ -13,12 +13,12 @@ import pytest
 import tomlkit
 from shop import PROGRAM, configure, make_shop, run, windowshop, write_csv
 
-from windowshop.pipelines import triggers
-from windowshop.pipelines.config import load_config
+from windowshop.pipelines.config.dataset import load_config
 from windowshop.pipelines.definitions import JOB, build_definitions
-from windowshop.pipelines.freshness import Inputs
-from windowshop.pipelines.instance import instance_folder
-from windowshop.pipelines.liveness import POOL, alive, clear_dead_runs
+from windowshop.pipelines.orchestration import triggers
+from windowshop.pipelines.orchestration.changes import Inputs
+from windowshop.pipelines.orchestration.instance import instance_folder
+from windowshop.pipelines.orchestration.liveness import POOL, alive, clear_dead_runs
 from windowshop.storage.store.registry import Registry
 
 NIGHTLY = {"schedule": "0 3 * * *", "settle_seconds": 0, "models": ["spop"]}
@@ -171,7 +171,7 @@ def test_triggers_start_a_run_only_for_a_change_and_otherwise_say_why(tmp_path, 
     assert "No source file has changed" in ticks.sensor() and reason(ticks.schedule()) == "changed: config"
     configure(home, **NIGHTLY)
     with monkeypatch.context() as upgraded:
-        upgraded.setattr("windowshop.pipelines.freshness.RELEASE", "the next")
+        upgraded.setattr("windowshop.pipelines.orchestration.changes.RELEASE", "the next")
         assert "No source file has changed" in ticks.sensor() and reason(ticks.schedule()) == "changed: release"
 
     registry = Registry(home / "store/models/shop")

@@ -25,8 +25,8 @@ from windowshop.models.filters import Filters
 from windowshop.models.recommenders import create
 from windowshop.models.saved_model import SavedModel
 from windowshop.models.settings import SETTINGS
-from windowshop.pipelines.service import app, messages, published, reading
-from windowshop.pipelines.service.server import create_server, listen
+from windowshop.pipelines.serving import app, messages, published, reading
+from windowshop.pipelines.serving.server import create_server, listen
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import write_json
 

@@ -10,12 +10,12 @@ from stepwise import embed
 
 from windowshop.models.errors import ModelError
 from windowshop.models.trial import select
-from windowshop.pipelines.config import load_config
-from windowshop.pipelines.experiments.bench import Bench
-from windowshop.pipelines.experiments.search import read_spaces
-from windowshop.pipelines.experiments.tuned import read_tuned
-from windowshop.pipelines.experiments.tuning import tune
-from windowshop.pipelines.steps.trials import read_split
+from windowshop.pipelines.config.dataset import load_config
+from windowshop.pipelines.experiments.context import Bench
+from windowshop.pipelines.experiments.tuning.search import read_spaces
+from windowshop.pipelines.experiments.tuning.study import tune
+from windowshop.pipelines.experiments.tuning.tuned import read_tuned
+from windowshop.pipelines.steps.models.trials import read_split
 from windowshop.storage.errors import DataError
 
 SPACE = {"neighbours": [1, 2, 5, 50], "sessions_per_item": [1, 3, 100]}

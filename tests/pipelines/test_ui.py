@@ -20,7 +20,7 @@ from playwright.sync_api import expect, sync_playwright
 from shop import PROGRAM, make_shop, windowshop, write_csv
 from stepwise import painting_stand_ins
 
-from windowshop.pipelines.instance import instance_folder
+from windowshop.pipelines.orchestration.instance import instance_folder
 
 ROOT = Path(__file__).parents[2]
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")

@@ -1,0 +1,67 @@
+"""What the commands share."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from windowshop.models.errors import ModelError
+from windowshop.pipelines.cli.full_disk import explaining_full_disk
+from windowshop.pipelines.config.project import CONFIG_NAME, chosen, dataset_names
+from windowshop.storage.errors import DataError
+
+FOLDER = click.Path(file_okay=False, path_type=Path)
+FILE = click.Path(dir_okay=False, path_type=Path)
+EXPECTED_ERRORS = DataError, ModelError, OSError
+
+datasets_option = click.option("--dataset", "names", multiple=True, help="Only this data set; may be repeated.")
+dataset_option = click.option("--dataset", help="Needed where the config has several.")
+
+
+def command(default_home: str = ".") -> Callable[[Callable[..., None]], click.Command]:
+    """A command that takes -C before or after its name, and ends with one message on an expected error."""
+
+    def decorate(function: Callable[..., None]) -> click.Command:
+        @click.command()
+        @click.option("-C", "home", type=FOLDER, help=f"The folder that holds {CONFIG_NAME}. Default: {default_home}")
+        @functools.wraps(function)
+        def wrapper(home: Path | None, **options: Any) -> None:
+            try:
+                function((home or click.get_current_context().obj or Path(default_home)).resolve(), **options)
+            except BrokenPipeError:
+                raise  # click ends quietly on this one
+            except EXPECTED_ERRORS as error:
+                raise click.ClickException(str(error)) from error
+
+        return wrapper
+
+    return decorate
+
+
+def one_dataset(home: Path, wanted: str | None) -> str:
+    first, *others = dataset_names(home, [wanted] if wanted else [])
+    if others:
+        raise click.UsageError(f"Choose a data set with --dataset: {', '.join([first, *others])}.")
+    return first
+
+
+def announcer(name: str) -> Callable[[str], None]:
+    """Progress goes to standard error, which leaves standard output to the result."""
+    return lambda news: click.echo(f"{name}: {news}", err=True)
+
+
+def for_each_dataset(home: Path, names: tuple[str, ...], work: Callable[[Any], None]) -> None:
+    """One data set's fault does not keep the others from running."""
+    from windowshop.pipelines.config.dataset import load_config
+
+    datasets, faults = load_config(home), []
+    for name in chosen(datasets, names):
+        try:
+            with explaining_full_disk(datasets[name].layout.store):
+                work(datasets[name])
+        except EXPECTED_ERRORS as error:
+            faults.append(f"{name}: {error}")
+    if faults:
+        raise DataError("\n".join(faults))

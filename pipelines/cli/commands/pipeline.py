@@ -1,0 +1,93 @@
+"""From files to a published model."""
+
+import json
+import shlex
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import click
+
+from windowshop.pipelines.cli.commands.base import FILE, FOLDER, announcer, command, datasets_option, for_each_dataset
+from windowshop.pipelines.config.project import DEMO_FOLDER
+
+
+@command(DEMO_FOLDER)
+def demo(home: Path) -> None:
+    """Make a small synthetic shop, and run everything on it."""
+    from windowshop.pipelines.cli.terminal import print_sample
+    from windowshop.pipelines.demo_shop import write_demo_shop
+
+    click.echo(f"A generated shop, with made-up products and shoppers, is in {write_demo_shop(home)}.", err=True)
+    _run(home, (), as_json=False)
+    print_sample(home, "demo")
+    program = shlex.quote(sys.argv[0])
+    click.echo(
+        f"\nTo see the assets, photos and training curves in Dagster:\n  {program} ui -C {shlex.quote(str(home))}"
+    )
+
+
+@command()
+@click.option("--events", type=FILE, help="The event log: a file or a quoted glob.")
+@click.option("--items", type=FILE, help="The catalogue, if it is a file of its own.")
+@click.option("--amazon", metavar="CATEGORY", help="An Amazon category, such as Gift_Cards.")
+@click.option("--release", type=click.Choice([2014, 2018, 2023]), help="Of the Amazon data. Default: 2018")
+@click.option("--path", type=FOLDER, help="A folder with Amazon files that are on disk already.")
+@click.option("--base-url", metavar="URL", help="A mirror of the Amazon files.")
+@click.option("--yoochoose", metavar="PATH", help="Raw Yoochoose: a file, folder, archive or URL.")
+@click.option("--diginetica", metavar="PATH", help="Raw Diginetica: a file, folder, archive or URL.")
+@click.option("--prepared", type=FOLDER, help="The folder of a published split.")
+@click.option("--name", help="The data set's name.")
+def init(home: Path, name: str | None, **sources: Any) -> None:
+    """Add a data set to the config, with the columns proposed from its files."""
+    from windowshop.pipelines.cli.init import add_dataset
+
+    click.echo(add_dataset(home, name, {key: value for key, value in sources.items() if value is not None}))
+
+
+@command()
+@datasets_option
+def check(home: Path, names: tuple[str, ...]) -> None:
+    """Say what is wrong with the files, and what a run will cost."""
+    from windowshop.pipelines.cli.inspection import inspect
+
+    def report(data: Any) -> None:
+        if data.run.plugins:  # whose names may clash with an asset's
+            from windowshop.pipelines.definitions import build_definitions
+
+            build_definitions(home)
+        for line in inspect(data):
+            click.echo(line)
+
+    for_each_dataset(home, names, report)
+
+
+@command()
+@datasets_option
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of tables.")
+def run(home: Path, names: tuple[str, ...], as_json: bool) -> None:
+    """Materialise everything, from raw files to the published model."""
+    _run(home, names, as_json)
+
+
+def _run(home: Path, names: tuple[str, ...], as_json: bool) -> None:
+    summaries = {}
+
+    def materialise(data: Any) -> None:
+        from windowshop.pipelines.cli.terminal import print_summary
+        from windowshop.pipelines.orchestration.runner import run_dataset
+
+        with redirect_stdout(sys.stderr):  # whatever a library prints must not break the JSON
+            summaries[data.name] = run_dataset(data, announcer(data.name))
+        if not as_json:
+            print_summary(data.name, summaries[data.name])
+
+    try:
+        for_each_dataset(home, names, materialise)
+    finally:
+        if as_json and summaries:
+            click.echo(json.dumps({"datasets": summaries}))
+
+
+COMMANDS = [demo, init, check, run]

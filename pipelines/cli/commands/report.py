@@ -1,0 +1,47 @@
+"""The report."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import click
+
+from windowshop.pipelines.cli.commands.base import FILE, announcer, command, datasets_option, for_each_dataset
+from windowshop.pipelines.config.project import dataset_names
+
+
+@command()
+@datasets_option
+@click.option("--out", type=FILE, help="Also copy the page to this .html file.")
+@click.option("--ablate", is_flag=True, help="Train the best content model without each of its inputs in turn.")
+@click.option("--seeds", type=click.IntRange(1, 100), help="How many seeds to average. Default: the config's.")
+def report(home: Path, names: tuple[str, ...], out: Path | None, ablate: bool, seeds: int | None) -> None:
+    """Write the page that says which model to use, and print its path."""
+    if out and out.suffix.lower() not in (".html", ".htm"):
+        raise click.UsageError("--out must end in .html.")
+    if out and len(wanted := dataset_names(home, names)) > 1:
+        raise click.UsageError(f"--out takes one data set. Choose it with --dataset: {', '.join(sorted(wanted))}.")
+
+    def write(data: Any) -> None:
+        from windowshop.pipelines.experiments.context import Bench
+        from windowshop.pipelines.report.evidence import gather
+        from windowshop.pipelines.report.page import report_path, write_report
+        from windowshop.storage.store.disk import replacing
+
+        announce = announcer(data.name)
+        if seeds:
+            data = data.with_run(seeds=seeds)
+        turn = Bench(data, announce).turn  # so that a run can come between two trials
+        evidence = gather(data, ablate=ablate, announce=announce, turn=turn)
+        with turn():
+            verdict = write_report(data, evidence).facts
+            if out:
+                with replacing(out) as temporary:
+                    shutil.copyfile(report_path(data), temporary)
+        announce(f"use {verdict['model']}. {verdict['badge']}. {verdict['reason']}")
+        click.echo(out or report_path(data))
+
+    for_each_dataset(home, names, write)
+
+
+COMMANDS = [report]

@@ -1,0 +1,76 @@
+"""What was published, and going back."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from windowshop.pipelines.cli.commands.base import (
+    announcer,
+    command,
+    dataset_option,
+    datasets_option,
+    for_each_dataset,
+    one_dataset,
+)
+from windowshop.pipelines.config.project import allow_plugins, dataset_names
+from windowshop.storage.store.layout import Layout
+
+
+@command()
+@datasets_option
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with each version's config and hashes.")
+def status(home: Path, names: tuple[str, ...], as_json: bool) -> None:
+    """Show the published model, and each decision with its figures."""
+    from windowshop.pipelines.steps.models import status as reading
+
+    found = {name: reading.status(Layout(home, name)) for name in dataset_names(home, names)}
+    if as_json:
+        click.echo(json.dumps({"datasets": found}))
+    else:
+        click.echo("\n\n".join("\n".join(reading.status_lines(name, one)) for name, one in found.items()))
+
+
+@command()
+@dataset_option
+@click.option("--to", "version", metavar="VERSION", help="As `status` names it. Default: the one published before.")
+def rollback(home: Path, dataset: str | None, version: str | None) -> None:
+    """Serve an earlier model, and keep it until `publish`."""
+    from windowshop.pipelines.steps.models.publishing import roll_back
+
+    click.echo(roll_back(_layout(home, dataset), version))
+
+
+@command()
+@dataset_option
+@click.option("--resume", is_flag=True, help="Keep the published model, and only let new ones through the gate again.")
+def publish(home: Path, dataset: str | None, resume: bool) -> None:
+    """Serve the last run's best model without the gate, and end a rollback."""
+    from windowshop.pipelines.steps.models import publishing
+
+    click.echo((publishing.resume if resume else publishing.publish_by_hand)(_layout(home, dataset)))
+
+
+@command()
+@datasets_option
+def refit(home: Path, names: tuple[str, ...]) -> None:
+    """Fit the PCA on the present catalogue. The next run then trains every model."""
+    from windowshop.pipelines.steps.features import item_features as features
+    from windowshop.storage.store.locks import holding
+
+    def work(data: Any) -> None:
+        # Between two steps of a run, a new PCA would make that run fail.
+        with holding(data.layout.store, announcer(data.name)), data.exclusive():
+            version = features.refit(data).facts["pca"]
+        click.echo(f"{data.name}: the PCA is now version {version}. The next run trains every model on it.")
+
+    for_each_dataset(home, names, work)
+
+
+def _layout(home: Path, dataset: str | None) -> Layout:
+    allow_plugins(home)
+    return Layout(home, one_dataset(home, dataset))
+
+
+COMMANDS = [status, rollback, publish, refit]

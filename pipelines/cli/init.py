@@ -1,0 +1,143 @@
+"""`windowshop init`: a commented table for a data set, added to the config."""
+
+import glob
+import re
+import shlex
+import textwrap
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from windowshop.models.settings import DEFAULT_MODELS
+from windowshop.pipelines.config.dataset import parse_config
+from windowshop.pipelines.config.project import CONFIG_NAME, read_toml
+from windowshop.storage.autoconfig.propose import propose, written_path
+from windowshop.storage.errors import DataError
+from windowshop.storage.sources.clicks.diginetica import DigineticaSource
+from windowshop.storage.sources.clicks.yoochoose import YoochooseSource
+from windowshop.storage.store.disk import replacing
+
+# Each option that names a source, and the options that go with it.
+COMPANIONS = {
+    "events": {"items"},
+    "amazon": {"release", "path", "base_url"},
+    "yoochoose": set(),
+    "diginetica": set(),
+    "prepared": set(),
+}
+CLICK_LOGS = {YoochooseSource.FILES[0]: "yoochoose", DigineticaSource.FILES[0]: "diginetica"}
+HINTS = {
+    "amazon": 'To compare with the MMSBR paper, add: protocol = "mmsbr-paper"',
+    "yoochoose": 'To compare with papers, add: protocol = "srgnn" and fraction = "1/64"',
+    "diginetica": 'To compare with papers, add: protocol = "srgnn"',
+    "prepared": "The published test examples are used as they are.",
+    "files": 'Times without a zone are read as UTC; for another, add a line such as: timezone = "Europe/Berlin"',
+}
+
+
+@dataclass
+class Draft:
+    name: str
+    keys: dict[str, Any]
+    comments: dict[str, str] = field(default_factory=dict)  # by dotted key, which may be one that is not set
+
+
+def add_dataset(home: Path, name: str | None, options: dict[str, Any]) -> str:
+    """Append to the config, leaving what it holds as it is. Returns what to tell the user."""
+    draft = _draft(home, options)
+    draft.name = name or draft.name
+    path = home / CONFIG_NAME
+    if path.exists() and draft.name in read_toml(home).get("datasets", {}):
+        raise DataError(f"{path} has a data set '{draft.name}' already. Edit it there, or give this one a --name.")
+    draft.comments["source"] = HINTS[draft.keys["source"]]
+    if draft.keys["source"] not in CLICK_LOGS.values():  # those have neither text nor photos
+        draft.keys["features"], draft.comments["features"] = _preset()
+    draft.keys["models"] = list(DEFAULT_MODELS)
+    if draft.keys["source"] == "files":
+        draft.comments["schedule"] = 'To retrain each night while `windowshop ui` is up, add: schedule = "0 3 * * *"'
+
+    table = _render(draft)
+    parse_config(tomllib.loads(table), home)
+    earlier = path.read_text(encoding="utf-8-sig").rstrip() + "\n\n" if path.exists() else ""
+    try:
+        tomllib.loads(earlier + table)
+    except tomllib.TOMLDecodeError as error:
+        raise DataError(f"{path} cannot take another table ({error}). Write each as [datasets.NAME].") from error
+    with replacing(path) as temporary:
+        temporary.write_text(earlier + table, encoding="utf-8")
+    place = "" if home == Path.cwd() else f" -C {shlex.quote(str(home))}"
+    return f"{table}\nWritten to {path}. Look it over, and then:\n  windowshop check{place}\n  windowshop run{place}"
+
+
+def _draft(home: Path, options: dict[str, Any]) -> Draft:
+    kinds = [kind for kind in COMPANIONS if kind in options]
+    if len(kinds) != 1:
+        raise DataError(f"Give exactly one of {', '.join(f'--{kind}' for kind in COMPANIONS)}.")
+    kind = kinds[0]
+    given, others = options[kind], {key: value for key, value in options.items() if key != kind}
+    if stray := sorted(set(others) - COMPANIONS[kind]):
+        raise DataError(f"--{stray[0].replace('_', '-')} does not go with --{kind}.")
+
+    if kind == "amazon":
+        others |= {"path": _existing(others["path"], home)} if "path" in others else {}
+        keys = {"source": kind, "category": given, "release": 2018} | others
+        return Draft(re.sub(r"\W+", "_", given.lower()), keys)
+    if kind == "events" and given.name not in CLICK_LOGS:
+        for path in filter(None, (given, others.get("items"))):
+            if not path.exists() and not glob.has_magic(str(path)):
+                raise DataError(f"{path} does not exist.")
+        proposal = propose(given, others.get("items"), home)
+        keys = {"source": "files", "session": proposal.session, "events": proposal.events, "items": proposal.items}
+        return Draft("shop", {key: value for key, value in keys.items() if value}, proposal.comments)
+    kind = CLICK_LOGS[given.name] if kind == "events" else kind
+    if re.match("https?://", str(given)):
+        return Draft(kind, {"source": kind, "url": given})
+    name = re.sub(r"\W+", "_", given.resolve().name.lower()) if kind == "prepared" else kind
+    return Draft(name, {"source": kind, "path": _existing(Path(given), home)})
+
+
+def _existing(path: Path, home: Path) -> str:
+    if not path.exists():
+        raise DataError(f"{path} does not exist.")
+    return written_path(path, home)
+
+
+def _preset() -> tuple[str, str]:
+    from windowshop.models.device import best_device
+
+    if best_device().type == "cuda":
+        return "paper", (
+            "A GPU was found, so: BERT, GoogLeNet and Stable Diffusion. The licence of sd-turbo restricts commercial "
+            'use; "light" needs no diffusion model.'
+        )
+    return "light", 'No GPU was found, so: MiniLM and ResNet-18. "paper" is BERT, GoogLeNet and Stable Diffusion.'
+
+
+def _render(draft: Draft) -> str:
+    tables = {name: draft.keys[name] for name in ("events", "items") if name in draft.keys}
+    top = {key: value for key, value in draft.keys.items() if key not in tables}
+    header = f"datasets.{tomlkit.key(draft.name).as_string()}"
+    lines = [
+        f"[{header}]",
+        *_lines(top, {key: text for key, text in draft.comments.items() if key.split(".")[0] not in tables}),
+    ]
+    for name, keys in tables.items():
+        own = {key.removeprefix(f"{name}."): text for key, text in draft.comments.items() if key.split(".")[0] == name}
+        lines += ["", f"[{header}.{name}]", *_lines(keys, own)]
+    return "\n".join(lines) + "\n"
+
+
+def _lines(keys: dict[str, Any], comments: dict[str, str]) -> list[str]:
+    lines = []
+    for key in keys | comments:
+        # Comments quote the user's cells, which must not be able to end the comment.
+        text = "".join(letter if letter.isprintable() else " " for letter in comments.get(key, ""))
+        lines += textwrap.wrap(text, 110, initial_indent="# ", subsequent_indent="# ")
+        if key in keys:
+            inline = tomlkit.array()  # inside an array, tomlkit writes tables on one line
+            inline.append(keys[key])
+            lines.append(f"{key} = {inline.as_string()[1:-1]}")
+    return lines

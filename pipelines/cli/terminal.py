@@ -1,0 +1,55 @@
+"""What `run` and `demo` print for a person."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+from tabulate import tabulate
+
+from windowshop.pipelines.serving.recommend import current_model
+from windowshop.pipelines.steps.models.comparison import comparison_rows
+from windowshop.storage.store.disk import read_table
+from windowshop.storage.store.layout import Layout
+
+
+def print_summary(name: str, summary: dict[str, Any]) -> None:
+    counts, split = summary["counts"], summary["split"]
+    computed = ", ".join(f"{kind} {count:,}" for kind, count in summary["computed"].items() if count)
+    click.echo(f"\n{name}: {counts['events']:,} events in {counts['sessions']:,} sessions, {counts['items']:,} items")
+    for note in summary["notes"]:
+        click.echo(note)
+    for warning in summary["warnings"]:
+        click.echo(f"Warning: {warning}")
+    click.echo(f"Computed in this run: {computed or 'nothing'}")
+    if summary["refreshed"]:
+        click.echo(f"Models that took in the catalogue without training: {summary['refreshed']}")
+    if summary["hide_items"]:
+        click.echo(
+            f"For these figures, {100 * summary['hide_items']:g}% of the items were hidden from training (hide_items)."
+        )
+    click.echo(f"\nPercent of {split['examples']['test']:,} test examples, under the {split['protocol']} protocol:")
+    click.echo(tabulate(comparison_rows(summary["models"]), "keys", floatfmt=".2f", missingval="-"))
+    click.echo(f"\n{_outcome(summary)}\n\nThe report: {summary['report']}")
+
+
+def _outcome(summary: dict[str, Any]) -> str:
+    decision, served = summary["decision"], summary["published"]
+    if (decision["version"], decision["action"]) == (summary["version"], "published") and not summary["pinned"]:
+        return f"Published {served}: {summary['folder']}\n{decision['reason']}"
+    lines = [f"Still serving {served}{' after a rollback' * summary['pinned']}: {summary['folder']}"]
+    if decision["version"] != summary["version"]:
+        if decision["action"] != "published":
+            lines.insert(0, f"{decision['version']} was {decision['action']}. {decision['reason']}")
+        lines.append(f"`windowshop publish` would serve {decision['version']} all the same.")
+    return "\n".join(lines)
+
+
+def print_sample(home: Path, dataset: str) -> None:
+    """The start of the newest session, and what the published model would show next."""
+    layout = Layout(home, dataset)
+    items = read_table(layout.table("items"), ["item_id", "text"]).to_pydict()
+    texts = dict(zip(items["item_id"], items["text"], strict=True))
+    session = [items["item_id"][row] for row in read_table(layout.table("sessions"))["items"][-1].as_py()[:2]]
+    found = current_model(home, dataset).recommend(session, k=5)
+    for title, ids in ("A shopper has looked at:", session), ("Recommended next:", found):
+        click.echo("\n".join(["", title, *(f"  {item}  {texts[item]}" for item in ids)]))

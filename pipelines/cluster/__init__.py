@@ -1,0 +1,1 @@
+"""Spreading the encoders' work over a Ray cluster."""

@@ -1,0 +1,67 @@
+"""What runs on a node of the cluster, around the functions that also run locally."""
+
+import os
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from windowshop.models.encoders.weights import Weights, content_hash
+from windowshop.pipelines.config.dataset import RELEASE
+from windowshop.storage.errors import DataError
+from windowshop.storage.images.fetcher import Fetcher
+from windowshop.storage.images.settings import CrawlSettings
+from windowshop.storage.images.store import ImageStore
+
+
+@dataclass(frozen=True)
+class Site:
+    """What a node must share with the run. It comes with every call, since nodes may join at any time."""
+
+    address: str
+    marker: Path  # a file that the step has just made in the store, so a copy of the store lacks it
+    release: str
+    weights: Weights | None
+
+    def check(self) -> None:
+        store = self.marker.parent
+        if self.release != RELEASE:
+            raise DataError("It has another version of Windowshop. Install the same one on every node.")
+        if not (self.marker.exists() and os.access(store, os.W_OK)):
+            raise DataError(f"It cannot see {store}, or may not write there. Mount it at that path on every node.")
+        if self.weights and not _has(self.weights):
+            raise DataError(f"It lacks {self.weights.location}, or has other files there. Put it on shared storage.")
+
+
+def on_node(site: Site, function: Callable[..., Any] | None = None, *arguments: Any) -> Any:
+    site.check()
+    return function(*arguments) if function else None
+
+
+class Worker:
+    """A process that lasts, and with it the encoders that its calls have loaded."""
+
+    def run(self, *call: Any) -> Any:
+        return on_node(*call)
+
+
+class Crawler:
+    """A process that has many requests under way at once, and keeps its connections between them."""
+
+    def __init__(self, site: Site, store: ImageStore, settings: CrawlSettings) -> None:
+        self._site, self._store, self._settings = site, store, settings
+
+    @cached_property
+    def _fetcher(self) -> Fetcher:
+        return Fetcher(self._store, self._settings)
+
+    async def run(self, method: Callable[..., Awaitable[Any]], *arguments: Any) -> Any:
+        return await on_node(self._site, method, self._fetcher, *arguments)
+
+
+@cache
+def _has(weights: Weights) -> bool:
+    """A name on the hub carries its commit; a folder could hold anything, and spoil the cache for good."""
+    path = Path(weights.location)
+    return not path.is_absolute() or content_hash(path) == weights.identity

@@ -1,0 +1,1 @@
+"""`windowshop.toml`, read and checked."""

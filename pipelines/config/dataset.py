@@ -1,0 +1,163 @@
+"""`windowshop.toml`, checked."""
+
+import re
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, Field, ValidationError
+
+from windowshop import models, pipelines, storage
+from windowshop.models.settings import DEFAULT_MODELS, SETTINGS, ModelSettings, plugin_settings
+from windowshop.pipelines.config.features import PRESETS, Features
+from windowshop.pipelines.config.project import CONFIG_NAME, allow_plugins, chosen, dataset_tables, read_toml
+from windowshop.pipelines.config.ray_settings import RayAddress
+from windowshop.pipelines.config.schedule import ScheduleSettings
+from windowshop.storage.errors import DataError
+from windowshop.storage.images.settings import CrawlSettings
+from windowshop.storage.sessions.protocols import SplitSettings
+from windowshop.storage.settings import Settings
+from windowshop.storage.sources.amazon.source import AmazonSource
+from windowshop.storage.sources.base import Source
+from windowshop.storage.sources.clicks.diginetica import DigineticaSource
+from windowshop.storage.sources.clicks.yoochoose import YoochooseSource
+from windowshop.storage.sources.prepared.source import PreparedSource
+from windowshop.storage.sources.shop.source import FilesSource
+from windowshop.storage.store.disk import digest, file_digest
+from windowshop.storage.store.layout import Layout
+from windowshop.storage.store.locks import holding
+from windowshop.storage.store.registry import Registry
+
+# Part of each step's inputs, so that an upgrade redoes the cheap steps and the models. The version number would not
+# do: it stays the same between two installs from git.
+RELEASE = digest(
+    [
+        file_digest(file)
+        for package in (models, pipelines, storage)
+        for file in sorted(Path(package.__path__[0]).rglob("*.py"))
+    ]
+)
+
+SOURCES: dict[str, type[Source]] = {
+    "files": FilesSource,
+    "amazon": AmazonSource,
+    "yoochoose": YoochooseSource,
+    "diginetica": DigineticaSource,
+    "prepared": PreparedSource,
+}
+
+
+class RunSettings(Settings):
+    """The keys of a data set's table that say what is done with its sessions."""
+
+    features: Features = Features.model_validate("light")
+    crawl: CrawlSettings = CrawlSettings()
+    ray_address: RayAddress | None = Field(default=None, exclude=True)  # it changes no result, so no hash holds it
+    models: tuple[str, ...] = Field(default=DEFAULT_MODELS, min_length=1)
+    settings: dict[str, dict[str, Any]] = Field(default_factory=dict)  # by model
+    plugins: dict[str, str] = Field(default_factory=dict)  # the user's own models: a name, and module:Class
+    seed: int = Field(default=0, ge=0)
+    seeds: int = Field(default=1, ge=1, le=100)  # how many seeds, from `seed` up, the report and experiments average
+    hide_items: float = Field(default=0, ge=0, lt=1)  # the share of items that evaluated models never train on
+    max_unmatched: float = Field(default=0.5, ge=0, le=1)  # the share of events whose product the catalogue may lack
+    experiments: bool = False  # does the UI show the papers' experiments?
+
+
+@dataclass(frozen=True)
+class Dataset:
+    layout: Layout
+    source: Source
+    split: SplitSettings
+    run: RunSettings
+    models: dict[str, ModelSettings]
+    when: ScheduleSettings
+    kinds: dict[str, type[ModelSettings]]  # of every model that it may name, its plug-ins included
+
+    @property
+    def name(self) -> str:
+        return self.layout.dataset
+
+    @property
+    def registry(self) -> Registry:
+        return Registry(self.layout.models)
+
+    @cached_property
+    def features(self) -> Features:
+        """The configured encoders, or none if no configured model would read their vectors."""
+        needed = any(settings.reads_content for settings in self.models.values())
+        return self.run.features if needed else self.run.features.model_copy(update=PRESETS["none"])
+
+    @property
+    def has_shop_catalogue(self) -> bool:
+        return isinstance(self.source, FilesSource) and self.source.items is not None
+
+    def with_run(self, **changes: Any) -> Self:
+        return replace(self, run=self.run.model_copy(update=changes))
+
+    def exclusive(self) -> AbstractContextManager[None]:
+        """One step at a time on a data set. A second run then finds the first one's work in the cache."""
+        return holding(self.layout.folder)
+
+
+def load_config(home: Path) -> dict[str, Dataset]:
+    return parse_config(read_toml(home), home)
+
+
+def load_dataset(home: Path, name: str) -> Dataset:
+    datasets = load_config(home)
+    return datasets[chosen(datasets, [name])[0]]
+
+
+def parse_config(content: dict[str, Any], home: Path) -> dict[str, Dataset]:
+    if unknown := sorted(set(content) - {"datasets"}):
+        raise DataError(f"{CONFIG_NAME}: unknown key `{unknown[0]}`. Every key belongs in a [datasets.NAME] table.")
+    return {name: _dataset(Layout(home, name), table) for name, table in dataset_tables(content).items()}
+
+
+def _dataset(layout: Layout, table: dict[str, Any]) -> Dataset:
+    place = f"datasets.{layout.dataset}"
+    if not re.fullmatch(r"\w[\w-]*", layout.dataset):
+        raise DataError(f"{CONFIG_NAME}: [{place}] becomes a folder's name, so use letters, digits, _ and - only.")
+    if (kind := SOURCES.get(str(table.get("source")))) is None:
+        raise DataError(f"{CONFIG_NAME}: `{place}.source` must be one of {', '.join(SOURCES)}.")
+    keys = [key for part in (kind, SplitSettings, RunSettings, ScheduleSettings) for key in part.model_fields]
+    if unknown := [key for key in table if key not in keys]:
+        raise DataError(f"{CONFIG_NAME}: unknown key `{place}.{unknown[0]}`. The keys here are: {', '.join(keys)}.")
+
+    def part(settings: type[BaseModel]) -> Any:
+        return _validated(settings, {key: table[key] for key in table if key in settings.model_fields}, place)
+
+    run: RunSettings = part(RunSettings)
+    if unfit := [name for name in run.plugins if name in SETTINGS or not re.fullmatch(r"[a-z][a-z0-9_]*", name)]:
+        raise DataError(f"{CONFIG_NAME}: `{place}.plugins.{unfit[0]}` needs a name of its own, in a-z, 0-9 and _.")
+    if unfit := [name for name, path in run.plugins.items() if not re.fullmatch(r"[\w.]+:[\w.]+", path)]:
+        raise DataError(f'{CONFIG_NAME}: write `{place}.plugins.{unfit[0]}` as "module:Class", without ".py".')
+    allow_plugins(layout.home)
+    kinds = SETTINGS | {name: plugin_settings(path) for name, path in run.plugins.items()}
+    for key, names in ("models", run.models), ("settings", run.settings):
+        if unknown := [name for name in names if name not in kinds]:
+            raise DataError(f"{CONFIG_NAME}: `{place}.{key}` has {unknown[0]}. The models are {', '.join(kinds)}.")
+    settings = {
+        name: _validated(kinds[name], run.settings.get(name, {}), f"{place}.settings.{name}")
+        for name in (*run.models, *run.settings)
+    }
+    source: Source = part(kind)
+    if "schedule" in table:
+        table = {"schedule_timezone": source.timezone} | table
+    listed = {name: settings[name] for name in run.models}
+    return Dataset(layout, source, part(SplitSettings), run, listed, part(ScheduleSettings), kinds)
+
+
+def _validated(settings: type[BaseModel], given: dict[str, Any], place: str) -> Any:
+    try:
+        return settings.model_validate(given)
+    except ValidationError as error:
+        plain = {"extra_forbidden": "unknown key", "missing": "this key is required"}
+        faults = [
+            f"`{'.'.join([place, *map(str, fault['loc'])])}`: "
+            + plain.get(fault["type"], fault["msg"].removeprefix("Value error, "))
+            for fault in error.errors()
+        ]
+        raise DataError(f"{CONFIG_NAME}: {'; '.join(faults)}.") from error

@@ -1,0 +1,1 @@
+"""Choosing each model's settings on validation data."""

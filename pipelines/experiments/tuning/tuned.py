@@ -1,0 +1,45 @@
+"""What tuning chose for each model, kept with the data that it was chosen on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from windowshop.pipelines.experiments.context import Bench, data_key
+from windowshop.storage.errors import DataError
+from windowshop.storage.store.disk import read_json, write_json
+
+
+@dataclass(frozen=True)
+class Tuned:
+    changes: dict[str, Any]  # over the configured settings
+    trials: int
+
+
+def save_tuned(bench: Bench, model: str, changes: dict[str, Any], trials: int) -> None:
+    data = bench.data_for(model)
+    with bench.turn():
+        write_json({"data": data_key(data), "changes": changes, "trials": trials}, _path(bench, model))
+
+
+def read_tuned(bench: Bench, model: str) -> Tuned | None:
+    if not is_tuned(bench, model):
+        return None
+    stored = read_json(_path(bench, model))
+    if bench.is_built(data := bench.data_for(model)) and stored["data"] != data_key(data):
+        raise DataError(
+            f"{model} was tuned on other data, or by another version of Windowshop. Run `windowshop tune --models "
+            f"{model}`, or put its choice in the config: {spelled(stored['changes']) or 'no change'}."
+        )
+    return Tuned(stored["changes"], stored["trials"])
+
+
+def is_tuned(bench: Bench, model: str) -> bool:
+    return _path(bench, model).exists()
+
+
+def spelled(settings: dict[str, Any]) -> str:
+    return ", ".join(f"{key} = {value}" for key, value in settings.items())
+
+
+def _path(bench: Bench, model: str) -> Path:
+    return bench.data.layout.folder / "tuning" / f"{model}.json"

@@ -1,0 +1,1 @@
+"""All Dagster code: assets, runs, schedules and sensors."""

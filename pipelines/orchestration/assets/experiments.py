@@ -1,0 +1,79 @@
+"""The papers' experiments: an asset for each, and a job for each paper. The default job has none of them."""
+
+from contextlib import nullcontext
+from pathlib import Path
+
+import dagster as dg
+
+from windowshop.pipelines.config.dataset import load_dataset
+from windowshop.pipelines.experiments.context import Bench
+from windowshop.pipelines.experiments.papers.definitions import PAPERS, Experiment, Paper
+from windowshop.pipelines.experiments.papers.files import folder_of, write_result
+from windowshop.pipelines.experiments.papers.formats import markdown
+from windowshop.pipelines.experiments.papers.measure import measure
+from windowshop.pipelines.experiments.papers.plan import Options, check
+from windowshop.pipelines.orchestration.assets.spec import COMPUTED, plain_failures
+from windowshop.pipelines.orchestration.liveness import alive
+from windowshop.storage.store.disk import digest
+from windowshop.storage.store.locks import Announce
+
+GROUP = "experiments"
+
+
+def job_name(paper: Paper) -> str:
+    return f"reproduce_{paper.name}"
+
+
+def asset_key(paper: Paper, experiment: Experiment) -> dg.AssetKey:
+    return dg.AssetKey([GROUP, f"{paper.name}_{experiment.name}"])
+
+
+NAMES = {  # of the jobs and ops
+    name
+    for paper in PAPERS.values()
+    for name in (job_name(paper), *(asset_key(paper, one).to_python_identifier() for one in paper.experiments))
+}
+
+
+def definitions(home: Path, partitions: dg.StaticPartitionsDefinition, announce: Announce) -> dg.Definitions:
+    def define(paper: Paper, experiment: Experiment) -> dg.AssetsDefinition:
+        @dg.asset(
+            key=asset_key(paper, experiment),
+            description=f"{experiment.title}: {experiment.place} of {paper.authors}",
+            group_name=GROUP,
+            kinds={"python"},
+            deps=["sessions", "item_features"],
+            partitions_def=partitions,
+            op_tags={"dagster/priority": -paper.experiments.index(experiment)},  # the main table first
+        )
+        def asset(context: dg.AssetExecutionContext, config: Options) -> dg.MaterializeResult[None]:
+            def tell(news: str) -> None:
+                context.log.info(news)
+                announce(news)
+
+            # A run with assets of the pipeline in it holds the store from start to end, and would wait for itself.
+            held = any(key.path[0] != GROUP for key in context.job_def.asset_layer.executable_asset_keys)
+            with plain_failures():
+                bench = Bench(load_dataset(home, context.partition_key), tell, holds_store=held)
+                check(bench, paper, config)
+                with nullcontext() if held else alive(home, context.instance, context.run.run_id):
+                    result = measure(bench, paper, experiment, config)
+            write_result(bench.data, result)
+            return dg.MaterializeResult(
+                data_version=dg.DataVersion(digest(result.model_dump(exclude={"trained"}))),
+                metadata={
+                    "table": dg.MetadataValue.md(markdown([result])),
+                    COMPUTED: result.trained,
+                    "rows that failed": result.failed,
+                    "exports": dg.MetadataValue.path(folder_of(bench.data, paper.name)),
+                },
+            )
+
+        return asset
+
+    assets, jobs = [], []
+    for paper in PAPERS.values():
+        own = [define(paper, experiment) for experiment in paper.experiments]
+        assets += own
+        jobs.append(dg.define_asset_job(job_name(paper), own, description=f"The experiments of {paper.authors}"))
+    return dg.Definitions(assets=assets, jobs=jobs)

@@ -1,0 +1,121 @@
+"""Each data set's schedule, and the sensor that watches its files. Both say why when they start no run."""
+
+import json
+import re
+import time
+from collections.abc import Callable
+from dataclasses import astuple
+from pathlib import Path
+
+import dagster as dg
+
+from windowshop.models.errors import ModelError
+from windowshop.pipelines.config.dataset import Dataset, load_dataset
+from windowshop.pipelines.orchestration.changes import Inputs, awaits_gate, changes, has_unwatched_photos
+from windowshop.pipelines.orchestration.liveness import active_run, clear_dead_runs
+from windowshop.storage.errors import DataError
+from windowshop.storage.store.disk import digest
+
+Decision = dg.RunRequest | dg.SkipReason
+
+REASON_TAG = "windowshop/reason"
+INPUTS_TAG = "windowshop/inputs"
+TRIES = 3  # of the sensor, on the same inputs
+RETRY_SECONDS = 600
+
+
+def schedule(data: Dataset, job: str) -> dg.ScheduleDefinition:
+    assert data.when.schedule
+
+    @dg.schedule(
+        data.when.schedule,
+        name=_name("retrain", data),
+        job_name=job,
+        execution_timezone=data.when.schedule_timezone,
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+        description=f"Runs {data.name}, unless nothing has changed.",
+    )
+    def retrain(context: dg.ScheduleEvaluationContext) -> Decision:
+        # A missing export should show as a failed run, where people look, and not as one more skipped night.
+        on_fault = dg.RunRequest(partition_key=data.name, tags={REASON_TAG: "the inputs could not be read"})
+        return _decide(data.layout.home, data.name, context.instance, _on_schedule, on_fault)
+
+    return retrain
+
+
+def sensor(data: Dataset, job: str) -> dg.SensorDefinition:
+    @dg.sensor(
+        name=_name("watch", data),
+        job_name=job,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+        description=f"Runs {data.name} when its files change, and clears away killed runs.",
+    )
+    def watch(context: dg.SensorEvaluationContext) -> Decision:
+        return _decide(data.layout.home, data.name, context.instance, lambda data: _on_change(data, context), None)
+
+    return watch
+
+
+def _name(verb: str, data: Dataset) -> str:
+    """Dagster allows fewer letters in a name than a data set's may have."""
+    plain = re.sub(r"\W", "_", data.name, flags=re.ASCII)
+    return f"{verb}_{plain}" if plain == data.name else f"{verb}_{plain}_{digest(data.name)[:6]}"
+
+
+def _decide(
+    home: Path, name: str, instance: dg.DagsterInstance, rule: Callable[[Dataset], Decision], on_fault: Decision | None
+) -> Decision:
+    clear_dead_runs(home, instance)
+    if run_id := active_run(home, instance, name):
+        return dg.SkipReason(f"Run {run_id[:8]} of {name} is active.")
+    try:
+        return rule(load_dataset(home, name))
+    except (DataError, ModelError, OSError) as error:
+        return on_fault or dg.SkipReason(f"A run would fail: {error}")
+
+
+def _on_schedule(data: Dataset) -> Decision:
+    if not data.when.schedule:
+        return dg.SkipReason("The config no longer has a `schedule`.")
+    changed = changes(data, Inputs.now(data))
+    if changed is None:
+        reason = "first run"
+    elif changed:
+        reason = f"changed: {', '.join(changed)}"
+    elif awaits_gate(data):
+        reason = "a rollback has ended"
+    elif has_unwatched_photos(data):
+        reason = "only a run can recheck the photos"
+    else:
+        return dg.SkipReason("Nothing has changed since the last run: not the files, the config or the release.")
+    return dg.RunRequest(partition_key=data.name, tags={REASON_TAG: reason})
+
+
+def _on_change(data: Dataset, context: dg.SensorEvaluationContext) -> Decision:
+    if not data.when.watch:
+        return dg.SkipReason("The config says `watch = false`.")
+    now = Inputs.now(data)
+    changed = changes(data, now)
+    if changed is None:
+        return dg.SkipReason(f"{data.name} has never been run to the end. Start its first run yourself.")
+    # Saving the config or upgrading is no request for hours of training, so those wait for the schedule.
+    if not {"files", "photos"}.intersection(changed):
+        return dg.SkipReason("No source file has changed since the last run.")
+
+    inputs = digest(astuple(now))
+    seen, since = json.loads(context.cursor or "[null, 0]")
+    if seen != inputs:
+        context.update_cursor(json.dumps([inputs, since := time.time()]))
+    if time.time() - since < data.when.settle_seconds:
+        return dg.SkipReason("Files have changed, and may still be being written. Waiting until they stay as they are.")
+
+    tags = {INPUTS_TAG: inputs}
+    tries = context.instance.get_run_records(dg.RunsFilter(tags=tags))  # newest first
+    if tries:
+        last = tries[0].dagster_run
+        if len(tries) >= TRIES or last.status == dg.DagsterRunStatus.CANCELED:
+            return dg.SkipReason(f"Run {last.run_id[:8]} failed or was cancelled on these files. Waiting for a change.")
+        if (wait := tries[0].update_timestamp.timestamp() + RETRY_SECONDS - time.time()) > 0:
+            return dg.SkipReason(f"Run {last.run_id[:8]} failed on these files. Trying again in {wait:.0f} s.")
+    tags[REASON_TAG] = f"changed: {', '.join(changed)}"
+    return dg.RunRequest(f"{inputs}-{len(tries)}", partition_key=data.name, tags=tags)

@@ -1,0 +1,140 @@
+"""What must hold after a step. A blocking check stops all that comes after it; the others warn."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from windowshop.models.evaluation.metrics import CUTOFFS
+from windowshop.models.filters import WHATEVER_THE_STOCK
+from windowshop.models.saved_model import SavedModel
+from windowshop.pipelines.config.dataset import Dataset
+from windowshop.pipelines.steps.features.item_features import read_catalogue
+from windowshop.pipelines.steps.ingest import read_by_item
+from windowshop.pipelines.steps.models.publishing import is_settled
+from windowshop.pipelines.steps.models.status import drift_verdict
+from windowshop.pipelines.steps.models.training import compare
+from windowshop.storage.images.outcome import Status
+from windowshop.storage.sessions.audit import audit
+from windowshop.storage.store.step_cache import recall
+
+Verdict = tuple[bool, str]
+
+FEWEST_TEST_SESSIONS = 100
+WIDEST_MARGIN = 0.25  # half of a figure's interval, as a share of the figure
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    description: str
+    run: Callable[[Dataset], Verdict]
+    blocking: bool = True
+
+
+def has_schema(**tables: pa.Schema) -> Check:
+    return Check("has_schema", "The tables have the columns and types that later steps read.", partial(_schema, tables))
+
+
+def _schema(tables: dict[str, pa.Schema], data: Dataset) -> Verdict:
+    for name, wanted in tables.items():
+        found = pq.read_schema(data.layout.table(name))
+        if (found.names, found.types) != (wanted.names, wanted.types):
+            return False, f"{data.layout.table(name)} has other columns than expected. Delete it and run again."
+    return True, f"{' and '.join(tables)}: as expected."
+
+
+def _events_match(data: Dataset) -> Verdict:
+    report = recall(data.layout, "events")
+    share = report["unmatched_events"] / report["events"] if data.has_shop_catalogue else 0
+    if not share:
+        return True, "No event names a product that a shop's catalogue lacks."
+    finding = (
+        f"{share:.1%} of events name no product of the catalogue, such as {', '.join(report['unmatched_examples'])}."
+    )
+    if share > data.run.max_unmatched:
+        return (
+            False,
+            f"{finding} Check that both `item` keys name the same kind of ID. "
+            "If these products were withdrawn, raise `max_unmatched`.",
+        )
+    return True, finding
+
+
+def _no_leaks(data: Dataset) -> Verdict:
+    findings = audit(data.layout)
+    suspicious = [finding for finding in findings if finding.suspicious]
+    return not suspicious, " ".join(finding.message for finding in suspicious or findings)
+
+
+def _photos_arrived(data: Dataset) -> Verdict:
+    rows = read_by_item(data, "images", "location", "status", "detail")
+    named = rows.filter(pc.not_equal(rows["status"], Status.NONE.value))
+    failed = named.filter(pc.not_equal(named["status"], Status.OK.value))
+    finding = f"{len(named) - len(failed):,} of {len(named):,} photos arrived."
+    if 2 * len(failed) <= len(named):
+        return True, finding
+    status = Counter(failed["status"].to_pylist()).most_common(1)[0][0]
+    example = failed.filter(pc.equal(failed["status"], status)).slice(0, 1).to_pylist()[0]
+    return False, f"{finding} Most of the rest are {status}, such as {example['location']} ({example['detail']})."
+
+
+def _features_finite(data: Dataset) -> Verdict:
+    vectors = read_catalogue(data, current_prices=False).vectors
+    if broken := [name for name, found in vectors.items() if not np.isfinite(found.values).all()]:
+        return False, f"The {broken[0]} vectors are not finite. Delete {data.layout.folder} and run again."
+    return True, f"Finite: {', '.join(vectors) or 'there are no vectors'}."
+
+
+def _pca_suits(data: Dataset) -> Verdict:
+    return drift_verdict(recall(data.layout, "item_features")["drift"])
+
+
+def is_wide(value: float, low: float, high: float) -> bool:
+    return high - low > 2 * WIDEST_MARGIN * value
+
+
+def _enough_data(data: Dataset) -> Verdict:
+    name, best = next(iter(compare(data).items()))
+    found = best.record["interval"]
+    finding = (
+        f"With {found['sessions']:,} test sessions, the {found['metric']} of {name} lies between {found['low']:.1%} "
+        f"and {found['high']:.1%}."
+    )
+    if found["sessions"] < FEWEST_TEST_SESSIONS or is_wide(found["value"], found["low"], found["high"]):
+        return False, f"The data is too thin for the figures to mean much. {finding} More events would tell more."
+    return True, finding
+
+
+def _best_model_answers(data: Dataset) -> Verdict:
+    name, best = next(iter(compare(data).items()))
+    if is_settled(data.registry, best.folder):
+        return True, f"This version of {name} has answered before."
+    model = SavedModel.load(best.folder)
+    popular = model.recommend([], k=1, filters=WHATEVER_THE_STOCK)
+    if found := popular and model.recommend(popular, filters=WHATEVER_THE_STOCK):
+        return True, f"{name} loads from its folder, and follows {popular[0]} with {found[0]}."
+    return False, f"{name} recommends nothing, so it is not published. The catalogue needs two items or more."
+
+
+def _better_than_chance(data: Dataset) -> Verdict:
+    name, best = next(iter(compare(data).items()))
+    k = max(CUTOFFS)
+    hits, chance = best.record["validation"][f"hit@{k}"], min(1, k / recall(data.layout, "sessions")["items"])
+    return hits >= chance, f"On validation, {name} has a hit@{k} of {hits:.1%}; a random list would have {chance:.1%}."
+
+
+EVENTS_MATCH = Check("events_match_catalogue", "Most events name a product of the catalogue.", _events_match)
+LEAK_AUDIT = Check("leak_audit", "No pattern in the split raises scores by itself.", _no_leaks, blocking=False)
+PHOTOS_ARRIVED = Check("photos_arrived", "At least half the named photos arrived.", _photos_arrived, blocking=False)
+FEATURES_FINITE = Check("features_finite", "No vector holds NaN or infinity.", _features_finite)
+PCA_DRIFT = Check("pca_drift", "The frozen PCA still suits the catalogue.", _pca_suits, blocking=False)
+FEATURE_CHECKS = [FEATURES_FINITE, PCA_DRIFT]
+ENOUGH_DATA = Check("enough_data", "The test part is large enough to judge by.", _enough_data, blocking=False)
+BEST_ANSWERS = Check("best_model_answers", "The model to be published loads and recommends.", _best_model_answers)
+BEATS_CHANCE = Check("beats_chance", "The best model beats a random list.", _better_than_chance, blocking=False)

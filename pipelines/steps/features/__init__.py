@@ -1,0 +1,1 @@
+"""From items to their features: photos, embeddings and the PCA."""

@@ -1,0 +1,193 @@
+"""The item features that models read: vectors reduced by the frozen PCA, a price level and a category."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from windowshop.models.data.catalogue import MODALITIES, Catalogue, Vectors
+from windowshop.models.data.price_levels import Coding
+from windowshop.models.data.sessions import Flags, Floats, Indices
+from windowshop.models.encoders.moments import Moments
+from windowshop.pipelines.config.dataset import RELEASE, Dataset
+from windowshop.pipelines.config.features import OFF
+from windowshop.pipelines.steps.features import pca, snapshot
+from windowshop.pipelines.steps.features.provenance import encoders
+from windowshop.pipelines.steps.features.ridge import forget_ridge
+from windowshop.pipelines.steps.features.vectors import read_vectors, release_encoders
+from windowshop.pipelines.steps.ingest import read_by_item, read_items, write_by_item
+from windowshop.storage.errors import DataError
+from windowshop.storage.sources.prepared.source import PreparedSource
+from windowshop.storage.store.disk import DamagedError, digest, file_digest, read_table, set_aside, write_table
+from windowshop.storage.store.step_cache import Memo, recall, remember
+
+FROZEN = "pca", snapshot.TABLE  # the tables that are kept from earlier runs
+
+
+def item_features(data: Dataset) -> Memo:
+    release_encoders()
+    upstream = [file_digest(data.layout.table(f"{name}_vectors")) for name in MODALITIES]
+    inputs = RELEASE, data.features.model_dump(), upstream, file_digest(data.layout.report("sessions"))
+    return remember(data.layout, "item_features", ["item_features", *FROZEN], inputs, lambda: _build(data))
+
+
+def refit(data: Dataset) -> Memo:
+    """Fit the PCAs on the vectors of the last run. That is a new version, so the next run trains every model."""
+    path, known = data.layout.table("pca"), read_items(data, "known")["known"].to_numpy()
+    stored, used, fitted = pca.read_pcas(path), encoders(data), {}
+    for name in pca.REAL:
+        if name in stored and (real := read_vectors(data, f"{name}_vectors")):
+            moments = Moments.of(real.values, rows=real.present & known)
+            if frozen := pca.fit(data, moments, used[name], stored[name].refits + 1):
+                fitted[name] = frozen
+    if not fitted:
+        raise DataError("There is no PCA to refit: the last run made no text or image vectors.")
+    forget_ridge(data)
+    pca.write_pcas(stored | fitted, path)
+    return item_features(data)
+
+
+def feature_facts(data: Dataset) -> dict[str, Any]:
+    """What `item_features` reported, provided that it was made for the present sessions and PCA."""
+    facts = recall(data.layout, "item_features")
+    if facts.get("pca file") != file_digest(data.layout.table("pca")) or (
+        facts["split"] != recall(data.layout, "sessions")["hash"] and facts["sessions"] != snapshot.sessions_key(data)
+    ):
+        raise DataError(f"`item_features` of '{data.name}' is out of date. Materialise it, or use `windowshop run`.")
+    return facts
+
+
+def read_catalogue(data: Dataset, *, current_prices: bool) -> Catalogue:
+    """With the prices known at the end of the training part, or, for a model that is served, the current ones."""
+    table = read_by_item(data, "item_features")
+    if current_prices:
+        table = table.drop_columns("price_level").rename_columns({"current_price_level": "price_level"})
+    return Catalogue.from_arrow(table)
+
+
+def fit_coding(
+    data: Dataset, items: pa.Table, *, current_prices: bool, names: list[str | None] | None = None
+) -> Coding:
+    """That of `read_catalogue`, unless other category `names` are given."""
+    names = names or [None, *pc.unique(items["category"]).drop_null().sort().to_pylist()]
+    prices = items["current_price" if current_prices else "price"].to_numpy()
+    known = items["known"].to_numpy() | current_prices
+    return Coding.fit(names, items["category"], prices, known, data.features.price_levels)
+
+
+def price_levels(items: pa.Table, coding: Coding, column: str) -> Indices:
+    given = items["price_level"].fill_null(-1).to_numpy() + 1
+    return np.where(given > 0, given, coding.price_levels(items[column].to_numpy(), coding.numbers(items["category"])))
+
+
+def _build(data: Dataset) -> dict[str, Any]:
+    for path in map(data.layout.table, FROZEN):
+        _set_aside_if_damaged(path)
+    items, sessions = read_items(data), snapshot.sessions_key(data)
+    listing = _listing(data, items)
+    taken = snapshot.take(data, items, listing["offered"], sessions)
+    retraining, changes = snapshot.outdated(data, taken)
+    used = encoders(data)
+    vectors, facts = _reduced(data, items["known"].to_numpy(), used, retraining)
+    if retraining:  # after the PCA, which a run that is killed in between must still settle as this one did
+        write_table(taken, data.layout.table(snapshot.TABLE))
+    published = _published(data)
+    vectors |= published
+    used = {name: used[name] for name in vectors if name not in published} | {
+        name: f"the split's own matrix {hashlib.sha256(found.values.tobytes()).hexdigest()[:32]}"
+        for name, found in published.items()
+    }
+
+    coding, current = (fit_coding(data, items, current_prices=choice) for choice in (False, True))
+    categories, current_levels = coding.numbers(items["category"]), price_levels(items, current, "current_price")
+    columns = {
+        "price_level": price_levels(items, coding, "price"),
+        "current_price_level": current_levels,
+        "category": categories,
+    }
+    write_by_item(
+        data, "item_features", columns | listing | {name: found.to_arrow() for name, found in vectors.items()}
+    )
+
+    present = {name: found.present for name, found in vectors.items()} | {
+        "price": current_levels,
+        "category": categories,
+    }
+    version = digest(facts["identities"], used)[:12]
+    return {
+        "items": len(items),
+        "notes": [f"The split's own matrices give the {', '.join(published)} vectors."] if published else [],
+        "changes": changes + facts["changes"],
+        "coverage": {name: float(np.mean(present.get(name, 0) > 0)) for name in (*MODALITIES, "price", "category")},
+        "variance kept": {name: found["kept"] for name, found in facts["drift"].items()},
+        "drift": facts["drift"],
+        "encoders": used,
+        "price levels": data.features.price_levels,
+        "pca": version,
+        "pca file": file_digest(data.layout.table("pca")),
+        "split": recall(data.layout, "sessions")["hash"],
+        "sessions": sessions,
+        "snapshot": file_digest(data.layout.table(snapshot.TABLE)),
+        "catalogue": digest(version, file_digest(data.layout.table("item_features"))),
+    }
+
+
+def _set_aside_if_damaged(path: Path) -> None:
+    try:
+        if path.exists():
+            read_table(path)
+    except DamagedError:
+        set_aside(path)
+
+
+def _reduced(
+    data: Dataset, known: Flags, used: dict[str, str], retraining: bool
+) -> tuple[dict[str, Vectors], dict[str, Any]]:
+    stored = pca.read_pcas(data.layout.table("pca"))
+    vectors, identities, drift, changes = {}, {}, {}, []
+    for name in pca.REAL:
+        if not (real := read_vectors(data, f"{name}_vectors")):
+            continue
+        moments, items = Moments.of(real.values, rows=real.present & known), int(real.present.sum())
+        frozen, cause = pca.settle(data, stored.get(name), moments, items, used[name], retraining=retraining)
+        if not frozen:
+            continue
+        if cause:
+            changes.append(f"The {name} PCA was fitted anew, since {cause}.")
+        stored[name], identities[name], vectors[name] = frozen, frozen.identity, frozen.pca.reduce(real)
+        drift[name] = pca.drift(name, frozen, moments)
+        del real  # one full-width matrix at a time
+        if pseudo := read_vectors(data, f"pseudo_{name}_vectors"):
+            vectors[f"pseudo_{name}"] = frozen.pca.reduce(pseudo)
+        del pseudo
+    pca.write_pcas(stored, data.layout.table("pca"))
+    return vectors, {"identities": identities, "drift": drift, "changes": changes}
+
+
+def _published(data: Dataset) -> dict[str, Vectors]:
+    """The matrices that come with a prepared split, which are reduced already."""
+    if not isinstance(data.source, PreparedSource):
+        return {}
+
+    def scaled(matrix: Floats) -> Vectors:
+        return Vectors(matrix / (np.sqrt(np.square(matrix).sum(1).mean()) or 1), np.count_nonzero(matrix, axis=1) > 0)
+
+    matrices = data.source.feature_matrices(data.layout) or {}
+    wanted = {"text": data.features.text != OFF, "image": data.features.image != OFF}
+    return {name: scaled(matrix) for name, matrix in matrices.items() if wanted[name.removeprefix("pseudo_")]}
+
+
+def _listing(data: Dataset, items: pa.Table) -> dict[str, Any]:
+    """What the shop says of each item now. One that it does not list tells of a session's taste, but is not shown."""
+    listing: dict[str, Any] = {"offered": np.ones(len(items), dtype=bool)}
+    listing |= {"category_name": items["category"], "price": items["current_price"]}
+    products = read_table(data.layout.table("products"))
+    rows = pc.index_in(items["item_id"], products["item_id"])
+    if data.has_shop_catalogue:
+        listing["offered"] = products["listed"].take(rows)
+    if "in_stock" in products.column_names:
+        listing["in_stock"] = products["in_stock"].take(rows)
+    return listing

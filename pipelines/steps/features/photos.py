@@ -1,0 +1,127 @@
+"""Real photos and painted ones, each stored by content and listed by item."""
+
+import io
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from windowshop.models.encoders.weights import Weights
+from windowshop.pipelines.cluster.fan_out import photo_fetcher, spread
+from windowshop.pipelines.config.dataset import Dataset
+from windowshop.pipelines.config.features import OFF
+from windowshop.pipelines.steps.features.caching import claim_missing, claim_nothing, find_weights
+from windowshop.pipelines.steps.ingest import read_by_item, read_items, write_by_item
+from windowshop.storage.images.crawl import Crawled, crawl
+from windowshop.storage.images.store import ImageStore
+from windowshop.storage.store.disk import digest
+from windowshop.storage.store.embedding_cache import Cache, batched
+from windowshop.storage.store.references import Claims
+from windowshop.storage.store.step_cache import remember
+
+if TYPE_CHECKING:
+    from windowshop.models.encoders.diffusion import Painter
+
+PAINTINGS_PER_CHUNK = 128  # on a cluster
+_LABEL = "Pseudo-images"
+
+
+@dataclass(frozen=True)
+class Pictures:
+    statuses: Counter[str]  # items by what became of their picture
+    computed: int
+
+
+def crawl_locations(data: Dataset, locations: Sequence[str | None]) -> Crawled:
+    store, folder = ImageStore(data.layout.images), data.source.image_folder(data.layout)
+    with photo_fetcher(data) as fetcher:
+        return crawl(locations, store=store, image_folder=folder, settings=data.run.crawl, fetcher=fetcher)
+
+
+def crawl_photos(data: Dataset) -> Pictures:
+    locations = read_items(data, "image")["image"].to_pylist()
+    with Claims(data.layout.folder).crawling():
+        crawled = crawl_locations(data, [None] * len(locations) if data.features.image == OFF else locations)
+        write_by_item(data, "images", {name: crawled.table[name] for name in crawled.table.column_names})
+    return Pictures(Counter(crawled.table["status"].to_pylist()), crawled.computed)
+
+
+def text_keys(texts: Sequence[str | None]) -> list[str | None]:
+    keys = {text: digest(text) if text else None for text in set(texts)}
+    return [keys[text] for text in texts]
+
+
+def keyed_texts(wanted: list[str], keys: list[str | None], texts: Sequence[str | None]) -> list[tuple[str, str]]:
+    text_of = dict(zip(keys, texts, strict=True))
+    return [(key, str(text_of[key])) for key in wanted]
+
+
+def painting_cache(data: Dataset) -> tuple[Weights, Cache]:
+    weights = find_weights(data, "pseudo_image", "model_index.json")
+    return weights, Cache(data.layout.vectors, "painting", weights.identity, data.features.painting)
+
+
+def paint_pseudo_images(data: Dataset) -> Pictures:
+    photos = read_by_item(data, "images", "content_hash")["content_hash"]
+    # Without any photo there is nothing to compare a pseudo-image with.
+    wanted = data.features.paints and photos.null_count < len(photos)
+    texts = read_items(data, "text")["text"].to_pylist() if wanted else [None] * len(photos)
+    keys = text_keys(texts)
+    if any(keys):
+        weights, paintings = painting_cache(data)
+        missing = _unpainted(data, paintings, keys)
+        if missing:
+            work = partial(_paint, weights, data.features.painting, ImageStore(data.layout.images), paintings)
+            try:
+                spread(data, work, keyed_texts(missing, keys, texts), weights, PAINTINGS_PER_CHUNK, _LABEL)
+            finally:
+                _painter.cache_clear()
+        hashes, seconds = paintings.read(keys)["content_hash"].to_pylist(), paintings.seconds(keys)
+    else:
+        claim_nothing(data, "pseudo_images")
+        missing, hashes, seconds = [], keys, None
+    statuses = ["ok" if image else "blocked" if key else "none" for key, image in zip(keys, hashes, strict=True)]
+
+    def write() -> dict[str, Any]:
+        columns = {"content_hash": pa.array(hashes, pa.string()), "status": pa.array(statuses)}
+        write_by_item(data, "pseudo_images", columns)
+        return {"seconds": seconds}
+
+    inputs = read_items(data, "item_id")["item_id"].to_pylist(), keys, hashes
+    remember(data.layout, "pseudo_images", ["pseudo_images"], inputs, write)
+    return Pictures(Counter(statuses), len(missing))
+
+
+def _unpainted(data: Dataset, paintings: Cache, keys: list[str | None]) -> list[str]:
+    """The texts that were never painted, or whose picture has left the store."""
+    missing, store = claim_missing(data, "pseudo_images", paintings, keys), ImageStore(data.layout.images)
+    if held := sorted({key for key in keys if key} - set(missing)):
+        hashes = paintings.read(held)["content_hash"].to_pylist()
+        missing += [key for key, image in zip(held, hashes, strict=True) if image and not store.has(image)]
+    return missing
+
+
+def _paint(
+    weights: Weights, options: dict[str, Any], store: ImageStore, paintings: Cache, texts: Sequence[tuple[str, str]]
+) -> None:
+    painter, text_of = _painter(weights, **options), dict(texts)
+
+    def paint(batch: Sequence[str]) -> pa.Table:
+        hashes: list[str | None] = []
+        for image in painter.paint([text_of[key] for key in batch]):
+            if image:
+                image.save(png := io.BytesIO(), "PNG", compress_level=1)
+            hashes.append(store.put(png.getvalue()) if image else None)
+        return pa.table({"content_hash": pa.array(hashes, pa.string())})
+
+    paintings.fill(batched(list(text_of), painter.batch_size), paint, _LABEL)
+
+
+@lru_cache(maxsize=1)  # for a worker's next chunk
+def _painter(weights: Weights, **options: Any) -> "Painter":
+    from windowshop.models.encoders.diffusion import Painter
+
+    return Painter(weights, **options)

@@ -1,0 +1,68 @@
+"""What a training rests on: the sessions, and what the shop said of their items when they were first split.
+
+The snapshot stays while products come, go and change, so the models stay too. It is taken anew when the sessions
+change, or when most of their items do.
+"""
+
+import hashlib
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from windowshop.models.data.sessions import Flags, Sessions
+from windowshop.pipelines.config.dataset import Dataset
+from windowshop.pipelines.steps.ingest import read_by_item, read_items
+from windowshop.storage.store.disk import digest, read_table
+
+TABLE = "snapshot"
+LARGE_CHANGE = 0.5  # of the items in sessions
+
+
+def sessions_key(data: Dataset) -> str:
+    """A hash of the split in terms of item IDs. Items that are in no session shift the rows, but not this."""
+    table, ids = read_table(data.layout.table("sessions")), read_items(data, "item_id")["item_id"]
+    sessions = Sessions.from_arrow(table)
+    occurs = sessions.counts(len(ids)) > 0
+    times, content = table["time"].cast(pa.int64()).fill_null(0), hashlib.sha256()
+    for array in np.cumsum(occurs)[sessions.items], sessions.offsets, sessions.first_targets, times:
+        content.update(np.ascontiguousarray(array, dtype="<i8").data)
+    return digest(content.hexdigest(), pc.value_counts(table["part"]).to_pylist(), ids.filter(occurs).to_pylist())
+
+
+def take(data: Dataset, items: pa.Table, offered: Flags, sessions: str) -> pa.Table:
+    details = {
+        "text": items["text"],
+        "photo": read_by_item(data, "images", "content_hash")["content_hash"],
+        "category": items["category"],
+        "price": items["current_price"].is_valid(),  # a sale is no reason to train again
+    }
+    table = pa.table(
+        {"sessions": pa.repeat(sessions, len(items)), "item_id": items["item_id"], "offered": offered}
+        | {name: column.cast(pa.string()).fill_null("") for name, column in details.items()}
+    )
+    return table.filter(Sessions.from_arrow(read_table(data.layout.table("sessions"))).counts(len(items)) > 0)
+
+
+def outdated(data: Dataset, now: pa.Table) -> tuple[bool, list[str]]:
+    """Whether the stored snapshot must give way to the one taken `now`, and notes on a catalogue that is the cause."""
+    path = data.layout.table(TABLE)
+    if not path.exists() or (then := read_table(path))["sessions"][0] != now["sessions"][0]:
+        return True, []
+    # Where no photo is read any more, the models that are left have nothing to learn anew.
+    read = [name for name in ("text", "photo", "category", "price") if pc.max(now[name]).as_py()]
+    shares = {name: pc.mean(pc.and_(pc.not_equal(then[name], now[name]), now["offered"])).as_py() for name in read}
+    notes = [
+        f"The {name} is new for {share:.0%} of the items in sessions, which is too much to follow without training."
+        for name, share in shares.items()
+        if share > LARGE_CHANGE
+    ]
+    return bool(notes), notes
+
+
+def offered_then(data: Dataset, ids: list[str], offered: Flags) -> Flags:
+    """A withdrawn target is a miss, so trials of the same sessions can be compared only if they agree on these."""
+    then = read_table(data.layout.table(TABLE), ["item_id", "offered"])
+    earlier = then["offered"].take(pc.index_in(pa.array(ids), then["item_id"]))
+    flags: Flags = pc.coalesce(earlier, offered).to_numpy()
+    return flags

@@ -1,0 +1,216 @@
+"""The four full-width embeddings. Each goes through the cache, and then into a table with a row for each item."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from windowshop.models.data.catalogue import MODALITIES, Vectors
+from windowshop.models.data.sessions import Floats
+from windowshop.models.encoders.weights import Weights
+from windowshop.pipelines.cluster.fan_out import leave_cluster, spread
+from windowshop.pipelines.config.dataset import Dataset
+from windowshop.pipelines.config.features import CACHED_LABELS, OFF, RIDGE
+from windowshop.pipelines.steps.features.caching import claim_missing, claim_nothing, find_weights
+from windowshop.pipelines.steps.features.photos import crawl_photos, keyed_texts, paint_pseudo_images, text_keys
+from windowshop.pipelines.steps.features.ridge import FrozenRidge
+from windowshop.pipelines.steps.ingest import read_by_item, read_items, write_by_item
+from windowshop.storage.images.store import ImageStore
+from windowshop.storage.store.disk import DamagedError
+from windowshop.storage.store.embedding_cache import Cache, batched
+from windowshop.storage.store.step_cache import Memo, recall, remember
+
+if TYPE_CHECKING:
+    from windowshop.models.encoders.image import ImageEncoder
+    from windowshop.models.encoders.text import TextEncoder
+
+PREDICTIONS_PER_BATCH = 4096
+TEXTS_PER_CHUNK = 8192  # these two on a cluster
+PHOTOS_PER_CHUNK = 2048
+
+
+@dataclass(frozen=True)
+class Embedded:
+    memo: Memo  # its facts: the encoder, the items, those with a vector, the distinct inputs and their seconds
+    computed: int
+
+
+def text_vectors(data: Dataset) -> Embedded:
+    return _embed_texts(data, "text_vectors", read_items(data, "text")["text"].to_pylist())
+
+
+def image_vectors(data: Dataset) -> Embedded:
+    return _embed_pictures(data, "image_vectors", "images", crawl_photos)
+
+
+def pseudo_text_vectors(data: Dataset) -> Embedded:
+    return _embed_texts(data, "pseudo_text_vectors", pseudo_texts(data))
+
+
+def pseudo_image_vectors(data: Dataset) -> Embedded:
+    if data.features.pseudo_image == RIDGE:
+        return _predict_images(data, "pseudo_image_vectors")
+    return _embed_pictures(data, "pseudo_image_vectors", "pseudo_images", paint_pseudo_images)
+
+
+def pseudo_texts(data: Dataset) -> list[str | None]:
+    labels = read_by_item(data, "image_vectors", "labels")["labels"].cast(pa.list_(pa.string()))
+    return list(pc.binary_join(pc.list_slice(labels, 0, data.features.labels), ", ").to_pylist())
+
+
+def read_vectors(data: Dataset, name: str) -> Vectors | None:
+    """None where no item has one."""
+    column = read_by_item(data, name, "vector")["vector"]
+    return Vectors.from_arrow(column) if column.null_count < len(column) else None
+
+
+def modality_seconds(data: Dataset) -> dict[str, float | None]:
+    """How long each modality of the present catalogue took to compute, in whichever runs. Painting is included.
+
+    None for one that no item has, or of which some vector was cached without its time.
+    """
+    seconds = {name: recall(data.layout, f"{name}_vectors").get("seconds") for name in MODALITIES}
+    if seconds["pseudo_image"] and data.features.paints:
+        painting = recall(data.layout, "pseudo_images")["seconds"]
+        seconds["pseudo_image"] = painting and painting + seconds["pseudo_image"]
+    return seconds
+
+
+def text_cache(data: Dataset) -> tuple[Weights, Cache]:
+    weights = find_weights(data, "text")
+    return weights, Cache(data.layout.vectors, "text", weights.identity, data.features.max_tokens)
+
+
+def image_cache(data: Dataset) -> tuple[Weights, Cache]:
+    weights = find_weights(data, "image")
+    return weights, Cache(data.layout.vectors, "image", weights.identity)
+
+
+def _embed_texts(data: Dataset, name: str, texts: list[str | None]) -> Embedded:
+    keys = text_keys(texts)
+    if data.features.text == OFF or not any(keys):
+        return _no_vectors(data, name)
+    weights, cache = text_cache(data)
+    if missing := claim_missing(data, name, cache, keys):
+        work = partial(_encode_texts, weights, data.features.max_tokens, cache, name)
+        spread(data, work, keyed_texts(missing, keys, texts), weights, TEXTS_PER_CHUNK, name)
+    return _from_cache(data, name, weights.name, cache, keys, len(missing))
+
+
+def _encode_texts(weights: Weights, max_tokens: int, cache: Cache, name: str, texts: Sequence[tuple[str, str]]) -> None:
+    encoder, text_of = _text_encoder(weights, max_tokens), dict(texts)
+
+    def encode(batch: Sequence[str]) -> pa.Table:
+        return pa.table({"vector": _column(encoder.encode([text_of[key] for key in batch]), weights)})
+
+    batches = encoder.batches(list(text_of.values()))
+    cache.fill([[texts[row][0] for row in rows] for rows in batches], encode, name)
+
+
+def _embed_pictures(data: Dataset, name: str, pictures: str, restore: Callable[[Dataset], object] | None) -> Embedded:
+    """A stored picture proves damaged only when it is opened. `restore`, its own step, then makes it again."""
+    keys = read_by_item(data, pictures, "content_hash")["content_hash"].to_pylist()
+    if data.features.image == OFF or not any(keys):
+        return _no_vectors(data, name)
+    (weights, cache), store = image_cache(data), ImageStore(data.layout.images)
+    if missing := claim_missing(data, name, cache, keys):
+        try:
+            spread(
+                data, partial(_encode_pictures, weights, store, cache, name), missing, weights, PHOTOS_PER_CHUNK, name
+            )
+        except DamagedError:
+            if not restore:
+                raise
+            left = cache.missing(keys)
+            store.set_aside_damaged(left)
+            restore(data)
+            rest = _embed_pictures(data, name, pictures, None)
+            return Embedded(rest.memo, len(missing) - len(left) + rest.computed)
+    return _from_cache(data, name, weights.name, cache, keys, len(missing))
+
+
+def _encode_pictures(weights: Weights, store: ImageStore, cache: Cache, name: str, keys: Sequence[str]) -> None:
+    encoder = _image_encoder(weights)
+
+    def encode(batch: Sequence[str]) -> pa.Table:
+        values, labels = encoder.encode([partial(store.open, key) for key in batch], CACHED_LABELS)
+        return pa.table({"vector": _column(values, weights), "labels": labels})
+
+    cache.fill(batched(keys, encoder.batch_size), encode, name)
+
+
+def _predict_images(data: Dataset, name: str) -> Embedded:
+    ridge = FrozenRidge(data)
+    if not (fit := ridge.ensure()):
+        return _no_vectors(data, name)
+    cache = Cache(data.layout.vectors, RIDGE, fit.version, recall(data.layout, "text_vectors")["cache"])
+    missing = claim_missing(data, name, cache, ridge.keys)
+    cache.fill(
+        batched(missing, PREDICTIONS_PER_BATCH), lambda keys: pa.table({"vector": _full(ridge.predict(keys))}), name
+    )
+    encoder = "ridge regression from the text vector"
+    return _from_cache(data, name, encoder, cache, ridge.keys, len(missing), fit.facts["seconds"])
+
+
+def _from_cache(
+    data: Dataset, name: str, encoder: str, cache: Cache, keys: list[str | None], computed: int, fit_seconds: float = 0
+) -> Embedded:
+    def gather() -> dict[str, Any]:
+        rows, seconds = cache.read(keys), cache.seconds(keys)
+        columns = {column: rows[column] for column in rows.column_names}
+        write_by_item(data, name, columns | {"key": pa.array(keys, pa.string())})
+        return _facts(encoder, keys) | {"cache": cache.folder.name, "seconds": seconds and seconds + fit_seconds}
+
+    inputs = cache.folder.name, keys, read_items(data, "item_id")["item_id"].to_pylist()
+    return Embedded(remember(data.layout, name, [name], inputs, gather), computed)
+
+
+def _no_vectors(data: Dataset, name: str) -> Embedded:
+    claim_nothing(data, name)
+    ids = read_items(data, "item_id")["item_id"].to_pylist()
+
+    def write_nothing() -> dict[str, Any]:
+        write_by_item(data, name, dict.fromkeys(("vector", "labels", "key"), pa.nulls(len(ids))))
+        return _facts(OFF, [None] * len(ids))
+
+    return Embedded(remember(data.layout, name, [name], ids, write_nothing), 0)
+
+
+def _facts(encoder: str, keys: Sequence[str | None]) -> dict[str, Any]:
+    present = [key for key in keys if key]
+    return {"encoder": encoder, "items": len(keys), "with a vector": len(present), "distinct inputs": len(set(present))}
+
+
+def _column(values: Floats, weights: Weights) -> pa.Array:
+    weights.require_finite(values)
+    return _full(values)
+
+
+def _full(values: Floats) -> pa.Array:
+    return Vectors(values, np.ones(len(values), dtype=bool)).to_arrow()
+
+
+def release_encoders() -> None:
+    """Leave their memory to training, and the cluster to others."""
+    leave_cluster()
+    _text_encoder.cache_clear()
+    _image_encoder.cache_clear()
+
+
+# An encoder, and torch with it, is loaded only when there is work for it; the real and the pseudo pass share it.
+@lru_cache(maxsize=1)
+def _text_encoder(weights: Weights, max_tokens: int) -> "TextEncoder":
+    from windowshop.models.encoders.text import TextEncoder
+
+    return TextEncoder(weights, max_tokens)
+
+
+@lru_cache(maxsize=1)
+def _image_encoder(weights: Weights) -> "ImageEncoder":
+    from windowshop.models.encoders.image import ImageEncoder
+
+    return ImageEncoder(weights)

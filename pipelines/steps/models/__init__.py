@@ -1,0 +1,1 @@
+"""From features to a published model: trials, training and the gate."""
