@@ -13,7 +13,8 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from windowshop.models.data.catalogue import Catalogue
-from windowshop.models.settings import SETTINGS, ModelSettings, plugin_settings
+from windowshop.models.recommenders import plugin_settings
+from windowshop.models.settings import SETTINGS, ModelSettings
 from windowshop.models.trial import Split, Trial, run_trial
 
 

@@ -4,7 +4,8 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from windowshop.models.data.sessions import Prefixes
-from windowshop.models.recommenders.base import Recommender, Training, popularity_order
+from windowshop.models.recommenders.base import Recommender, popularity_order
+from windowshop.models.training.progress import Training
 
 
 class Cooccurrence(Recommender):

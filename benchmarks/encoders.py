@@ -68,11 +68,11 @@ def photos_per_second(folder: Path, seconds: float) -> float:
 
 
 def paintings_per_second(folder: Path, seconds: float) -> float:
-    from windowshop.models.encoders.diffusion import Painter
+    from windowshop.models.encoders.diffusion import ImageGenerator
 
     standins.save_stable_diffusion(folder / "painter", sizes=STABLE_DIFFUSION_2)
-    painter = Painter(locate("painter", folder, identify=str), steps=1, guidance=0, size=512)
-    return per_second(lambda: painter.paint(["a red boot"] * painter.batch_size), painter.batch_size, seconds)
+    painter = ImageGenerator(locate("painter", folder, identify=str), steps=1, guidance=0, size=512)
+    return per_second(lambda: painter.generate(["a red boot"] * painter.batch_size), painter.batch_size, seconds)
 
 
 def main() -> None:

@@ -22,9 +22,9 @@ from windowshop.models.errors import ModelError
 from windowshop.models.evaluation.topk import commonest_first
 from windowshop.models.explanations import COLUMN_TYPE, Explanation, as_column, explanation
 from windowshop.models.filters import NO_FILTERS, Filters, Listing
-from windowshop.models.recommenders import create
+from windowshop.models.recommenders import create, plugin_settings
 from windowshop.models.recommenders.base import Recommender
-from windowshop.models.settings import SETTINGS, plugin_settings
+from windowshop.models.settings import SETTINGS
 
 FORMAT_VERSION = 1
 FILES = "model.json", "items.parquet", "weights.safetensors"

@@ -14,8 +14,9 @@ from windowshop.models.data.sessions import Flags, Prefixes, Sessions
 from windowshop.models.errors import ModelError
 from windowshop.models.evaluation.metrics import accuracy, evaluate
 from windowshop.models.recommenders import create
-from windowshop.models.recommenders.base import Recommender, Training
+from windowshop.models.recommenders.base import Recommender
 from windowshop.models.settings import ModelSettings
+from windowshop.models.training.progress import Training
 
 # Enough to tell models apart, and a bound on the time that scoring the whole catalogue takes.
 COMPARISON_EXAMPLES = 200_000

@@ -1,10 +1,11 @@
 """What a recommender knows about each item. An item's index is its row."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from windowshop.models.data.sessions import Flags, Floats, Indices
 
@@ -90,3 +91,8 @@ class Catalogue:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+
+def grown(array: NDArray[Any], size: int) -> NDArray[Any]:
+    """An array with a row for each item, with zeros for the items that joined after it was made."""
+    return np.pad(array, [(0, size - len(array))] + [(0, 0)] * (array.ndim - 1))

@@ -7,9 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from windowshop.models.data.catalogue import Catalogue, Vectors
+from windowshop.models.data.catalogue import Catalogue, Vectors, grown
 from windowshop.models.data.sessions import Indices
-from windowshop.models.recommenders.base import grown
 
 
 def rows_in(catalogue: Catalogue, ids: list[str]) -> Indices:

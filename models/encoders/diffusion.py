@@ -15,7 +15,7 @@ from windowshop.models.oom import Passes
 IMAGES_PER_BATCH = {"cpu": 1, "cuda": 8}
 
 
-class Painter:
+class ImageGenerator:
     def __init__(self, weights: Weights, *, steps: int, guidance: float, size: int | None) -> None:
         for library in diffusers, transformers:
             library.logging.set_verbosity_error()
@@ -34,7 +34,7 @@ class Painter:
         self.passes = Passes(f"The encoder '{weights.name}'", self.batch_size)
         self.options = {"num_inference_steps": steps, "guidance_scale": guidance, "height": size, "width": size}
 
-    def paint(self, prompts: Sequence[str]) -> list[Image | None]:
+    def generate(self, prompts: Sequence[str]) -> list[Image | None]:
         """An image for each prompt, cut at the tokenizer's limit; None where the safety checker blacked it out."""
         batches = self.passes.over(len(prompts), lambda part: self._pass(list(prompts[part])))
         return [image if image.getbbox() else None for batch in batches for image in batch]

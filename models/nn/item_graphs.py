@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding_bag
 
 from windowshop.models.data.sessions import Indices, Sessions
-from windowshop.models.training.batches import NEVER
+from windowshop.models.nn.layers import NEVER
 
 
 def counted(sources: Indices, targets: Indices, shape: tuple[int, int]) -> csr_array:

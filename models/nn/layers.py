@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention, threshold
 
+NEVER = -1e4  # a logit that takes no share of a softmax, and unlike -inf gives no NaN
+
 
 class Mlps(nn.Module):
     """`count` separate networks with two hidden layers, run as one: (n, inputs) to (n, count, width)."""

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -13,6 +12,7 @@ from windowshop.models.data.sessions import Flags, Floats, Indices, Prefixes, Se
 from windowshop.models.evaluation.topk import commonest_first, top_items
 from windowshop.models.oom import Passes, Result
 from windowshop.models.settings import ModelSettings
+from windowshop.models.training.progress import Training
 
 State = dict[str, NDArray[Any]]
 S = TypeVar("S", bound=ModelSettings)
@@ -27,14 +27,6 @@ class Reason(NamedTuple):
 
     kind: ReasonKind
     item: int | None = None  # the session's item that it follows, goes with or resembles
-
-
-@dataclass(frozen=True)
-class Training:
-    """How a fit went. Models that have no epochs leave it empty."""
-
-    epochs: int | None = None  # the number chosen on validation
-    curve: list[dict[str, float]] = field(default_factory=list)  # a row for each epoch
 
 
 class Recommender(ABC, Generic[S]):
@@ -106,11 +98,6 @@ class Recommender(ABC, Generic[S]):
         if not self.repeats:
             scores[prefixes.entries()[:2]] = -np.inf
         return top_items(scores, k)
-
-
-def grown(array: NDArray[Any], size: int) -> NDArray[Any]:
-    """An array with a row for each item, with zeros for the items that joined after it was made."""
-    return np.pad(array, [(0, size - len(array))] + [(0, 0)] * (array.ndim - 1))
 
 
 def popularity_order(counts: NDArray[Any]) -> Floats:

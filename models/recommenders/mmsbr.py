@@ -11,12 +11,11 @@ from torch.nn.functional import elu, normalize, pad
 
 from windowshop.models.data.catalogue import Catalogue, Vectors
 from windowshop.models.data.sessions import Flags
-from windowshop.models.nn.layers import Mlps, TransformerLayer, as_distance_target, distances, dropout
+from windowshop.models.nn.layers import NEVER, Mlps, TransformerLayer, as_distance_target, distances, dropout
 from windowshop.models.nn.network import Batch, ItemTable, Network, Step, constant
 from windowshop.models.recommenders.neural import NeuralRecommender
 from windowshop.models.reuse import Reuse
 from windowshop.models.settings import MmsbrSettings
-from windowshop.models.training.batches import NEVER
 
 View = Callable[[Tensor], Tensor]
 

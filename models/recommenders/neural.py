@@ -8,16 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from windowshop.models.data.catalogue import Catalogue
+from windowshop.models.data.catalogue import Catalogue, grown
 from windowshop.models.data.sessions import Flags, Floats, Indices, Prefixes, Sessions
 from windowshop.models.device import best_device
 from windowshop.models.evaluation.metrics import accuracy
 from windowshop.models.nn.layers import best_columns, by_column
 from windowshop.models.nn.network import Batch, Network
 from windowshop.models.oom import Passes, largest_fitting
-from windowshop.models.recommenders.base import Recommender, State, Training, grown
+from windowshop.models.recommenders.base import Recommender, State
 from windowshop.models.settings import NeuralSettings
 from windowshop.models.training.batches import SMALLEST_BATCH, batch_size
+from windowshop.models.training.progress import Training
 from windowshop.models.training.trainer import Trainer
 
 S = TypeVar("S", bound=NeuralSettings)

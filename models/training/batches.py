@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from windowshop.models.data.sessions import Floats, Indices, Prefixes, Sessions, spans
+from windowshop.models.nn.layers import NEVER
 from windowshop.models.nn.network import Batch, Step
 from windowshop.models.settings import NeuralSettings
 
-NEVER = -1e4  # a logit that takes no share of a softmax, and unlike -inf gives no NaN
 REACH = 200  # places on either side of a target that count as its session, so a bot's costs no more than others
 SMALLEST_BATCH = 32  # unless the settings say otherwise
 SIZE_STEP = 1.2  # between the sizes that a padded step can have

@@ -13,12 +13,13 @@ from windowshop.models.data.sessions import Sessions
 from windowshop.models.device import best_device, fast_products
 from windowshop.models.errors import ModelError
 from windowshop.models.evaluation.metrics import SELECTION_METRIC
+from windowshop.models.nn.layers import NEVER
 from windowshop.models.nn.network import Network, Step
-from windowshop.models.recommenders.base import Training
 from windowshop.models.settings import NeuralSettings
-from windowshop.models.training.batches import NEVER, Batches, Packed
+from windowshop.models.training.batches import Batches, Packed
 from windowshop.models.training.cuda_graphs import Replayed
 from windowshop.models.training.optimiser import Optimiser
+from windowshop.models.training.progress import Training
 
 Validate = Callable[[Network], dict[str, float]]
 

@@ -10,7 +10,8 @@ from typing import Any, Self
 from pydantic import BaseModel, Field, ValidationError
 
 from windowshop import models, pipelines, storage
-from windowshop.models.settings import DEFAULT_MODELS, SETTINGS, ModelSettings, plugin_settings
+from windowshop.models.recommenders import plugin_settings
+from windowshop.models.settings import DEFAULT_MODELS, SETTINGS, ModelSettings
 from windowshop.pipelines.config.features import PRESETS, Features
 from windowshop.pipelines.config.project import CONFIG_NAME, allow_plugins, chosen, dataset_tables, read_toml
 from windowshop.pipelines.config.ray_settings import RayAddress

@@ -9,8 +9,8 @@ from dagster._core.errors import DagsterAssetCheckFailedError
 from dagster._core.instance.ref import InstanceRef
 
 from windowshop.pipelines.config.dataset import Dataset
-from windowshop.pipelines.definitions import JOB, build_definitions
 from windowshop.pipelines.orchestration.assets.spec import COMPUTED
+from windowshop.pipelines.orchestration.build import JOB, build_definitions
 from windowshop.pipelines.orchestration.instance import instance_folder
 from windowshop.pipelines.report.page import report_path
 from windowshop.storage.errors import DataError

@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torchvision.models import GoogLeNet_Weights, googlenet
 
-from windowshop.models.encoders.diffusion import Painter
+from windowshop.models.encoders.diffusion import ImageGenerator
 from windowshop.models.encoders.image import ImageEncoder
 from windowshop.models.encoders.moments import unit_length
 from windowshop.models.encoders.text import TextEncoder
@@ -96,9 +96,12 @@ def test_batches_shrink_when_memory_runs_out_and_the_results_stay(weights, kind)
         encoder = ImageEncoder(locate("googlenet", weights))
         layer, run = encoder.head, lambda: encoder.encode(PHOTOS[:5], 1)[0]
     else:
-        encoder = Painter(locate("sd-turbo", weights), steps=1, guidance=0, size=32)
+        encoder = ImageGenerator(locate("sd-turbo", weights), steps=1, guidance=0, size=32)
         encoder.passes.budget = 8
-        layer, run = encoder.pipeline.unet, lambda: np.stack([np.ravel(image) / 255 for image in encoder.paint(texts)])
+        layer, run = (
+            encoder.pipeline.unet,
+            lambda: np.stack([np.ravel(image) / 255 for image in encoder.generate(texts)]),
+        )
     expected, sizes, room = run(), [], 2
 
     def allocate(_, inputs):
@@ -116,17 +119,17 @@ def test_batches_shrink_when_memory_runs_out_and_the_results_stay(weights, kind)
 
 
 def test_a_pseudo_image_depends_on_its_text_alone(weights):
-    painter = Painter(locate("sd-turbo", weights), steps=1, guidance=0, size=32)
+    painter = ImageGenerator(locate("sd-turbo", weights), steps=1, guidance=0, size=32)
     painter.passes.budget = 3
-    together = [np.asarray(image, dtype=float) for image in painter.paint(TEXTS)]
-    alone = np.asarray(painter.paint(TEXTS[1:2])[0], dtype=float)
+    together = [np.asarray(image, dtype=float) for image in painter.generate(TEXTS)]
+    alone = np.asarray(painter.generate(TEXTS[1:2])[0], dtype=float)
     assert alone.shape == (32, 32, 3)
     assert np.abs(alone - together[1]).mean() < 2 < np.abs(alone - together[0]).mean()
 
 
 def test_what_the_safety_checker_blacks_out_is_missing(tmp_path):
     standins.save_stable_diffusion(tmp_path / "sd", blocks_everything=True)
-    assert Painter(locate("sd", tmp_path), steps=1, guidance=0, size=32).paint(["red boot"]) == [None]
+    assert ImageGenerator(locate("sd", tmp_path), steps=1, guidance=0, size=32).generate(["red boot"]) == [None]
 
 
 def test_a_folders_identity_follows_its_content_and_not_its_place(weights, tmp_path):
@@ -171,7 +174,7 @@ def test_reduced_precision_gives_nearly_the_same_vectors(weights, tmp_path, monk
             monkeypatch.setattr(f"windowshop.models.encoders.{module}.fast_dtype", lambda device: dtype)
         text = TextEncoder(locate(PRESETS["light"]["text"], tmp_path), 128).encode(TEXTS[:2])
         image = ImageEncoder(locate(PRESETS["light"]["image"], tmp_path)).encode(PHOTOS[:1], 2)[0]
-        painted = Painter(locate("sd-turbo", weights), steps=1, guidance=0, size=32).paint(TEXTS[:1])[0]
+        painted = ImageGenerator(locate("sd-turbo", weights), steps=1, guidance=0, size=32).generate(TEXTS[:1])[0]
         assert text.dtype == image.dtype == np.float32 and painted.size == (32, 32)
         return text, image
 

@@ -22,7 +22,8 @@ MARKUP = "\"><img src='x.png'><script>document.title='ran'</script><b>{{7*7}}</b
 # It reads the category alone, so what each input adds is known beforehand. Its seed breaks the ties.
 PLUGIN = """
 import numpy as np
-from windowshop.models.recommenders.base import Reason, Recommender, Training
+from windowshop.models.training.progress import Training
+from windowshop.models.recommenders.base import Reason, Recommender
 from windowshop.models.settings import ModelSettings
 
 class Shelf(Recommender):

@@ -15,12 +15,12 @@ from stepwise import embed, stand_ins
 
 from windowshop.models.trial import run_trial
 from windowshop.pipelines.config.dataset import load_config
-from windowshop.pipelines.definitions import JOB, build_definitions
 from windowshop.pipelines.experiments.context import Bench
 from windowshop.pipelines.experiments.papers import formats, published
 from windowshop.pipelines.experiments.papers.definitions import PAPERS
 from windowshop.pipelines.experiments.papers.measure import Figure, Result, measure
 from windowshop.pipelines.experiments.papers.plan import Options, plan
+from windowshop.pipelines.orchestration.build import JOB, build_definitions
 from windowshop.pipelines.steps.models.trials import read_split
 
 TINY = {"max_epochs": 1, "width": 8, "layers": 1, "features": 2, "pivots": 1}

@@ -14,8 +14,8 @@ import tomlkit
 from shop import PROGRAM, configure, make_shop, run, windowshop, write_csv
 
 from windowshop.pipelines.config.dataset import load_config
-from windowshop.pipelines.definitions import JOB, build_definitions
 from windowshop.pipelines.orchestration import triggers
+from windowshop.pipelines.orchestration.build import JOB, build_definitions
 from windowshop.pipelines.orchestration.changes import Inputs
 from windowshop.pipelines.orchestration.instance import instance_folder
 from windowshop.pipelines.orchestration.liveness import POOL, alive, clear_dead_runs

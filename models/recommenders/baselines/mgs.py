@@ -9,6 +9,7 @@ from windowshop.models.data.sessions import Flags, Indices, Sessions
 from windowshop.models.id_network import IdNetwork, small_embedding
 from windowshop.models.nn.attention import Bands
 from windowshop.models.nn.item_graphs import Neighbours, counted
+from windowshop.models.nn.layers import NEVER
 from windowshop.models.nn.network import Batch, Network, Step
 from windowshop.models.nn.readouts import SoftAttention
 from windowshop.models.nn.segments import softmax_by, sum_by
@@ -16,7 +17,6 @@ from windowshop.models.nn.sequences import is_longest, subset
 from windowshop.models.nn.session_graphs import paired, unpaired
 from windowshop.models.recommenders.neural import NeuralRecommender
 from windowshop.models.settings.baselines import MgsSettings
-from windowshop.models.training.batches import NEVER
 
 TEMPERATURE = 0.2
 

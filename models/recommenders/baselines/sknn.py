@@ -4,8 +4,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from windowshop.models.data.sessions import Floats, Indices, Prefixes, Sessions, spans
-from windowshop.models.recommenders.base import Recommender, State, Training, popularity_order
+from windowshop.models.recommenders.base import Recommender, State, popularity_order
 from windowshop.models.settings import SknnSettings
+from windowshop.models.training.progress import Training
 
 # Popularity orders the items that neighbours leave tied, and is too small to overturn a neighbour's vote.
 TIE_BREAK = 1e-6

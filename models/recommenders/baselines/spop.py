@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from windowshop.models.data.catalogue import grown
 from windowshop.models.data.sessions import Floats, Prefixes, Sessions
-from windowshop.models.recommenders.base import Recommender, State, Training, grown, popularity_order
+from windowshop.models.recommenders.base import Recommender, State, popularity_order
 from windowshop.models.settings import SPopSettings
+from windowshop.models.training.progress import Training
 
 
 class SPop(Recommender[SPopSettings]):

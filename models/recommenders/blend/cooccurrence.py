@@ -6,9 +6,10 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from windowshop.models.data.catalogue import grown
 from windowshop.models.data.sessions import Indices, Sessions
 from windowshop.models.nn.session_graphs import paired, unpaired
-from windowshop.models.recommenders.base import State, grown
+from windowshop.models.recommenders.base import State
 
 WINDOW = 10  # items further apart in a session are not a pair
 NEIGHBOURS = 24  # of each item, as candidates

@@ -17,7 +17,7 @@ from windowshop.models.data.sessions import Flags, Floats, Indices, Prefixes, Se
 from windowshop.models.device import best_device
 from windowshop.models.evaluation.metrics import SELECTION_METRIC, accuracy
 from windowshop.models.nn.layers import best_columns
-from windowshop.models.recommenders.base import Reason, Recommender, State, Training
+from windowshop.models.recommenders.base import Reason, Recommender, State
 from windowshop.models.recommenders.blend.cooccurrence import Counts
 from windowshop.models.recommenders.blend.features import Shortlist, Signals
 from windowshop.models.recommenders.blend.model.reasons import evidence
@@ -25,6 +25,7 @@ from windowshop.models.recommenders.blend.ranker import Lessons, Ranker
 from windowshop.models.recommenders.blend.retriever import Encoder
 from windowshop.models.recommenders.neural import sessions_per_chunk
 from windowshop.models.settings import BlendSettings
+from windowshop.models.training.progress import Training
 
 STRETCH = 0.08  # of the sessions
 MAX_STRETCHES = 4

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout
 
 from windowshop.models.device import fast_products
+from windowshop.models.nn.layers import NEVER
 from windowshop.models.recommenders.blend.features import Shortlist
-from windowshop.models.training.batches import NEVER
 
 RIVALS = 20  # a lesson keeps this many of the best candidates, and as many drawn from the rest
 DROPOUT = 0.2

@@ -54,7 +54,7 @@ def check(home: Path, names: tuple[str, ...]) -> None:
 
     def report(data: Any) -> None:
         if data.run.plugins:  # whose names may clash with an asset's
-            from windowshop.pipelines.definitions import build_definitions
+            from windowshop.pipelines.orchestration.build import build_definitions
 
             build_definitions(home)
         for line in inspect(data):

@@ -24,7 +24,7 @@ def daemon(home: Path) -> None:
 
 
 def _start(home: Path, *program: str) -> None:
-    from windowshop.pipelines.definitions import build_definitions
+    from windowshop.pipelines.orchestration.build import build_definitions
     from windowshop.pipelines.orchestration.instance import become
 
     build_definitions(home)  # a fault is easier to read here than in Dagster's log

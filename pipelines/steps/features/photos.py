@@ -23,7 +23,7 @@ from windowshop.storage.store.references import Claims
 from windowshop.storage.store.step_cache import remember
 
 if TYPE_CHECKING:
-    from windowshop.models.encoders.diffusion import Painter
+    from windowshop.models.encoders.diffusion import ImageGenerator
 
 PAINTINGS_PER_CHUNK = 128  # on a cluster
 _LABEL = "Pseudo-images"
@@ -111,7 +111,7 @@ def _paint(
 
     def paint(batch: Sequence[str]) -> pa.Table:
         hashes: list[str | None] = []
-        for image in painter.paint([text_of[key] for key in batch]):
+        for image in painter.generate([text_of[key] for key in batch]):
             if image:
                 image.save(png := io.BytesIO(), "PNG", compress_level=1)
             hashes.append(store.put(png.getvalue()) if image else None)
@@ -121,7 +121,7 @@ def _paint(
 
 
 @lru_cache(maxsize=1)  # for a worker's next chunk
-def _painter(weights: Weights, **options: Any) -> "Painter":
-    from windowshop.models.encoders.diffusion import Painter
+def _painter(weights: Weights, **options: Any) -> "ImageGenerator":
+    from windowshop.models.encoders.diffusion import ImageGenerator
 
-    return Painter(weights, **options)
+    return ImageGenerator(weights, **options)

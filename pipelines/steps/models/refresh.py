@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from windowshop.models.data.catalogue import Catalogue, Vectors
+from windowshop.models.data.catalogue import Catalogue, Vectors, grown
 from windowshop.models.data.following import follow, rows_in
 from windowshop.models.data.price_levels import Coding
 from windowshop.models.errors import ModelError
-from windowshop.models.recommenders.base import grown
 from windowshop.models.saved_model import SavedModel, describe, is_whole
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps.features.item_features import feature_facts, fit_coding, price_levels, read_catalogue

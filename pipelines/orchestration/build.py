@@ -1,0 +1,46 @@
+"""The Dagster definitions that both `windowshop run` and the UI materialise. Loading them does not import torch."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import dagster as dg
+from dagster._core.definitions.utils import DISALLOWED_NAMES
+
+from windowshop.pipelines.config.dataset import load_config
+from windowshop.pipelines.config.project import CONFIG_NAME
+from windowshop.pipelines.orchestration import triggers
+from windowshop.pipelines.orchestration.assets import data, embeddings, experiments, report, training
+from windowshop.storage.errors import DataError
+from windowshop.storage.store.locks import Announce
+
+JOB = "windowshop"
+
+
+def build_definitions(
+    home: Path, announce: Announce = lambda asset: None, *, with_experiments: bool = False
+) -> dg.Definitions:
+    """The experiments take hours, so they are there only on request: "Materialize all" would start them."""
+    datasets = load_config(home)
+    partitions = dg.StaticPartitionsDefinition(list(datasets))
+    models = dict.fromkeys(name for dataset in datasets.values() for name in dataset.models)
+    steps = [*data.ASSETS, *embeddings.ASSETS, *training.assets(models), *report.ASSETS]
+    _refuse_clashes(models, [step.name for step in steps])
+    assets = [step.define(home, partitions, announce) for step in steps]
+    pipeline = dg.Definitions(
+        assets=assets,
+        jobs=[dg.define_asset_job(JOB, assets, description="Everything, from raw files to the published model.")],
+        schedules=[triggers.schedule(dataset, JOB) for dataset in datasets.values() if dataset.when.schedule],
+        sensors=[triggers.sensor(dataset, JOB) for dataset in datasets.values()],
+        # A process for each step would import torch each time.
+        executor=dg.in_process_executor,
+    )
+    if with_experiments or any(dataset.run.experiments for dataset in datasets.values()):
+        return dg.Definitions.merge(pipeline, experiments.definitions(home, partitions, announce))
+    return pipeline
+
+
+def _refuse_clashes(models: Iterable[str], steps: list[str]) -> None:
+    """A model's name becomes an asset's."""
+    for model in models:
+        if steps.count(model) > 1 or model in (JOB, *DISALLOWED_NAMES, *experiments.NAMES):
+            raise DataError(f"{CONFIG_NAME}: the pipeline uses the name `{model}` itself. Rename that plug-in model.")
