@@ -23,7 +23,7 @@ from windowshop.models.encoders.image import ImageEncoder
 from windowshop.models.encoders.text import TextEncoder
 from windowshop.models.encoders.weights import locate
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 import standins
 
 TEXTS_PER_CALL = {"cpu": 64, "cuda": 8192}

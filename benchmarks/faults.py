@@ -30,7 +30,7 @@ from windowshop.models import load
 from windowshop.pipelines.config.dataset import load_config
 from windowshop.pipelines.steps.features.item_features import read_catalogue
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 import loopback
 import shop
 import standins

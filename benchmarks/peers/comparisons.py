@@ -107,7 +107,7 @@ class Bench:
         """The tests' calibrated random GoogLeNet. Weights do not change the time that a pass takes."""
         folder = self.home / "googlenet"
         if not folder.exists():
-            sys.path.append(str(BENCHMARKS.parent / "tests"))
+            sys.path.append(str(BENCHMARKS.parent / "tests/support"))
             import standins
 
             standins.save_googlenet(folder)

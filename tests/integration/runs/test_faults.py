@@ -8,7 +8,7 @@ import pytest
 @pytest.fixture(scope="module")
 def harness(tmp_path_factory, weights):
     with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+        patch.syspath_prepend(Path(__file__).parents[3] / "benchmarks")
         import faults
 
         with faults.prepared(tmp_path_factory.mktemp("faults"), weights, painting=False) as prepared:

@@ -9,7 +9,7 @@ import pytest
 from lifetime import advance, edit_products, served
 from shop import configure, make_shop, run, windowshop
 
-GUIDE = (Path(__file__).parents[2] / "docs/own-model.md").read_text()
+GUIDE = (Path(__file__).parents[3] / "docs/own-model.md").read_text()
 
 
 def blocks(language):

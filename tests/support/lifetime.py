@@ -12,7 +12,7 @@ from windowshop.pipelines.config.dataset import load_config
 from windowshop.pipelines.steps.models import publishing, refresh, training
 from windowshop.storage.store.registry import Registry
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[1] / "stored"
 
 
 def released_home(folder, release="0.1.0"):

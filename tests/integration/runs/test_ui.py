@@ -22,7 +22,7 @@ from stepwise import painting_stand_ins
 
 from windowshop.pipelines.orchestration.instance import instance_folder
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 HOSTILE = "&lt;b&gt;bold&lt;/b&gt; | ![x](http://127.0.0.1:1/x.png) www.example.org *star*"
 
