@@ -1,8 +1,5 @@
 """Each recommender's settings. Importing them does not import torch."""
 
-from pkgutil import resolve_name
-
-from windowshop.models.errors import ModelError
 from windowshop.models.settings.base import ModelSettings, NeuralSettings
 from windowshop.models.settings.baselines import BASELINES, SknnSettings, SPopSettings
 from windowshop.models.settings.blend import BlendSettings

@@ -20,8 +20,8 @@ from windowshop.models.nn.layers import best_columns
 from windowshop.models.recommenders.base import Reason, Recommender, State
 from windowshop.models.recommenders.blend.cooccurrence import Counts
 from windowshop.models.recommenders.blend.features import Shortlist, Signals
-from windowshop.models.recommenders.blend.model.reasons import evidence
 from windowshop.models.recommenders.blend.ranker import Lessons, Ranker
+from windowshop.models.recommenders.blend.reasons import evidence
 from windowshop.models.recommenders.blend.retriever import Encoder
 from windowshop.models.recommenders.neural import sessions_per_chunk
 from windowshop.models.settings import BlendSettings
