@@ -17,7 +17,6 @@ from typing import TypeVar
 from windowshop.storage.sessions.audit import audit
 from windowshop.storage.sessions.protocols import SplitSettings
 from windowshop.storage.sources.shop.source import FilesSource
-from windowshop.storage.splitting import split
 from windowshop.storage.store.database import connect, literal
 from windowshop.storage.store.layout import Layout
 
@@ -74,7 +73,7 @@ def main() -> None:
 
         def ingest_and_split() -> str:
             timed("ingest", lambda: source.ingest(layout))
-            report = timed("split", lambda: split(source, SplitSettings(session=arguments.session), layout))
+            report = timed("split", lambda: source.split(SplitSettings(session=arguments.session), layout))
             return f"{report.sessions:,} sessions, hash {report.hash}"
 
         print(timed("file to split", ingest_and_split))

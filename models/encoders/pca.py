@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from windowshop.models.data.catalogue import Vectors
-from windowshop.models.data.sessions import Floats
+from windowshop.models.data.sessions import Flags, Floats
 from windowshop.models.encoders.moments import Moments, lengths
 
 ROUNDING = 1e-11  # unit vectors whose variance is below this are all the same
@@ -19,8 +19,9 @@ class Pca:
     explained: Floats  # each component's share of the variance
 
     @classmethod
-    def fit(cls, moments: Moments, dimensions: int) -> Self | None:
+    def fit(cls, values: Floats, rows: Flags, dimensions: int) -> Self | None:
         """None where the vectors do not vary, as when every item has the same photo."""
+        moments = Moments.of(values, rows=rows)
         scatter = moments.scatter()
         if scatter.trace() <= ROUNDING * moments.count:
             return None
@@ -36,8 +37,9 @@ class Pca:
         reduced = vectors.values @ self.components.T / lengths(vectors.values) - self.mean @ self.components.T
         return Vectors(reduced * vectors.present[:, None], vectors.present)
 
-    def variance_kept(self, moments: Moments) -> float:
+    def variance_kept(self, values: Floats, rows: Flags) -> float:
         """The lesser share: of how the items differ from one another, and from those that it was fitted on."""
+        moments = Moments.of(values, rows=rows)
         axes = self.components / lengths(self.components)
 
         def kept(scatter: Floats) -> float:

@@ -20,12 +20,8 @@ from windowshop.storage.errors import DataError
 from windowshop.storage.images.settings import CrawlSettings
 from windowshop.storage.sessions.protocols import SplitSettings
 from windowshop.storage.settings import Settings
-from windowshop.storage.sources.amazon.source import AmazonSource
+from windowshop.storage.sources import source_kinds
 from windowshop.storage.sources.base import Source
-from windowshop.storage.sources.clicks.diginetica import DigineticaSource
-from windowshop.storage.sources.clicks.yoochoose import YoochooseSource
-from windowshop.storage.sources.prepared.source import PreparedSource
-from windowshop.storage.sources.shop.source import FilesSource
 from windowshop.storage.store.disk import digest, file_digest
 from windowshop.storage.store.layout import Layout
 from windowshop.storage.store.locks import holding
@@ -40,14 +36,6 @@ RELEASE = digest(
         for file in sorted(Path(package.__path__[0]).rglob("*.py"))
     ]
 )
-
-SOURCES: dict[str, type[Source]] = {
-    "files": FilesSource,
-    "amazon": AmazonSource,
-    "yoochoose": YoochooseSource,
-    "diginetica": DigineticaSource,
-    "prepared": PreparedSource,
-}
 
 
 class RunSettings(Settings):
@@ -90,10 +78,6 @@ class Dataset:
         needed = any(settings.reads_content for settings in self.models.values())
         return self.run.features if needed else self.run.features.model_copy(update=PRESETS["none"])
 
-    @property
-    def has_shop_catalogue(self) -> bool:
-        return isinstance(self.source, FilesSource) and self.source.items is not None
-
     def with_run(self, **changes: Any) -> Self:
         return replace(self, run=self.run.model_copy(update=changes))
 
@@ -121,8 +105,8 @@ def _dataset(layout: Layout, table: dict[str, Any]) -> Dataset:
     place = f"datasets.{layout.dataset}"
     if not re.fullmatch(r"\w[\w-]*", layout.dataset):
         raise DataError(f"{CONFIG_NAME}: [{place}] becomes a folder's name, so use letters, digits, _ and - only.")
-    if (kind := SOURCES.get(str(table.get("source")))) is None:
-        raise DataError(f"{CONFIG_NAME}: `{place}.source` must be one of {', '.join(SOURCES)}.")
+    if (kind := source_kinds().get(str(table.get("source")))) is None:
+        raise DataError(f"{CONFIG_NAME}: `{place}.source` must be one of {', '.join(source_kinds())}.")
     keys = [key for part in (kind, SplitSettings, RunSettings, ScheduleSettings) for key in part.model_fields]
     if unknown := [key for key in table if key not in keys]:
         raise DataError(f"{CONFIG_NAME}: unknown key `{place}.{unknown[0]}`. The keys here are: {', '.join(keys)}.")

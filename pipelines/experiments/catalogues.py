@@ -11,7 +11,6 @@ from windowshop.pipelines.config.features import OFF
 from windowshop.pipelines.orchestration.assets import embeddings
 from windowshop.pipelines.steps.features.item_features import FROZEN
 from windowshop.pipelines.steps.ingest import read_items
-from windowshop.storage.sources.prepared.source import PreparedSource
 from windowshop.storage.store.disk import replacing
 from windowshop.storage.store.layout import Layout
 from windowshop.storage.store.step_cache import recall
@@ -98,4 +97,4 @@ def expected_inputs(data: Dataset) -> set[str]:
 
 
 def _has_matrices(data: Dataset) -> bool:
-    return isinstance(data.source, PreparedSource) and data.source.feature_matrices(data.layout) is not None
+    return bool(data.source.feature_matrices(data.layout))

@@ -8,8 +8,6 @@ from windowshop.pipelines.config.dataset import RELEASE, Dataset
 from windowshop.pipelines.config.features import OFF
 from windowshop.pipelines.steps.ingest import files_version, read_items
 from windowshop.storage.images.crawl import is_url
-from windowshop.storage.sources.amazon.source import AmazonSource
-from windowshop.storage.sources.clicks.source import ClickLogSource
 from windowshop.storage.store.disk import digest, file_digest, read_json, write_json
 
 MAX_WATCHED_PHOTOS = 50_000  # each costs a system call at every look
@@ -33,7 +31,7 @@ class Inputs:
     def at_start(cls, data: Dataset) -> "Inputs":
         models = {name: settings.identity() for name, settings in data.models.items()}
         config = digest([part.model_dump() for part in (data.source, data.split, data.run)], models)
-        return cls(files_version(_source_files(data)), config, RELEASE)
+        return cls(files_version(data.source.watched_files(data.layout)), config, RELEASE)
 
     def with_photos(self, data: Dataset) -> "Inputs":
         return replace(self, photos=_photos_version(data))
@@ -54,7 +52,7 @@ def changes(data: Dataset, now: Inputs) -> list[str] | None:
     if not evaluation.exists():
         return None
     # A store from before the marker tells only when it was last run.
-    newer = any(file.stat().st_ctime > evaluation.stat().st_mtime for file in _source_files(data))
+    newer = any(file.stat().st_ctime > evaluation.stat().st_mtime for file in data.source.watched_files(data.layout))
     return ["files", "release"] if newer else ["release"]
 
 
@@ -68,22 +66,6 @@ def has_unwatched_photos(data: Dataset) -> bool:
     """Whether only a run can tell that a photo has changed."""
     photos = _photos(data)
     return len(photos) > MAX_WATCHED_PHOTOS or any(map(is_url, photos))
-
-
-def _source_files(data: Dataset) -> list[Path]:
-    source = data.source
-    if not isinstance(source, AmazonSource | ClickLogSource):
-        return source.fetch(data.layout)
-    # Fetching these would download or unpack. A download never changes, so only the user's own copies count.
-    if source.path is None:
-        return []
-    place = data.layout.home / Path(source.path).expanduser()
-    names = [source.category] if isinstance(source, AmazonSource) else source.FILES
-    if place.is_dir():
-        found = [path for name in names for depth in ("", "*/") for path in place.glob(f"{depth}*{name}*")]
-    else:
-        found = [place, *(path for name in names for path in place.parent.glob(f"{name}*"))]
-    return sorted(filter(Path.is_file, found))
 
 
 def _photos(data: Dataset) -> list[str]:

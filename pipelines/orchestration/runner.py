@@ -79,7 +79,7 @@ def _summary(data: Dataset, result: dg.ExecuteInProcessResult, warnings: list[st
     published, history, trained = registry.current(), registry.history(), sum(map(computed, data.models))
     if rejected := sum(ingested["rejected"].values()):
         warnings.append(f"Rejected rows: {rejected:,}. {ingested['rejected_file']} says which and why.")
-    if data.has_shop_catalogue and ingested["unmatched_events"]:
+    if data.source.has_shop_catalogue and ingested["unmatched_events"]:
         warnings.append(
             f"Events that name no product of the catalogue: {ingested['unmatched_events']:,}. Such a product is "
             "never recommended, and counts as a miss."

@@ -18,7 +18,6 @@ from windowshop.pipelines.steps.checks import is_wide
 from windowshop.pipelines.steps.features.vectors import modality_seconds
 from windowshop.pipelines.steps.ingest import coverage, read_items
 from windowshop.storage.sessions.audit import audit
-from windowshop.storage.sources.prepared.source import PreparedSource
 from windowshop.storage.store.disk import file_digest, replacing
 from windowshop.storage.store.registry import History
 from windowshop.storage.store.step_cache import Memo, recall, remember
@@ -73,7 +72,7 @@ def _render(data: Dataset, evidence: Evidence, figures: Figures, history: Histor
         dataset=data.name,
         run=data.run,
         split=split,
-        prepared=isinstance(data.source, PreparedSource),
+        prepared=data.source.is_published_split,
         evidence=evidence,
         figures=figures,
         verdict=judge(figures),

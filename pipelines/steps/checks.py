@@ -51,7 +51,7 @@ def _schema(tables: dict[str, pa.Schema], data: Dataset) -> Verdict:
 
 def _events_match(data: Dataset) -> Verdict:
     report = recall(data.layout, "events")
-    share = report["unmatched_events"] / report["events"] if data.has_shop_catalogue else 0
+    share = report["unmatched_events"] / report["events"] if data.source.has_shop_catalogue else 0
     if not share:
         return True, "No event names a product that a shop's catalogue lacks."
     finding = (

@@ -6,7 +6,6 @@ import pyarrow as pa
 
 from windowshop.pipelines.config.dataset import RELEASE, Dataset
 from windowshop.storage.errors import DataError
-from windowshop.storage.splitting import split
 from windowshop.storage.store.disk import digest, file_digest, read_table, write_table
 from windowshop.storage.store.step_cache import Memo, recall, remember
 
@@ -35,7 +34,7 @@ def split_sessions(data: Dataset) -> Memo:
         "sessions",
         ["sessions", "items"],
         inputs,
-        lambda: split(data.source, data.split, data.layout).model_dump(mode="json"),
+        lambda: data.source.split(data.split, data.layout).model_dump(mode="json"),
         ["rejected_sessions.csv", "ties.json"],
     )
 

@@ -1,12 +1,21 @@
-"""What every source offers."""
+"""What every source offers. Methods import their work when called, so that reading the config stays quick."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import BaseModel, Field
 
+from windowshop.storage.sessions.protocols import SplitSettings
 from windowshop.storage.settings import Settings
 from windowshop.storage.store.layout import Layout
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from windowshop.storage.sessions.summary import SplitReport
 
 
 class IngestReport(BaseModel):
@@ -25,6 +34,9 @@ class IngestReport(BaseModel):
 class Source(Settings, ABC):
     """The keys of a data set's table that say where its data comes from."""
 
+    # Whether the source brings its own split. Its test part is then never trained on.
+    is_published_split: ClassVar[bool] = False
+
     timezone: str = "UTC"  # of times written without one, and of a session's day
     max_rejected: float = Field(default=0.05, ge=0, le=1)  # a run stops when a file's rejected share passes this
 
@@ -36,6 +48,26 @@ class Source(Settings, ABC):
     def ingest(self, layout: Layout) -> IngestReport:
         """Write the `events` and `products` tables. A failure leaves the earlier ones whole."""
 
+    def split(self, settings: SplitSettings, layout: Layout) -> "SplitReport":
+        """Write the `sessions` and `items` tables from what `ingest` wrote."""
+        from windowshop.storage.sessions.build import build_sessions
+
+        defaults = self.protocol_defaults()
+        return build_sessions(layout, settings, timezone=self.timezone, max_rejected=self.max_rejected, **defaults)
+
+    def watched_files(self, layout: Layout) -> list[Path]:
+        """The files whose change calls for a run. This must not download or unpack, so a `fetch` that does needs it."""
+        return self.fetch(layout)
+
+    @property
+    def has_shop_catalogue(self) -> bool:
+        """Whether a catalogue says what is on offer, so that a product which it lacks is never recommended."""
+        return False
+
+    def feature_matrices(self, layout: Layout) -> "dict[str, NDArray[np.float32]]":
+        """Reduced vectors that come with the data, by modality, row for row with `items`."""
+        return {}
+
     def image_folder(self, layout: Layout) -> Path | None:
         """The folder that relative `image` paths start from and cannot leave. None allows URLs only."""
         return None
@@ -43,3 +75,12 @@ class Source(Settings, ABC):
     def protocol_defaults(self) -> dict[str, object]:
         """The fields of `Protocol` that depend on the data set."""
         return {}
+
+
+def files_named_after(place: Path, names: Sequence[str]) -> list[Path]:
+    """A user's own copies of public files, packed or not: in a folder and one level below it, or beside a file."""
+    if place.is_dir():
+        found = [path for name in names for depth in ("", "*/") for path in place.glob(f"{depth}*{name}*")]
+    else:
+        found = [place, *(path for name in names for path in place.parent.glob(f"{name}*"))]
+    return sorted(filter(Path.is_file, found))

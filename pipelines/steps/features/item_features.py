@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from windowshop.models.data.catalogue import MODALITIES, Catalogue, Vectors
 from windowshop.models.data.price_levels import Coding
 from windowshop.models.data.sessions import Flags, Floats, Indices
-from windowshop.models.encoders.moments import Moments
 from windowshop.pipelines.config.dataset import RELEASE, Dataset
 from windowshop.pipelines.config.features import OFF
 from windowshop.pipelines.steps.features import pca, snapshot
@@ -20,7 +19,6 @@ from windowshop.pipelines.steps.features.ridge import forget_ridge
 from windowshop.pipelines.steps.features.vectors import read_vectors, release_encoders
 from windowshop.pipelines.steps.ingest import read_by_item, read_items, write_by_item
 from windowshop.storage.errors import DataError
-from windowshop.storage.sources.prepared.source import PreparedSource
 from windowshop.storage.store.disk import DamagedError, digest, file_digest, read_table, set_aside, write_table
 from windowshop.storage.store.step_cache import Memo, recall, remember
 
@@ -40,7 +38,7 @@ def refit(data: Dataset) -> Memo:
     stored, used, fitted = pca.read_pcas(path), encoders(data), {}
     for name in pca.REAL:
         if name in stored and (real := read_vectors(data, f"{name}_vectors")):
-            moments = Moments.of(real.values, rows=real.present & known)
+            moments = Vectors(real.values, real.present & known)
             if frozen := pca.fit(data, moments, used[name], stored[name].refits + 1):
                 fitted[name] = frozen
     if not fitted:
@@ -151,7 +149,7 @@ def _reduced(
     for name in pca.REAL:
         if not (real := read_vectors(data, f"{name}_vectors")):
             continue
-        moments, items = Moments.of(real.values, rows=real.present & known), int(real.present.sum())
+        moments, items = Vectors(real.values, real.present & known), int(real.present.sum())
         frozen, cause = pca.settle(data, stored.get(name), moments, items, used[name], retraining=retraining)
         if not frozen:
             continue
@@ -159,7 +157,7 @@ def _reduced(
             changes.append(f"The {name} PCA was fitted anew, since {cause}.")
         stored[name], identities[name], vectors[name] = frozen, frozen.identity, frozen.pca.reduce(real)
         drift[name] = pca.drift(name, frozen, moments)
-        del real  # one full-width matrix at a time
+        del real, moments  # one full-width matrix at a time
         if pseudo := read_vectors(data, f"pseudo_{name}_vectors"):
             vectors[f"pseudo_{name}"] = frozen.pca.reduce(pseudo)
         del pseudo
@@ -169,13 +167,11 @@ def _reduced(
 
 def _published(data: Dataset) -> dict[str, Vectors]:
     """The matrices that come with a prepared split, which are reduced already."""
-    if not isinstance(data.source, PreparedSource):
-        return {}
 
     def scaled(matrix: Floats) -> Vectors:
         return Vectors(matrix / (np.sqrt(np.square(matrix).sum(1).mean()) or 1), np.count_nonzero(matrix, axis=1) > 0)
 
-    matrices = data.source.feature_matrices(data.layout) or {}
+    matrices = data.source.feature_matrices(data.layout)
     wanted = {"text": data.features.text != OFF, "image": data.features.image != OFF}
     return {name: scaled(matrix) for name, matrix in matrices.items() if wanted[name.removeprefix("pseudo_")]}
 
@@ -186,7 +182,7 @@ def _listing(data: Dataset, items: pa.Table) -> dict[str, Any]:
     listing |= {"category_name": items["category"], "price": items["current_price"]}
     products = read_table(data.layout.table("products"))
     rows = pc.index_in(items["item_id"], products["item_id"])
-    if data.has_shop_catalogue:
+    if data.source.has_shop_catalogue:
         listing["offered"] = products["listed"].take(rows)
     if "in_stock" in products.column_names:
         listing["in_stock"] = products["in_stock"].take(rows)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from windowshop.models.encoders.moments import Moments
+from windowshop.models.data.catalogue import Vectors
 from windowshop.models.encoders.pca import Pca
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.storage.store.disk import read_table, write_table
@@ -62,13 +62,17 @@ def write_pcas(pcas: dict[str, Frozen], path: Path) -> None:
     write_table(pa.Table.from_pylist(rows), path)
 
 
-def fit(data: Dataset, known: Moments, encoder: str, refits: int) -> Frozen | None:
-    pca = Pca.fit(known, data.features.dimensions)
-    return Frozen(pca, encoder, data.features.dimensions, known.count, _bounds(data)[0], refits) if pca else None
+def fit(data: Dataset, known: Vectors, encoder: str, refits: int) -> Frozen | None:
+    pca = Pca.fit(known.values, known.present, data.features.dimensions)
+    return (
+        Frozen(pca, encoder, data.features.dimensions, int(known.present.sum()), _bounds(data)[0], refits)
+        if pca
+        else None
+    )
 
 
 def settle(
-    data: Dataset, stored: Frozen | None, known: Moments, items: int, encoder: str, *, retraining: bool
+    data: Dataset, stored: Frozen | None, known: Vectors, items: int, encoder: str, *, retraining: bool
 ) -> tuple[Frozen | None, str]:
     """The PCA, and why, if it is not the `stored` one. Of the `items` with a vector it learns only from the `known`."""
     if stored is None:
@@ -77,31 +81,39 @@ def settle(
         stored = _adopted(data, stored, known, encoder)
     if (stored.encoder, stored.dimensions) != (encoder, data.features.dimensions):
         cause = "the encoder or `dimensions` changed"
-    elif retraining and stored.is_outgrown(known.count):
+    elif retraining and stored.is_outgrown(int(known.present.sum())):
         cause = f"it had seen only {stored.items:,} items"
-    elif retraining and known.count < items and not _precedes_test(data, stored):
+    elif retraining and int(known.present.sum()) < items and not _precedes_test(data, stored):
         cause = "it may have seen items that only the test part holds now"
     else:
         return stored, ""
     return fit(data, known, encoder, stored.refits), cause
 
 
-def drift(name: str, frozen: Frozen, known: Moments) -> dict[str, Any]:
+def drift(name: str, frozen: Frozen, known: Vectors) -> dict[str, Any]:
     """How well a PCA suits the vectors that a refit would learn from."""
-    kept = frozen.pca.variance_kept(known)
+    kept = frozen.pca.variance_kept(known.values, known.present)
     finding = (
-        f"The {name} PCA keeps {kept:.1%} of the variance of {known.count:,} items; it was fitted on "
+        f"The {name} PCA keeps {kept:.1%} of the variance of {int(known.present.sum()):,} items; it was fitted on "
         f"{frozen.items:,}, and kept {frozen.pca.explained.sum():.1%}."
     )
-    return {"kept": kept, "refit": frozen.has_drifted(kept) or frozen.is_outgrown(known.count), "finding": finding}
+    return {
+        "kept": kept,
+        "refit": frozen.has_drifted(kept) or frozen.is_outgrown(int(known.present.sum())),
+        "finding": finding,
+    }
 
 
-def _adopted(data: Dataset, stored: Frozen, known: Moments, encoder: str) -> Frozen:
+def _adopted(data: Dataset, stored: Frozen, known: Vectors, encoder: str) -> Frozen:
     """One that names no encoder counts as this one's if it suits the vectors, which another's would not."""
     (dimensions, width), wanted = stored.pca.components.shape, data.features.dimensions
-    if width != len(known.mean) or dimensions > wanted or stored.has_drifted(stored.pca.variance_kept(known)):
+    if (
+        width != known.values.shape[1]
+        or dimensions > wanted
+        or stored.has_drifted(stored.pca.variance_kept(known.values, known.present))
+    ):
         return stored
-    items = dimensions + 1 if dimensions < min(wanted, width) else known.count
+    items = dimensions + 1 if dimensions < min(wanted, width) else int(known.present.sum())
     return replace(stored, encoder=encoder, dimensions=wanted, items=items, until=_bounds(data)[0])
 
 

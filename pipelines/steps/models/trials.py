@@ -12,7 +12,6 @@ from windowshop.pipelines.config.dataset import RELEASE, Dataset
 from windowshop.pipelines.steps.features.item_features import feature_facts, read_catalogue
 from windowshop.pipelines.steps.features.snapshot import offered_then
 from windowshop.pipelines.steps.ingest import keeps_repeats
-from windowshop.storage.sources.prepared.source import PreparedSource
 from windowshop.storage.store.disk import digest, read_json, read_table, write_json, write_table
 
 
@@ -51,7 +50,7 @@ def read_split(data: Dataset) -> Split:
         read_table(data.layout.table("sessions")),
         replace(catalogue, offered=offered_then(data, catalogue.ids, catalogue.offered)),
         repeats=keeps_repeats(data),
-        published=isinstance(data.source, PreparedSource),
+        published=data.source.is_published_split,
     )
     return split.hiding(data.run.hide_items) if data.run.hide_items else split
 

@@ -8,7 +8,7 @@ from pydantic import field_validator
 from windowshop.storage.errors import DataError
 from windowshop.storage.net.download import NotOnServerError, download
 from windowshop.storage.sources.amazon.releases import RELEASES, Reviews
-from windowshop.storage.sources.base import IngestReport, Source
+from windowshop.storage.sources.base import IngestReport, Source, files_named_after
 from windowshop.storage.store.layout import Layout
 
 
@@ -45,6 +45,10 @@ class AmazonSource(Source):
 
         reviews, *metadata = self.fetch(layout)
         return write_tables(reviews, next(iter(metadata), None), RELEASES[self.release], layout, self.max_rejected)
+
+    def watched_files(self, layout: Layout) -> list[Path]:
+        """A download never changes, so only the user's own copies count."""
+        return files_named_after(layout.home / Path(self.path).expanduser(), [self.category]) if self.path else []
 
     def protocol_defaults(self) -> dict[str, object]:
         return {"products_from_events": True}  # only reviewed products are kept

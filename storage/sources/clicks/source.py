@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, model_validator
 
 from windowshop.storage.errors import DataError
-from windowshop.storage.sources.base import Source
+from windowshop.storage.sources.base import Source, files_named_after
 from windowshop.storage.store.layout import Layout
 
 
@@ -32,6 +32,10 @@ class ClickLogSource(Source):
 
     def fetch(self, layout: Layout) -> list[Path]:
         return list(self.locate(layout).values())
+
+    def watched_files(self, layout: Layout) -> list[Path]:
+        """A download never changes, so only the user's own copies count."""
+        return files_named_after(layout.home / Path(self.path).expanduser(), self.FILES) if self.path else []
 
     def locate(self, layout: Layout) -> dict[str, Path]:
         """Those of `FILES` that are there, downloaded and unpacked as needed."""

@@ -1,7 +1,7 @@
 """A split that a paper published: its sessions, parts and test examples are taken as they are."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from windowshop.storage.errors import DataError
 from windowshop.storage.sessions.protocols import SplitSettings
@@ -27,6 +27,8 @@ _MATRICES = {
 class PreparedSource(Source):
     """The methods import their work when called, so that reading the config loads neither DuckDB nor Arrow."""
 
+    is_published_split: ClassVar[bool] = True
+
     source: Literal["prepared"]
     path: str
     items: ItemsFile | None = None
@@ -43,7 +45,7 @@ class PreparedSource(Source):
     def image_folder(self, layout: Layout) -> Path | None:
         return self.items.photo_folder(layout.home) if self.items else None
 
-    def adopt_split(self, settings: SplitSettings, layout: Layout) -> "SplitReport":
+    def split(self, settings: SplitSettings, layout: Layout) -> "SplitReport":
         """Write `sessions` and `items`. Keys that would change the published examples are errors."""
         from windowshop.storage.sources.prepared.ingest import adopt_published
 
@@ -55,12 +57,12 @@ class PreparedSource(Source):
             )
         return adopt_published(layout)
 
-    def feature_matrices(self, layout: Layout) -> "dict[str, NDArray[np.float32]] | None":
-        """The MMSBR authors' four matrices, row for row with `items`, or None where the folder has none."""
+    def feature_matrices(self, layout: Layout) -> "dict[str, NDArray[np.float32]]":
+        """The MMSBR authors' four matrices, row for row with `items`, where the folder has them."""
         from windowshop.storage.sources.prepared.ingest import read_matrices
 
         files = self._matrix_files(layout)
-        return read_matrices(files, layout) if files else None
+        return read_matrices(files, layout) if files else {}
 
     def _folder(self, layout: Layout) -> Path:
         return layout.home / Path(self.path).expanduser()

@@ -30,6 +30,10 @@ class FilesSource(Source):
 
         return ingest_files(self.events, self.items, layout, self.timezone, self.max_rejected)
 
+    @property
+    def has_shop_catalogue(self) -> bool:
+        return self.items is not None
+
     def image_folder(self, layout: Layout) -> Path | None:
         return (self.items or self.events).photo_folder(layout.home)
 

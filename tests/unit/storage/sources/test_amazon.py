@@ -13,7 +13,6 @@ from windowshop.storage.errors import DataError
 from windowshop.storage.schemas import EVENTS, PRODUCTS
 from windowshop.storage.sessions.protocols import SplitSettings
 from windowshop.storage.sources.amazon.source import AmazonSource
-from windowshop.storage.splitting import split
 from windowshop.storage.store.disk import read_table
 from windowshop.storage.store.layout import Layout
 from windowshop.storage.tables import limits
@@ -230,5 +229,5 @@ def test_a_product_reviewed_only_after_training_is_unknown_to_fitted_steps(sourc
     reviews = packed(*(review("ann", item, DAY + 86400 * day) for day, items in enumerate(days) for item in items))
     toys = source({"Toys_5.json.gz": reviews, "meta_Toys.json.gz": packed({"asin": "LATE", "title": "Kite"})})
     toys.ingest(layout)
-    split(toys, SplitSettings(), layout)
+    toys.split(SplitSettings(), layout)
     assert rows(layout, "items", "item_id", "known") == [("007", True), ("B2", True), ("LATE", False)]

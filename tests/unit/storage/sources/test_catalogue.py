@@ -8,7 +8,6 @@ from pydantic import ValidationError
 from windowshop.storage.errors import DataError
 from windowshop.storage.sessions.protocols import SplitSettings
 from windowshop.storage.sources.shop.image_template import ImageTemplate
-from windowshop.storage.splitting import split
 from windowshop.storage.store.disk import read_table
 from windowshop.storage.tables.values.ids import IdIndex
 
@@ -149,5 +148,5 @@ def test_without_a_catalogue_fitted_steps_know_the_items_of_training_only(shop):
     rows = [f"u{day},{item},2024-03-0{day}" for day, items in enumerate(["ab", "ac", "ad"], 1) for item in items]
     shop.write("events.csv", "\n".join(["user,item,time", *rows]))
     shop.ingest()
-    split(shop.source(), SplitSettings(), shop.layout)
+    shop.source().split(SplitSettings(), shop.layout)
     assert read_table(shop.layout.table("items"))["known"].to_pylist() == [True, True, False, False]

@@ -16,7 +16,6 @@ from windowshop.storage.schemas import EVENTS, PRODUCTS
 from windowshop.storage.sessions.protocols import SplitSettings
 from windowshop.storage.sources.clicks.diginetica import DigineticaSource
 from windowshop.storage.sources.clicks.yoochoose import YoochooseSource
-from windowshop.storage.splitting import split
 from windowshop.storage.store.disk import read_table
 from windowshop.storage.store.layout import Layout
 from windowshop.storage.tables import limits
@@ -90,7 +89,7 @@ def test_yoochoose_fractions_and_last_day(layout, protocol, fraction, parts):
     (layout.home / NAME).write_bytes(CLICKS)
     source = yoochoose(path=NAME, fraction=fraction)
     source.ingest(layout)
-    assert list(split(source, SplitSettings(protocol=protocol), layout).parts.values()) == parts
+    assert list(source.split(SplitSettings(protocol=protocol), layout).parts.values()) == parts
     assert read_table(layout.table("sessions"))["time"][-1].as_py().day == 10
 
 
@@ -170,7 +169,7 @@ def test_diginetica(layout, header):
     (layout.home / "product-categories.csv").write_text("itemId;categoryId\n10;7\n20;NA\n10;8\n99;7\n")
     (layout.home / "products.csv").write_text("itemId;pricelog2;product.name.tokens\n10;5;1,2\n20;0;3\n30;x;4,5,6\n")
     report = source.ingest(layout)
-    split(source, SplitSettings(), layout)
+    source.split(SplitSettings(), layout)
 
     assert report.rejected == {"timeframe is not a number": 1, "pricelog2 cannot be read": 1}
     assert read_sessions(layout) == [["10", "30", "20"], ["20", "10"], ["40", "10"]]
@@ -184,5 +183,5 @@ def test_a_diginetica_session_stays_whole_when_its_user_changes(layout):
     (layout.home / "train-item-views.csv").write_text("sessionId;userId;itemId;timeframe;eventdate\n" + views)
     source = DigineticaSource(source="diginetica", path=".")
     source.ingest(layout)
-    split(source, SplitSettings(), layout)
+    source.split(SplitSettings(), layout)
     assert read_sessions(layout, "validation") == [["20", "10"]]

@@ -9,7 +9,6 @@ from split_data import read_examples, read_items, read_sessions
 from windowshop.storage.errors import DataError
 from windowshop.storage.sessions.protocols import SplitSettings
 from windowshop.storage.sources.prepared.source import PreparedSource
-from windowshop.storage.splitting import split
 from windowshop.storage.store.layout import Layout
 
 TRAIN = [[1, 2, 1], [2, 10], [2, 10], [10, 1, 4]]
@@ -42,7 +41,7 @@ def publish(layout, **files):
 def run(layout, settings=None, **keys):
     source = PreparedSource(source="prepared", path="data", **keys)
     source.fetch(layout)
-    return source, source.ingest(layout), split(source, settings or SplitSettings(), layout)
+    return source, source.ingest(layout), source.split(settings or SplitSettings(), layout)
 
 
 def as_text(prefixes, targets):
@@ -167,7 +166,7 @@ def save_matrices(layout):
 def test_feature_matrices_follow_the_items(layout):
     publish(layout, all_train_seq=TRAIN, test=TEST)
     source, _, _ = run(layout)
-    assert source.feature_matrices(layout) is None
+    assert source.feature_matrices(layout) == {}
     save_matrices(layout)
     assert len(source.fetch(layout)) == 6
     assert {name: matrix.tolist() for name, matrix in source.feature_matrices(layout).items()} == {
