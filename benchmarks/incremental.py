@@ -72,7 +72,10 @@ def main(source: Path, products: int = 100) -> None:
         print(f"until the published model, loaded anew, ranks them: {time.perf_counter() - started:.1f} s")
 
         expected = dict.fromkeys(["images", "text", "image", "pseudo_image"], 3 * each)
-        expected |= {"pseudo_text": len(set(labels) - labels_before), "painted": 3 * each * data.features.paints}
+        expected |= {
+            "pseudo_text": len(set(labels) - labels_before),
+            "painted": 3 * each * data.features.uses_diffusion,
+        }
         expected = {kind: count for kind, count in expected.items() if count}
         print(f"  computed {computed}\n  expected {expected}")
         if computed != expected or set(added) - set(ranked):

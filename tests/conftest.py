@@ -1,9 +1,14 @@
 import os
 
 import pytest
+from hypothesis import settings
 
 # Before any import of torch or NumPy. Tests run side by side, and their arrays are too small to gain from threads.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+# The same examples on every run, and no deadline, which a busy machine would miss.
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
 
 LONGEST = "test_ui.py", "test_faults.py", "test_commands.py"
 
@@ -11,6 +16,14 @@ LONGEST = "test_ui.py", "test_faults.py", "test_commands.py"
 def pytest_collection_modifyitems(items):
     """The longest files go first, so that workers end together. That needs xdist's --no-loadscope-reorder."""
     items.sort(key=lambda item: LONGEST.index(item.path.name) if item.path.name in LONGEST else len(LONGEST))
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a GPU")
 
 
 @pytest.fixture(scope="session")

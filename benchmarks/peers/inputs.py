@@ -59,7 +59,7 @@ def prepared(data: Path, home: Path, name: str) -> Dataset:
     """With the tables that training needs. Those of an earlier run are kept while they hold."""
     found = dataset(data, home, name)
     for step in (
-        *(tables.ingest, tables.split_sessions, photos.crawl_photos, photos.paint_pseudo_images),
+        *(tables.ingest, tables.split_sessions, photos.crawl_photos, photos.generate_pseudo_images),
         *(vectors.text_vectors, vectors.image_vectors, vectors.pseudo_text_vectors, vectors.pseudo_image_vectors),
         features.item_features,
     ):

@@ -80,7 +80,7 @@ def describe_costs(data: Dataset, survey: PhotoSurvey) -> Iterator[str]:
     rows.append(("total", "", *_spelled(seconds, size)))
     yield f"A run on this machine ({estimate.device.type}), roughly, without downloading weights"
     yield tabulate(rows, ["step", "still to do", "time", "disk"], colalign=["left", "right", "right", "right"])
-    if not data.features.paints and survey.named and estimate.text_keys:
+    if not data.features.uses_diffusion and survey.named and estimate.text_keys:
         paper = estimate.painting_cost(len(estimate.text_keys), Features.model_validate("paper"))
         yield 'Stable Diffusion is not used. With features = "paper" it would take {} and {}.'.format(
             *_spelled(paper.seconds, paper.size)
@@ -120,12 +120,12 @@ class _Estimate:
         # Each photo brings a pseudo-text too, which takes no time to speak of but has a vector.
         yield Cost("image vectors", count, count * operations / self.speed, _vector_bytes(count, 2 * width))
 
-    def painting(self, survey: PhotoSurvey) -> Iterator[Cost]:
-        if self.features.paints and survey.hashes and self.text_keys:
-            yield self.painting_cost(len(self._missing(photos.painting_cache, list(self.text_keys))), self.features)
+    def diffusion_options(self, survey: PhotoSurvey) -> Iterator[Cost]:
+        if self.features.uses_diffusion and survey.hashes and self.text_keys:
+            yield self.painting_cost(len(self._missing(photos.pseudo_image_cache, list(self.text_keys))), self.features)
 
     def painting_cost(self, count: int, features: Features) -> Cost:
-        painting = features.painting
+        painting = features.diffusion_options
         passes = painting["steps"] * (2 if painting["guidance"] > 1 else 1)
         encoding, width = IMAGE_SIZES.get(features.image, RESNET_50)
         operations = (passes * DENOISING_STEP + DECODING) * ((painting["size"] or 512) / 512) ** 2 + encoding

@@ -44,12 +44,12 @@ class Features(Settings):
         return PRESETS[preset] | table
 
     @property
-    def paints(self) -> bool:
+    def uses_diffusion(self) -> bool:
         """Whether pseudo-images come from a diffusion model."""
         return self.pseudo_image not in (OFF, RIDGE) and self.image != OFF
 
     @property
-    def painting(self) -> dict[str, Any]:
+    def diffusion_options(self) -> dict[str, Any]:
         # Turbo models are distilled for one unguided step; others need many guided ones.
         steps, guidance = (1, 0.0) if "turbo" in self.pseudo_image.lower() else (25, 7.5)
         return {

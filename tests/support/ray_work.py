@@ -18,7 +18,7 @@ def noted(journal, step, function, *arguments):
     import ray
 
     answer = function(*arguments)
-    loaders = photos._painter, vectors._text_encoder, vectors._image_encoder
+    loaders = photos._generator, vectors._text_encoder, vectors._image_encoder
     note = {
         "step": step,
         "node": ray.get_runtime_context().get_node_id(),

@@ -7,7 +7,7 @@ from windowshop.pipelines.steps.features import photos, vectors
 
 STEPS = {
     "images": photos.crawl_photos,
-    "painted": photos.paint_pseudo_images,
+    "painted": photos.generate_pseudo_images,
     "text": vectors.text_vectors,
     "image": vectors.image_vectors,
     "pseudo_text": vectors.pseudo_text_vectors,
@@ -19,7 +19,7 @@ def stand_ins(weights, **keys):
     return {"text": str(weights / "bert"), "image": str(weights / "googlenet"), "pseudo_image": "ridge"} | keys
 
 
-def painting_stand_ins(weights):
+def diffusion_stand_ins(weights):
     return stand_ins(weights, pseudo_image=str(weights / "sd-turbo"))
 
 

@@ -17,7 +17,7 @@ def images(data: Dataset) -> Made:
 
 def pseudo_images(data: Dataset) -> Made:
     """A picture painted from each item's text by Stable Diffusion. The `light` preset paints none."""
-    return _pictures(data, "pseudo_images", photos.paint_pseudo_images(data))
+    return _pictures(data, "pseudo_images", photos.generate_pseudo_images(data))
 
 
 def text_vectors(data: Dataset) -> Made:

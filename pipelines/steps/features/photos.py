@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from windowshop.models.encoders.weights import Weights
-from windowshop.pipelines.cluster.fan_out import photo_fetcher, spread
+from windowshop.pipelines.cluster.fan_out import spread
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.config.features import OFF
 from windowshop.pipelines.steps.features.caching import claim_missing, claim_nothing, find_weights
@@ -25,7 +25,7 @@ from windowshop.storage.store.step_cache import remember
 if TYPE_CHECKING:
     from windowshop.models.encoders.diffusion import ImageGenerator
 
-PAINTINGS_PER_CHUNK = 128  # on a cluster
+PSEUDO_IMAGES_PER_CHUNK = 128  # on a cluster
 _LABEL = "Pseudo-images"
 
 
@@ -37,8 +37,7 @@ class Pictures:
 
 def crawl_locations(data: Dataset, locations: Sequence[str | None]) -> Crawled:
     store, folder = ImageStore(data.layout.images), data.source.image_folder(data.layout)
-    with photo_fetcher(data) as fetcher:
-        return crawl(locations, store=store, image_folder=folder, settings=data.run.crawl, fetcher=fetcher)
+    return crawl(locations, store=store, image_folder=folder, settings=data.run.crawl)
 
 
 def crawl_photos(data: Dataset) -> Pictures:
@@ -59,26 +58,28 @@ def keyed_texts(wanted: list[str], keys: list[str | None], texts: Sequence[str |
     return [(key, str(text_of[key])) for key in wanted]
 
 
-def painting_cache(data: Dataset) -> tuple[Weights, Cache]:
+def pseudo_image_cache(data: Dataset) -> tuple[Weights, Cache]:
     weights = find_weights(data, "pseudo_image", "model_index.json")
-    return weights, Cache(data.layout.vectors, "painting", weights.identity, data.features.painting)
+    return weights, Cache(data.layout.vectors, "painting", weights.identity, data.features.diffusion_options)
 
 
-def paint_pseudo_images(data: Dataset) -> Pictures:
+def generate_pseudo_images(data: Dataset) -> Pictures:
     photos = read_by_item(data, "images", "content_hash")["content_hash"]
     # Without any photo there is nothing to compare a pseudo-image with.
-    wanted = data.features.paints and photos.null_count < len(photos)
+    wanted = data.features.uses_diffusion and photos.null_count < len(photos)
     texts = read_items(data, "text")["text"].to_pylist() if wanted else [None] * len(photos)
     keys = text_keys(texts)
     if any(keys):
-        weights, paintings = painting_cache(data)
+        weights, paintings = pseudo_image_cache(data)
         missing = _unpainted(data, paintings, keys)
         if missing:
-            work = partial(_paint, weights, data.features.painting, ImageStore(data.layout.images), paintings)
+            work = partial(
+                _generate, weights, data.features.diffusion_options, ImageStore(data.layout.images), paintings
+            )
             try:
-                spread(data, work, keyed_texts(missing, keys, texts), weights, PAINTINGS_PER_CHUNK, _LABEL)
+                spread(data, work, keyed_texts(missing, keys, texts), weights, PSEUDO_IMAGES_PER_CHUNK, _LABEL)
             finally:
-                _painter.cache_clear()
+                _generator.cache_clear()
         hashes, seconds = paintings.read(keys)["content_hash"].to_pylist(), paintings.seconds(keys)
     else:
         claim_nothing(data, "pseudo_images")
@@ -104,10 +105,10 @@ def _unpainted(data: Dataset, paintings: Cache, keys: list[str | None]) -> list[
     return missing
 
 
-def _paint(
+def _generate(
     weights: Weights, options: dict[str, Any], store: ImageStore, paintings: Cache, texts: Sequence[tuple[str, str]]
 ) -> None:
-    painter, text_of = _painter(weights, **options), dict(texts)
+    painter, text_of = _generator(weights, **options), dict(texts)
 
     def paint(batch: Sequence[str]) -> pa.Table:
         hashes: list[str | None] = []
@@ -121,7 +122,7 @@ def _paint(
 
 
 @lru_cache(maxsize=1)  # for a worker's next chunk
-def _painter(weights: Weights, **options: Any) -> "ImageGenerator":
+def _generator(weights: Weights, **options: Any) -> "ImageGenerator":
     from windowshop.models.encoders.diffusion import ImageGenerator
 
     return ImageGenerator(weights, **options)

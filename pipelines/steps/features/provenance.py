@@ -5,7 +5,7 @@ from typing import Any
 from windowshop.models.data.catalogue import MODALITIES
 from windowshop.pipelines.config.dataset import RELEASE, Dataset
 from windowshop.pipelines.config.features import OFF
-from windowshop.pipelines.steps.features.photos import painting_cache
+from windowshop.pipelines.steps.features.photos import pseudo_image_cache
 from windowshop.pipelines.steps.features.vectors import image_cache, text_cache
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import file_digest
@@ -26,8 +26,10 @@ def encoders(data: Dataset) -> dict[str, str]:
 
     text = f"{identity('text')}, {features.max_tokens} tokens" if "text" in made else None
     image = identity("image") if "image" in made else None
-    painted = features.paints and "pseudo_image" in made
-    source = f"{painting_cache(data)[0].identity}, {features.painting}" if painted else f"ridge from {text}"
+    painted = features.uses_diffusion and "pseudo_image" in made
+    source = (
+        f"{pseudo_image_cache(data)[0].identity}, {features.diffusion_options}" if painted else f"ridge from {text}"
+    )
     found = {
         "text": text,
         "image": image,

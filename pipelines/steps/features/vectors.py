@@ -16,7 +16,7 @@ from windowshop.pipelines.cluster.fan_out import leave_cluster, spread
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.config.features import CACHED_LABELS, OFF, RIDGE
 from windowshop.pipelines.steps.features.caching import claim_missing, claim_nothing, find_weights
-from windowshop.pipelines.steps.features.photos import crawl_photos, keyed_texts, paint_pseudo_images, text_keys
+from windowshop.pipelines.steps.features.photos import crawl_photos, generate_pseudo_images, keyed_texts, text_keys
 from windowshop.pipelines.steps.features.ridge import FrozenRidge
 from windowshop.pipelines.steps.ingest import read_by_item, read_items, write_by_item
 from windowshop.storage.images.store import ImageStore
@@ -54,7 +54,7 @@ def pseudo_text_vectors(data: Dataset) -> Embedded:
 def pseudo_image_vectors(data: Dataset) -> Embedded:
     if data.features.pseudo_image == RIDGE:
         return _predict_images(data, "pseudo_image_vectors")
-    return _embed_pictures(data, "pseudo_image_vectors", "pseudo_images", paint_pseudo_images)
+    return _embed_pictures(data, "pseudo_image_vectors", "pseudo_images", generate_pseudo_images)
 
 
 def pseudo_texts(data: Dataset) -> list[str | None]:
@@ -74,7 +74,7 @@ def modality_seconds(data: Dataset) -> dict[str, float | None]:
     None for one that no item has, or of which some vector was cached without its time.
     """
     seconds = {name: recall(data.layout, f"{name}_vectors").get("seconds") for name in MODALITIES}
-    if seconds["pseudo_image"] and data.features.paints:
+    if seconds["pseudo_image"] and data.features.uses_diffusion:
         painting = recall(data.layout, "pseudo_images")["seconds"]
         seconds["pseudo_image"] = painting and painting + seconds["pseudo_image"]
     return seconds

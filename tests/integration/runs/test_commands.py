@@ -15,7 +15,7 @@ import pytest
 import standins
 import torch
 from shop import IDS, configure, make_shop, run, windowshop, write_csv
-from stepwise import painting_stand_ins, replace_in
+from stepwise import diffusion_stand_ins, replace_in
 
 from windowshop.models import load
 from windowshop.models.settings import DEFAULT_MODELS
@@ -122,7 +122,7 @@ def test_a_prepared_split_uses_its_matrices_and_never_trains_on_its_test_file(tm
 
 
 def test_check_reports_rejects_strays_coverage_a_placeholder_and_the_cost(tmp_path, weights):
-    home = make_shop(tmp_path, features=painting_stand_ins(weights), models=["mmsbr"])
+    home = make_shop(tmp_path, features=diffusion_stand_ins(weights), models=["mmsbr"])
     write_csv(home / "events.csv", [["u1", "002", "soon"], ["u1", "ghost", "2024-03-01 09:05:00"]], "a")
     standins.photo(7).save(home / "coming-soon.jpg")
     assert "PLACEHOLDER" not in windowshop(home, "check").stdout

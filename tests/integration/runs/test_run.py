@@ -14,7 +14,7 @@ import standins
 import tomlkit
 from lifetime import registry
 from shop import IDS, configure, make_shop, run, windowshop, write_csv
-from stepwise import embed, painting_stand_ins, stand_ins
+from stepwise import diffusion_stand_ins, embed, stand_ins
 
 from windowshop.models import load
 
@@ -28,7 +28,7 @@ def table(home, name):
 
 @pytest.fixture(scope="module")
 def first_run(tmp_path_factory, weights):
-    features = painting_stand_ins(weights) | {"preset": "paper"}
+    features = diffusion_stand_ins(weights) | {"preset": "paper"}
     home = make_shop(tmp_path_factory.mktemp("paper"), features=features, models=ALL_MODELS)
     return home, run(home)
 

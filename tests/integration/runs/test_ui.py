@@ -18,7 +18,7 @@ import pytest
 import tomlkit
 from playwright.sync_api import expect, sync_playwright
 from shop import PROGRAM, make_shop, windowshop, write_csv
-from stepwise import painting_stand_ins
+from stepwise import diffusion_stand_ins
 
 from windowshop.pipelines.orchestration.instance import instance_folder
 
@@ -93,7 +93,7 @@ def ui(tmp_path_factory, weights):
     before = status(home)
 
     tables["watched"]["models"] = ["spop"]
-    tables["shop"] = table | {"models": ["mmsbr"], "features": painting_stand_ins(weights)}
+    tables["shop"] = table | {"models": ["mmsbr"], "features": diffusion_stand_ins(weights)}
     config.write_text(tomlkit.dumps({"datasets": tables}))
     write_csv(home / "events.csv", [["late", f"00{step}", f"2024-03-21 09:0{step}:00"] for step in (2, 3, 4)], "a")
     with serving([PROGRAM, "ui"], home) as url:
