@@ -120,7 +120,7 @@ class _Estimate:
         # Each photo brings a pseudo-text too, which takes no time to speak of but has a vector.
         yield Cost("image vectors", count, count * operations / self.speed, _vector_bytes(count, 2 * width))
 
-    def diffusion_options(self, survey: PhotoSurvey) -> Iterator[Cost]:
+    def painting(self, survey: PhotoSurvey) -> Iterator[Cost]:
         if self.features.uses_diffusion and survey.hashes and self.text_keys:
             yield self.painting_cost(len(self._missing(photos.pseudo_image_cache, list(self.text_keys))), self.features)
 
