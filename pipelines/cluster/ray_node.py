@@ -1,18 +1,16 @@
 """What runs on a node of the cluster, around the functions that also run locally."""
 
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+from windowshop import models, pipelines, storage
 from windowshop.models.encoders.weights import Weights, content_hash
-from windowshop.pipelines.config.dataset import RELEASE
 from windowshop.storage.errors import DataError
-from windowshop.storage.images.fetcher import Fetcher
-from windowshop.storage.images.settings import CrawlSettings
-from windowshop.storage.images.store import ImageStore
+from windowshop.storage.store.disk import digest, file_digest
 
 
 @dataclass(frozen=True)
@@ -21,12 +19,12 @@ class Site:
 
     address: str
     marker: Path  # a file that the step has just made in the store, so a copy of the store lacks it
-    release: str
+    code: str
     weights: Weights | None
 
     def check(self) -> None:
         store = self.marker.parent
-        if self.release != RELEASE:
+        if self.code != code_hash():
             raise DataError("It has another version of Windowshop. Install the same one on every node.")
         if not (self.marker.exists() and os.access(store, os.W_OK)):
             raise DataError(f"It cannot see {store}, or may not write there. Mount it at that path on every node.")
@@ -46,18 +44,11 @@ class Worker:
         return on_node(*call)
 
 
-class Crawler:
-    """A process that has many requests under way at once, and keeps its connections between them."""
-
-    def __init__(self, site: Site, store: ImageStore, settings: CrawlSettings) -> None:
-        self._site, self._store, self._settings = site, store, settings
-
-    @cached_property
-    def _fetcher(self) -> Fetcher:
-        return Fetcher(self._store, self._settings)
-
-    async def run(self, method: Callable[..., Awaitable[Any]], *arguments: Any) -> Any:
-        return await on_node(self._site, method, self._fetcher, *arguments)
+@cache
+def code_hash() -> str:
+    """The version number would not do: it stays the same between two installs from git. This is in no cache key."""
+    folders = [Path(package.__path__[0]) for package in (models, pipelines, storage)]
+    return digest([file_digest(file) for folder in folders for file in sorted(folder.rglob("*.py"))])
 
 
 @cache

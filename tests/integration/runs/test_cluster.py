@@ -5,15 +5,12 @@ import os
 import socket
 import subprocess
 import sys
-import threading
 import time
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-import loopback
 import numpy as np
 import psutil
 import pyarrow.parquet as pq
@@ -21,20 +18,15 @@ import pytest
 import ray_nodes
 import ray_work
 from shop import configure, make_shop
-from stepwise import embed, stand_ins
+from stepwise import diffusion_stand_ins, embed, stand_ins
 
 from windowshop.models.data.catalogue import MODALITIES
 from windowshop.models.encoders.weights import locate
 from windowshop.pipelines.cluster import fan_out
 from windowshop.pipelines.config.dataset import load_config
 from windowshop.pipelines.orchestration.changes import Inputs
-from windowshop.pipelines.steps.features.photos import crawl_locations
 from windowshop.pipelines.steps.features.vectors import read_vectors
 from windowshop.storage.errors import DataError
-from windowshop.storage.images.fetcher import Fetcher
-from windowshop.storage.images.settings import CrawlSettings
-from windowshop.storage.images.store import hash_of
-from windowshop.storage.net import http
 from windowshop.storage.store.disk import DamagedError
 from windowshop.storage.store.embedding_cache import Cache
 
@@ -122,12 +114,10 @@ def test_without_ray_or_its_cluster_nothing_is_computed_here(tmp_path, weights, 
     if not installed:
         monkeypatch.setitem(sys.modules, "ray", None)
     message = f"{closed_port} could not be joined .*refused" if installed else "its `ray` extra"
-    for image in str(weights / "googlenet"), "none":  # the crawl meets it first, or else the text encoder
-        home = tmp_path / Path(image).name
-        make_shop(home, features=stand_ins(weights, image=image), models=["mmsbr"], ray_address=closed_port)
-        with pytest.raises(DataError, match=message):
-            embed(home)
-        assert not [*home.glob("store/images/*/*"), *home.glob("store/vectors/*/*"), *home.glob("store/.ray*")]
+    make_shop(tmp_path, features=stand_ins(weights), models=["mmsbr"], ray_address=closed_port)
+    with pytest.raises(DataError, match=message):
+        embed(tmp_path)
+    assert not [*tmp_path.glob("store/vectors/*/*"), *tmp_path.glob("store/.ray*")]
 
 
 @needs_ray
@@ -155,28 +145,13 @@ def test_both_nodes_make_what_one_machine_does_although_a_worker_is_killed(clust
         real_run(workers, site, work, inputs, largest, step)
 
     monkeypatch.setattr(Workers, "run", run)
-    in_flight, crowds = [], []
-
-    def slowly(path, _):
-        in_flight.append(path)
-        time.sleep(0.02)
-        crowds.append(len(in_flight))
-        in_flight.remove(path)
-
     local, remote = make_shop(tmp_path / "local"), make_shop(tmp_path / "remote")
     (local / "photos/002.jpg").write_text("<html>")
-    with loopback.serve(local / "photos", slowly) as server:
-        keys = {
-            "features": stand_ins(weights, pseudo_image=str(weights / "sd-turbo")),
-            "models": ["mmsbr"],
-            "items": {"image": server.url("{sku}.jpg")},
-            "crawl": {"allow_hosts": [server.host], "per_host": 3, "recheck_seconds": 0},
-        }
-        configure(remote, ray_address=cluster.address, **keys)
-        computed = embed(remote)
-        assert set(server.hits.values()) == {1} and max(crowds) <= 3
-        configure(local, **keys)
-        assert computed == embed(local) and (computed["images"], computed["pseudo_image"]) == (22, 23)
+    keys = {"features": diffusion_stand_ins(weights), "models": ["mmsbr"]}
+    configure(remote, ray_address=cluster.address, **keys)
+    configure(local, **keys)
+    computed = embed(remote)
+    assert computed == embed(local) and (computed["images"], computed["pseudo_image"]) == (22, 23)
 
     assert killed.exists()
     assert table(remote, "images") == table(local, "images")
@@ -194,57 +169,6 @@ def test_both_nodes_make_what_one_machine_does_although_a_worker_is_killed(clust
     # With the cache full, neither the cluster nor its absence matters.
     monkeypatch.setitem(sys.modules, "ray", None)
     assert embed(remote) == {}
-
-
-@needs_ray
-def test_both_nodes_send_requests_under_the_address_rules_although_a_crawler_is_killed(cluster, data):
-    names, senders = [f"{number:03}.jpg" for number in range(1, 13)], {}
-    one_at_a_time = threading.Lock()
-
-    def note_and_kill_the_first_sender(path, _):
-        with one_at_a_time, suppress(psutil.NoSuchProcess):
-            first = not senders
-            senders.update(crawlers_of(server))
-            for crawler in list(senders) * first:
-                crawler.kill()
-
-    def crawlers_of(server):
-        ours = {process.pid: process for process in cluster.processes()}
-        links = [link for link in psutil.net_connections() if link.raddr and link.raddr.port == server.server_port]
-        return {ours[link.pid]: ours[link.pid].ppid() for link in links if link.pid in ours}
-
-    photos = {name: (data.layout.home / "photos" / name).read_bytes() for name in names}
-    with loopback.serve(photos, note_and_kill_the_first_sender) as server:
-        urls = list(map(server.url, names))
-        assert set(crawl_locations(data, urls).table["status"].to_pylist()) == {"refused"} and not server.hits
-        allowed = CrawlSettings(allow_hosts=[server.host], per_host=2)
-        crawled = crawl_locations(data.with_run(crawl=allowed), urls)
-    assert crawled.table["content_hash"].to_pylist() == list(map(hash_of, photos.values()))
-    assert len(set(senders.values())) == 2 and max(server.hits.values()) == 2
-
-
-@needs_ray
-def test_the_nodes_store_local_photos(data, monkeypatch):
-    monkeypatch.delattr(Fetcher, "_put")  # in this process only
-    (data.layout.home / "photos/broken.jpg").write_text("<html>")
-    crawled = crawl_locations(data, ["013.jpg", "broken.jpg"])
-    assert crawled.table["status"].to_pylist() == ["ok", "broken"] and crawled.computed == 1
-
-
-@needs_ray
-@pytest.mark.parametrize("fault", [loopback.Drop(), loopback.Reply(403)])
-def test_where_the_nodes_are_shut_out_this_machine_gets_the_photos(data, monkeypatch, fault):
-    photos = {path.name: path.read_bytes() for path in (data.layout.home / "photos").glob("0*.jpg")}
-    monkeypatch.setattr(http, "USER_AGENT", "here")
-
-    def only_from_here(*_):
-        return None if server.requests[-1].headers["User-Agent"] == "here" else fault
-
-    with loopback.serve(photos, only_from_here) as server:
-        settings = CrawlSettings(allow_hosts=[server.host], per_host=1, retries=0)
-        crawled = crawl_locations(data.with_run(crawl=settings), list(map(server.url, photos)))
-    assert set(crawled.table["status"].to_pylist()) == {"ok"}
-    assert len({request.path for request in server.requests if request.headers["User-Agent"] != "here"}) == 2 * 3
 
 
 def tolerance():
@@ -289,7 +213,7 @@ def test_a_node_that_lacks_the_store_the_release_or_the_weights_is_named(data, t
         other_weights = replace(locate(str(weights / "bert"), tmp_path), location=str(weights / "sd-turbo"))
         for change, message in [
             ({"marker": unshared}, "It cannot see /proc/self/cwd"),
-            ({"release": "older"}, "It has another version"),
+            ({"code": "older"}, "It has another version"),
             ({"weights": other_weights}, "It lacks .*sd-turbo, or has other files"),
         ]:
             with pytest.raises(DataError, match=rf"^On the Ray node 127\.0\.0\.1: {message}"):
