@@ -1,5 +1,7 @@
 """The settings that recommenders share."""
 
+import ast
+from hashlib import sha256
 from importlib import import_module
 from inspect import getsource
 from typing import Any, ClassVar, Literal, Self
@@ -23,6 +25,7 @@ class ModelSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     implementation: ClassVar[str]  # module:Class; with a leading dot, in `recommenders`
+    code_version: ClassVar[int] = 1  # raise it in a model's settings when its code gives another result, to retrain it
     reads_content: ClassVar[bool] = False  # does it need the items' text and image vectors?
     needs: ClassVar[tuple[str, ...]] = ()  # the inputs without which it is not the model of its paper
     search: ClassVar[dict[str, tuple[Any, ...]]] = {}  # the values that tuning tries for each key
@@ -30,10 +33,24 @@ class ModelSettings(BaseModel):
     without: tuple[Input, ...] = ()  # inputs to leave out, to see what they add
 
     def identity(self) -> list[Any]:
-        """What tells this model from any other, for a hash."""
-        if self.implementation.startswith("."):
-            return [self.implementation, self.model_dump()]
-        return [self.implementation, self.model_dump(), getsource(import_module(self.implementation.split(":")[0]))]
+        """All that decides what this model learns from given data, for a hash."""
+        module, _, class_name = self.implementation.partition(":")
+        if module.startswith("."):
+            return [class_name, self.code_version, self.model_dump()]
+        # A plug-in's path counts, since its saved models import it by that path.
+        return [self.implementation, self.code_version, self.model_dump(), _code_digest(module)]
+
+
+class _WithoutDocstrings(ast.NodeTransformer):
+    def visit_Expr(self, node: ast.Expr) -> ast.Expr | None:
+        is_docstring = isinstance(node.value, ast.Constant) and isinstance(node.value.value, str)
+        return None if is_docstring else node
+
+
+def _code_digest(module: str) -> str:
+    """A hash of a module's code that ignores its comments, docstrings and layout."""
+    tree = _WithoutDocstrings().visit(ast.parse(getsource(import_module(module))))
+    return sha256(ast.unparse(tree).encode()).hexdigest()  # unlike `ast.dump`, it hardly depends on Python's version
 
 
 class NeuralSettings(ModelSettings):
@@ -43,14 +60,14 @@ class NeuralSettings(ModelSettings):
 
     batch_size: PositiveInt | None = None  # by default it follows the size of the data
     candidates: Literal["batch", "catalogue"] = "batch"  # the items in a step's softmax
-    negatives: int = Field(default=0, ge=0)  # items drawn to join a batch's own, by the root of their count
+    negatives: int = Field(default=0, ge=0)  # sampled for each batch, in proportion to the root of their count
     learning_rate: PositiveFloat = 0.003
     item_learning_rate: PositiveFloat = 0.03  # for tables with a row for each item, which a step seldom touches
     weight_decay: float = Field(default=0.01, ge=0)
-    item_decay: float = Field(default=1.5, ge=0)  # over an epoch, an untouched row shrinks by e to this power
+    item_decay: float = Field(default=1.5, ge=0)  # of those tables: an unused row shrinks by exp(-this) an epoch
     average_epochs: float = Field(default=1.0, ge=0)  # the span of the running average of the weights
-    anneal: bool = False  # lower the rates in a line, to zero at the last epoch
-    # The newest session weighs e to this power times the oldest. With None it follows the size of the data.
+    anneal: bool = False  # lower the learning rates linearly, to zero at the last epoch
+    # Exponential time decay of example weights; 0 turns it off. With None it follows the size of the data.
     recency: float | None = Field(default=0, ge=0, le=50)
     max_epochs: PositiveInt = 12
     patience: PositiveInt = 2
