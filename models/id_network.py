@@ -1,11 +1,12 @@
 """What RMMCNN and the neural baselines share: a learned vector for each item, and the way that items are scored."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from windowshop.models.data.sessions import Flags
 from windowshop.models.nn.layers import dropout
+from windowshop.models.nn.layers import small_embedding as small_embedding
 from windowshop.models.nn.network import Batch, ItemTable, Network, constant
 from windowshop.models.settings.baselines import BaselineSettings
 
@@ -55,18 +56,3 @@ class IdNetwork(Network):
 
     def forward(self, batch: Batch, vectors: Tensor) -> Tensor:
         return self.scores(self.encode(batch, vectors), vectors)
-
-
-def passing(d: int, *shares: float, bias: float | None = None) -> nn.Linear:
-    """A linear map that starts as a weighted sum of its inputs, so a session starts out resembling its items."""
-    layer = nn.Linear(len(shares) * d, d, bias=bias is not None)
-    layer.weight = nn.Parameter(torch.cat([share * torch.eye(d) for share in shares], 1))
-    if bias is not None:
-        nn.init.constant_(layer.bias, bias)
-    return layer
-
-
-def small_embedding(count: int, d: int, spread: float = 0.1) -> nn.Embedding:
-    embedding = nn.Embedding(count, d)
-    nn.init.normal_(embedding.weight, std=spread)
-    return embedding

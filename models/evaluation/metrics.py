@@ -2,18 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
+from windowshop.models.data.catalogue import Catalogue
 from windowshop.models.data.sessions import Flags, Floats, Indices, Prefixes
-from windowshop.models.recommenders.base import Recommender
 
 CUTOFFS = (10, 20)
 DEEPEST_RANK = 50  # a target below it has the rank infinity
 SELECTION_METRIC = "ndcg@20"  # it rewards both finding the target and ranking it high
 LENGTH_SLICES = {"length 1": (1, 1), "length 2-3": (2, 3), "length 4-9": (4, 9), "length 10+": (10, np.inf)}
 EXAMPLES_PER_CHUNK = 50_000
+
+
+class TopKModel(Protocol):
+    """What the evaluator needs of a recommender."""
+
+    catalogue: Catalogue
+
+    def top(self, prefixes: Prefixes, k: int) -> tuple[Indices, Floats]:
+        """Each prefix's best items and their scores, best first: both (prefixes, k)."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +32,7 @@ class Evaluation:
     ranks: Floats  # of each example's target, from 1
 
 
-def evaluate(model: Recommender[Any], examples: Prefixes, seen: Flags) -> Evaluation:
+def evaluate(model: TopKModel, examples: Prefixes, seen: Flags) -> Evaluation:
     """Score `model` on `examples`. `seen` marks the items that occur in its training sessions."""
     ranked, best_place = [], np.full(len(seen), DEEPEST_RANK)
     for chunk in examples.chunks(EXAMPLES_PER_CHUNK):
@@ -43,12 +52,12 @@ def length_masks(lengths: Indices, bounds: Mapping[str, tuple[float, float]] = L
     return {name: (shortest <= lengths) & (lengths <= longest) for name, (shortest, longest) in bounds.items()}
 
 
-def target_ranks(model: Recommender[Any], examples: Prefixes, deepest: int = max(CUTOFFS)) -> Floats:
+def target_ranks(model: TopKModel, examples: Prefixes, deepest: int = max(CUTOFFS)) -> Floats:
     chunks = examples.chunks(EXAMPLES_PER_CHUNK)
     return np.concatenate([_ranks(*model.top(chunk, deepest + 1), chunk.targets, deepest) for chunk in chunks])
 
 
-def accuracy(model: Recommender[Any], examples: Prefixes) -> dict[str, float]:
+def accuracy(model: TopKModel, examples: Prefixes) -> dict[str, float]:
     """Hit, MRR and NDCG alone, which is all that validation needs."""
     return rank_metrics(target_ranks(model, examples))
 

@@ -4,8 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, scaled_dot_product_attention
 
-from windowshop.models.id_network import passing
-from windowshop.models.nn.layers import dropout
+from windowshop.models.nn.layers import dropout, passing
 from windowshop.models.nn.network import Batch
 
 

@@ -7,6 +7,21 @@ from torch.nn.functional import scaled_dot_product_attention, threshold
 NEVER = -1e4  # a logit that takes no share of a softmax, and unlike -inf gives no NaN
 
 
+def passing(d: int, *shares: float, bias: float | None = None) -> nn.Linear:
+    """A linear map that starts as a weighted sum of its inputs, so a session starts out resembling its items."""
+    layer = nn.Linear(len(shares) * d, d, bias=bias is not None)
+    layer.weight = nn.Parameter(torch.cat([share * torch.eye(d) for share in shares], 1))
+    if bias is not None:
+        nn.init.constant_(layer.bias, bias)
+    return layer
+
+
+def small_embedding(count: int, d: int, spread: float = 0.1) -> nn.Embedding:
+    embedding = nn.Embedding(count, d)
+    nn.init.normal_(embedding.weight, std=spread)
+    return embedding
+
+
 class Mlps(nn.Module):
     """`count` separate networks with two hidden layers, run as one: (n, inputs) to (n, count, width)."""
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from windowshop.models.id_network import passing, small_embedding
+from windowshop.models.nn.layers import passing, small_embedding
 from windowshop.models.nn.network import Batch
 
 

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from windowshop.models.data.sessions import Flags
-from windowshop.models.id_network import IdNetwork, passing, small_embedding
+from windowshop.models.id_network import IdNetwork
+from windowshop.models.nn.layers import passing, small_embedding
 from windowshop.models.nn.network import Batch, Network
 from windowshop.models.nn.readouts import LastItemReadout
 from windowshop.models.nn.session_graphs import GatedGraph

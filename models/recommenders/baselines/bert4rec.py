@@ -7,9 +7,9 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from windowshop.models.data.sessions import Flags
-from windowshop.models.id_network import IdNetwork, passing, small_embedding
+from windowshop.models.id_network import IdNetwork
 from windowshop.models.nn.attention import Bands, Block
-from windowshop.models.nn.layers import NEVER, Gelu
+from windowshop.models.nn.layers import NEVER, Gelu, passing, small_embedding
 from windowshop.models.nn.network import Batch, Network, Step
 from windowshop.models.nn.sequences import is_longest, subset, with_next
 from windowshop.models.recommenders.neural import NeuralRecommender

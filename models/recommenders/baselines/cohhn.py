@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 from windowshop.models.data.catalogue import Catalogue
 from windowshop.models.data.sessions import Flags, Indices, Sessions
-from windowshop.models.id_network import IdNetwork, passing, small_embedding
+from windowshop.models.id_network import IdNetwork
 from windowshop.models.nn.item_graphs import Adjacent, Neighbours, counted, followers
+from windowshop.models.nn.layers import passing, small_embedding
 from windowshop.models.nn.network import Batch, Network, constant
 from windowshop.models.nn.readouts import PositionalReadout
 from windowshop.models.recommenders.neural import NeuralRecommender

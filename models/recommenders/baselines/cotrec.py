@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from torch.nn.functional import kl_div, normalize
 
 from windowshop.models.data.sessions import Flags, Sessions
-from windowshop.models.id_network import IdNetwork, passing
+from windowshop.models.id_network import IdNetwork
 from windowshop.models.nn.item_graphs import Neighbours, followers
+from windowshop.models.nn.layers import passing
 from windowshop.models.nn.network import Batch, Network, Step
 from windowshop.models.nn.readouts import PositionalReadout
 from windowshop.models.nn.sequences import subset

@@ -6,10 +6,10 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, normalize
 
 from windowshop.models.data.sessions import Flags, Indices, Sessions
-from windowshop.models.id_network import IdNetwork, small_embedding
+from windowshop.models.id_network import IdNetwork
 from windowshop.models.nn.attention import Bands
 from windowshop.models.nn.item_graphs import Neighbours, counted
-from windowshop.models.nn.layers import NEVER
+from windowshop.models.nn.layers import NEVER, small_embedding
 from windowshop.models.nn.network import Batch, Network, Step
 from windowshop.models.nn.readouts import SoftAttention
 from windowshop.models.nn.segments import softmax_by, sum_by

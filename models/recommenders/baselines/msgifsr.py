@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, normalize
 
 from windowshop.models.data.sessions import Flags
-from windowshop.models.id_network import IdNetwork, passing
+from windowshop.models.id_network import IdNetwork
+from windowshop.models.nn.layers import passing
 from windowshop.models.nn.network import Batch, Network
 from windowshop.models.nn.readouts import SoftAttention
 from windowshop.models.nn.segments import softmax_by, sum_by

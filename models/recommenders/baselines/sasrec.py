@@ -3,8 +3,9 @@
 from torch import Tensor, nn
 
 from windowshop.models.data.sessions import Flags
-from windowshop.models.id_network import IdNetwork, small_embedding
+from windowshop.models.id_network import IdNetwork
 from windowshop.models.nn.attention import Bands, Block
+from windowshop.models.nn.layers import small_embedding
 from windowshop.models.nn.network import Batch, Network
 from windowshop.models.nn.sequences import longest_prefixes, positions
 from windowshop.models.recommenders.neural import NeuralRecommender

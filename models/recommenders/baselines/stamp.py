@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from windowshop.models.data.sessions import Flags
-from windowshop.models.id_network import IdNetwork, passing
+from windowshop.models.id_network import IdNetwork
+from windowshop.models.nn.layers import passing
 from windowshop.models.nn.network import Batch, Network
 from windowshop.models.nn.readouts import SoftAttention
 from windowshop.models.recommenders.neural import NeuralRecommender
