@@ -14,7 +14,10 @@ from windowshop.models.nn.segments import softmax_by, sum_by
 
 @dataclass(frozen=True)
 class Batch:
-    """Sessions laid end to end, without padding: an entry for each of their newest items."""
+    """Sessions laid end to end, without padding: an entry for each of their newest items.
+
+    Shapes in the networks are written with `entries` for `len(rows)` and `sessions` for `len(last)`.
+    """
 
     rows: Tensor  # the session of each entry
     items: Tensor  # its row in the item vectors
@@ -28,18 +31,19 @@ class Batch:
         return cls(*(torch.as_tensor(array, device=device) for array in arrays))
 
     def sum(self, entries: Tensor) -> Tensor:
-        """Add up each session's entries."""
+        """Add up each session's entries: (entries, ...) to (sessions, ...)."""
         return sum_by(self.rows, entries, len(self.last))
 
     def mean(self, entries: Tensor) -> Tensor:
+        """(entries, d) to (sessions, d)."""
         return self.sum(entries) / self.sum(torch.ones_like(entries[:, :1]))
 
     def spread(self, sessions: Tensor) -> Tensor:
-        """Repeat each session's row for each of its entries."""
+        """Repeat each session's row for each of its entries: (sessions, ...) to (entries, ...)."""
         return sessions.index_select(0, self.rows)
 
     def softmax(self, logits: Tensor) -> Tensor:
-        """Softmax of a logit for each entry, within each session."""
+        """Softmax within each session, of (entries,) or of each column of (entries, heads)."""
         return softmax_by(self.rows, logits, len(self.last))
 
 
@@ -49,11 +53,13 @@ class Step:
 
     items: Tensor  # the candidates
     batch: Batch
-    targets: Tensor
+    targets: Tensor  # the next item of each of the batch's sessions
     weights: Tensor  # of the sessions, adding up to 1
-    shift: Tensor  # for each candidate, minus the log of its chance to be one
-    certain: tuple[Tensor, Tensor]  # each prefix with its whole session's items, which are no matter of chance
-    own: Tensor  # 1 where the item is in the prefix, and 0 where it is still to come
+    correction: Tensor  # logQ: for each candidate, minus the log of its probability of being sampled
+    # Rows and columns of the (sessions, candidates) scores that pair each prefix with the items of its whole session.
+    # Those items are always candidates, so they take no correction.
+    in_session: tuple[Tensor, Tensor]
+    in_prefix: Tensor  # for each of those pairs, 1 if the item is in the prefix, and 0 if it is still to come
 
 
 def constant(array: NDArray[Any]) -> Tensor:
@@ -67,10 +73,12 @@ class ItemTable(nn.Module):
     def __init__(self, size: int, width: int, spread: float = 0) -> None:
         """With no `spread`, rows start at zero, and stay there for an item that training never meets."""
         super().__init__()
-        self.weight = nn.Parameter(spread * torch.randn(size, width) if spread else torch.zeros(size, width), False)
+        weight = spread * torch.randn(size, width) if spread else torch.zeros(size, width)
+        self.weight = nn.Parameter(weight, requires_grad=False)
         self.read: list[tuple[Tensor, Tensor]] = []  # items and their rows, whose gradients the optimiser collects
 
     def forward(self, items: Tensor) -> Tensor:
+        """(...) to (..., width)."""
         rows = self.weight.index_select(0, items.flatten())
         if self.training and torch.is_grad_enabled():
             self.read.append((items.flatten(), rows.requires_grad_()))
@@ -78,7 +86,7 @@ class ItemTable(nn.Module):
 
 
 class Network(nn.Module):
-    static_shapes = False  # true where no shape or branch depends on a tensor's values: a GPU then replays its steps
+    static_shapes = False  # true where no shape or branch depends on a tensor's values, which allows CUDA graphs
 
     def __init__(self) -> None:
         super().__init__()
@@ -86,12 +94,13 @@ class Network(nn.Module):
         self.repeat_bonus = nn.Parameter(torch.zeros(()))
 
     def cloned(self) -> Self:
-        """With weights of its own. What it holds of the catalogue is shared."""
+        """A copy with weights of its own. The catalogue's constants are shared."""
         saved = self.state_dict()
-        return copy.deepcopy(self, {id(held): held for name, held in self.named_buffers() if name not in saved})
+        constants = {id(buffer): buffer for name, buffer in self.named_buffers() if name not in saved}
+        return copy.deepcopy(self, constants)
 
     def rewind(self, weights: dict[str, Tensor]) -> None:
-        """Go back to `weights`, from a step that was broken off."""
+        """Go back to `weights` after an interrupted step, and drop its gradients."""
         self.load_state_dict(weights)
         self.zero_grad()
         for module in self.modules():
@@ -102,13 +111,13 @@ class Network(nn.Module):
         """Fill buffers that come from counting the training sessions, such as each item's neighbours."""
 
     def embed(self, items: Tensor) -> Tensor:
-        """A row for each item, holding all that `forward` needs to know of it. No row depends on another."""
+        """(items, width): all that `forward` needs to know of each item. No row depends on another."""
         raise NotImplementedError
 
     def forward(self, batch: Batch, vectors: Tensor) -> Tensor:
-        """Score every row of `vectors` for each session."""
+        """Score every row of `vectors` (items, width) for each session: (sessions, items)."""
         raise NotImplementedError
 
     def extra_loss(self, step: Step, vectors: Tensor) -> Tensor | float:
-        """Added to the softmax loss. `vectors` are those of the step's items."""
+        """Added to the softmax loss. `vectors` are those of the step's items: (candidates, width)."""
         return 0.0

@@ -8,11 +8,15 @@ import torch
 
 from windowshop.models.training.batches import Packed
 
-PLAIN_RUNS = 2  # of a size before it is recorded: a rare one is not worth it, and libraries set themselves up
+EAGER_RUNS = 2  # of a size before it is captured: a rare one is not worth it, and libraries set themselves up
 
 
-class Replayed:
-    """It keeps no step: in a cycle with its trainer it could be collected while another records, which fails."""
+class CudaGraphs:
+    """A CUDA graph for each size of step.
+
+    It keeps no reference to the step function. In a reference cycle with its trainer it could be garbage-collected
+    while another graph is being captured, which fails.
+    """
 
     def __init__(self) -> None:
         self.runs: Counter[tuple[int, ...]] = Counter()
@@ -23,11 +27,12 @@ class Replayed:
 
     def run(self, step: Callable[[Packed], None], packed: Packed) -> None:
         self.runs[packed.sizes] += 1
-        if self.runs[packed.sizes] <= PLAIN_RUNS:
+        if self.runs[packed.sizes] <= EAGER_RUNS:
             step(packed)
             return
         if packed.sizes not in self.graphs:
-            graph, inputs = torch.cuda.CUDAGraph(), Packed(packed.numbers.clone(), packed.sizes)
+            graph = torch.cuda.CUDAGraph()
+            inputs = Packed(packed.numbers.clone(), packed.sizes)
             # Not torch.cuda.graph, which collects garbage and empties the allocator's cache each time.
             self.stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(self.stream):

@@ -7,22 +7,23 @@ import torch
 from windowshop.models.nn.network import ItemTable, Network
 from windowshop.models.settings import NeuralSettings
 
-SQUARES_KEPT = 0.999  # of the running mean of squared gradients, each step: Adam's β₂
+BETA_2 = 0.999  # as in Adam: the decay, each step, of the running mean of squared gradients
 
 
 class Optimiser:
     def __init__(self, network: Network, settings: NeuralSettings, device: torch.device) -> None:
         self.settings = settings
         self.tables = [module for module in network.modules() if isinstance(module, ItemTable)]
+        # For each table, one decayed sum of squared gradients for each row. Over `decayed_steps`, it is their mean.
         self.squares = [torch.zeros(len(table.weight), device=device) for table in self.tables]
-        self.steps_remembered = torch.zeros((), device=device)
+        self.decayed_steps = torch.zeros((), device=device)
         # Tensors, so that a recorded CUDA graph follows the schedule.
         self.peak_rates = torch.tensor([settings.learning_rate, settings.item_learning_rate], device=device)
         self.rates = self.peak_rates.clone()
         shared = [w for w in network.parameters() if w.requires_grad and w is not network.repeat_bonus]
         groups = [
             {"params": shared, "lr": self.rates[0], "weight_decay": settings.weight_decay},
-            # One number that has several units to travel, in few steps.
+            # The bonus must move by several units in few steps, so it takes the items' higher rate.
             {"params": [network.repeat_bonus], "lr": self.rates[1], "weight_decay": 0},
         ]
         self.adam = torch.optim.AdamW(groups, fused=True, capturable=device.type == "cuda")
@@ -32,24 +33,24 @@ class Optimiser:
 
     @torch.no_grad()
     def step(self) -> None:
-        """A row moves at once as far as Adam's momentum would take it over the following steps."""
+        """Item rows have no momentum: one moves at once as far as Adam would take it over the following steps."""
         self.adam.step()
         self.adam.zero_grad()
-        self.steps_remembered += 1
+        self.decayed_steps += 1
         for table, squares in zip(self.tables, self.squares, strict=True):
-            read = [(items, rows.grad) for items, rows in table.read if rows.grad is not None]
+            read = [(items, rows.grad) for items, rows in table.read if rows.grad is not None]  # (n,) and (n, width)
             table.read.clear()
             for items, gradient in read:
                 squares.index_add_(0, items, gradient.norm(dim=1).square(), alpha=1 / gradient.shape[1])
             for items, gradient in read:
-                scale = (squares[items] / self.steps_remembered).sqrt() + 1e-8
+                scale = (squares[items] / self.decayed_steps).sqrt() + 1e-8
                 table.weight.index_add_(0, items, gradient * (-self.rates[1] / scale)[:, None])
 
     @torch.no_grad()
     def decay(self, steps: int, epochs: float) -> None:
-        """Make up for `steps` steps. It visits every row, so it is done a fixed number of times in an epoch."""
-        self.steps_remembered *= SQUARES_KEPT**steps
+        """Apply the decay of `steps` steps at once. It visits every row, which is too slow for each step."""
+        self.decayed_steps *= BETA_2**steps
         for table, squares in zip(self.tables, self.squares, strict=True):
-            squares *= SQUARES_KEPT**steps
+            squares *= BETA_2**steps
             # Set by epoch: a fixed decay for each step would make a large data set forget its rare items.
             table.weight.mul_(math.exp(-self.settings.item_decay * epochs))

@@ -17,7 +17,7 @@ from windowshop.models.nn.layers import NEVER
 from windowshop.models.nn.network import Network, Step
 from windowshop.models.settings import NeuralSettings
 from windowshop.models.training.batches import Batches, Packed
-from windowshop.models.training.cuda_graphs import Replayed
+from windowshop.models.training.cuda_graphs import CudaGraphs
 from windowshop.models.training.optimiser import Optimiser
 from windowshop.models.training.progress import Training
 
@@ -25,7 +25,7 @@ Validate = Callable[[Network], dict[str, float]]
 
 WARM_UP_STEPS = 20
 MIN_GAIN = 0.005  # a smaller relative gain on validation does not renew the patience
-UPKEEPS = 32  # in an epoch. Only they visit every item's row, or wait for the device.
+DENSE_UPDATES = 32  # in an epoch. Only they visit every item's row, or wait for the device.
 
 
 class _SoftmaxLoss(torch.autograd.Function):
@@ -33,37 +33,47 @@ class _SoftmaxLoss(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, scores: Tensor, adjustments: Tensor, step: Step) -> Tensor:
-        logits = (scores + step.shift).index_put_(step.certain, adjustments, accumulate=True)
-        chances = torch.softmax(logits, 1, out=logits)
-        context.chances, context.step = chances, step
-        return -chances.gather(1, step.targets[:, None])[:, 0].clamp(min=1e-30).log() @ step.weights
+        """`scores` is (sessions, candidates). `adjustments` are added to the pairs of `step.in_session`."""
+        logits = (scores + step.correction).index_put_(step.in_session, adjustments, accumulate=True)
+        probabilities = torch.softmax(logits, 1, out=logits)
+        context.probabilities = probabilities
+        context.step = step
+        return -probabilities.gather(1, step.targets[:, None])[:, 0].clamp(min=1e-30).log() @ step.weights
 
     @staticmethod
     def backward(context: Any, *outer: Tensor) -> tuple[Tensor, Tensor, None]:
-        step, weights = context.step, (outer[0] * context.step.weights)[:, None]
-        gradient = context.chances.mul_(weights).scatter_add_(1, step.targets[:, None], -weights)
-        return gradient, gradient[step.certain], None
+        step = context.step
+        weights = (outer[0] * step.weights)[:, None]  # (sessions, 1)
+        gradient = context.probabilities.mul_(weights).scatter_add_(1, step.targets[:, None], -weights)
+        return gradient, gradient[step.in_session], None
 
 
 class Trainer:
+    """Sampled softmax over every prefix, with a moving average of the weights and early stopping."""
+
     def __init__(
         self, network: Network, settings: NeuralSettings, sessions: Sessions, size: int, repeats: bool, seed: int
     ) -> None:
         self.device = best_device()
         self.network = network.to(self.device).train()
         self.average = self.network.cloned().eval()
-        self.settings, self.repeats = settings, repeats
-        replayed = self.device.type == "cuda" and network.static_shapes
-        self.batches = Batches(sessions, size, settings, self.device, padded=replayed, seed=seed)
+        self.settings = settings
+        self.repeats = repeats
+        graphed = self.device.type == "cuda" and network.static_shapes
+        self.batches = Batches(sessions, size, settings, self.device, padded=graphed, seed=seed)
         self.optimiser = Optimiser(self.network, settings, self.device)
-        self.replayed = Replayed() if replayed else None
+        self.cuda_graphs = CudaGraphs() if graphed else None
         self.total_loss = torch.zeros((), device=self.device)
-        self.steps = self.steps_kept_up = 0
+        self.steps = 0
+        self.last_dense_update = 0  # the step that it followed
 
     def run(self, epochs: int, validate: Validate | None, *, resumed: bool = False) -> tuple[Network, Training]:
         """Return the averaged weights of the best epoch on validation, or of the last one without it."""
         self.resumed_span = resumed * epochs * self.batches.per_epoch / 2
-        best, best_score, best_epoch, last_gain = self.average, -math.inf, epochs, 0
+        best = self.average
+        best_score = -math.inf
+        best_epoch = epochs
+        last_gain = 0
         curve: list[dict[str, float]] = []
         started = time.perf_counter()
         for epoch in range(1, epochs + 1):
@@ -77,7 +87,9 @@ class Trainer:
             if score > best_score * (1 + MIN_GAIN):
                 last_gain = epoch
             if score > best_score:
-                best, best_score, best_epoch = self.average.cloned(), score, epoch
+                best = self.average.cloned()
+                best_score = score
+                best_epoch = epoch
             if epoch - last_gain >= self.settings.patience:
                 break
         return best, Training(best_epoch, curve)
@@ -88,28 +100,29 @@ class Trainer:
         self.optimiser.scale_rates(min(self.steps / WARM_UP_STEPS, rate))
         numbers = packed.numbers.pin_memory() if self.device.type == "cuda" else packed.numbers
         packed = Packed(numbers.to(self.device, non_blocking=True), packed.sizes)
-        if self.replayed:
-            self.replayed.run(self._learn, packed)
+        if self.cuda_graphs:
+            self.cuda_graphs.run(self._learn, packed)
         else:
             self._learn(packed)
 
     def loss(self, step: Step) -> Tensor:
         """Softmax cross-entropy over the step's candidates, which are the only items embedded."""
-        vectors = self.network.embed(step.items)
-        # A candidate stands for all that were as likely to be drawn (logQ). The session's items, past and
-        # to come, are always there, and stand for themselves.
-        own = step.own * (self.network.repeat_bonus if self.repeats else NEVER)
-        loss: Tensor = _SoftmaxLoss.apply(self.network(step.batch, vectors), own - step.shift[step.certain[1]], step)
+        vectors = self.network.embed(step.items)  # (candidates, width)
+        bonus = step.in_prefix * (self.network.repeat_bonus if self.repeats else NEVER)
+        # The session's items, past and to come, are not sampled, so their logQ correction is taken back.
+        _, columns = step.in_session
+        loss: Tensor = _SoftmaxLoss.apply(self.network(step.batch, vectors), bonus - step.correction[columns], step)
         return loss + self.network.extra_loss(step, vectors)
 
     def _epoch(self, epoch: int, epochs: int) -> float:
         self.total_loss.zero_()
         length = self.batches.per_epoch
-        for step, packed in enumerate(tqdm(self.batches.epoch(), f"Epoch {epoch}", length, False, disable=None), 1):
-            left = 1 - self.steps / (epochs * length) if self.settings.anneal else 1
-            self.step(packed, left)
-            if step % math.ceil(length / UPKEEPS) == 0 or step == length:
-                self._keep_up(epoch, left)
+        batches = tqdm(self.batches.epoch(), desc=f"Epoch {epoch}", total=length, leave=False, disable=None)
+        for step, packed in enumerate(batches, 1):
+            rate = 1 - self.steps / (epochs * length) if self.settings.anneal else 1
+            self.step(packed, rate)
+            if step % math.ceil(length / DENSE_UPDATES) == 0 or step == length:
+                self._dense_update(epoch, rate)
         return self.total_loss.item() / length
 
     def _learn(self, packed: Packed) -> None:
@@ -119,17 +132,19 @@ class Trainer:
         self.optimiser.step()
 
     @torch.no_grad()
-    def _keep_up(self, epoch: int, rate: float) -> None:
+    def _dense_update(self, epoch: int, rate: float) -> None:
+        """Check the loss, decay the item rows and average the weights, for all steps since the last time."""
         if not math.isfinite(loss := self.total_loss.item()):
             raise ModelError(
                 f"Training stopped in epoch {epoch}: the loss is {loss}. "
                 "Lower `learning_rate`, or look for non-finite values in the item features."
             )
-        steps, self.steps_kept_up = self.steps - self.steps_kept_up, self.steps
+        steps = self.steps - self.last_dense_update
+        self.last_dense_update = self.steps
         self.optimiser.decay(steps, rate * steps / self.batches.per_epoch)
         # Averaged weights do what a falling learning rate does, wherever early stopping ends the run.
         # The first steps' weights are poor, unless they come from earlier training.
-        trusted = self.resumed_span or self.steps / 4
-        span = max(1.0, min(self.settings.average_epochs * self.batches.per_epoch, trusted))
+        longest_span = self.resumed_span or self.steps / 4
+        span = max(1.0, min(self.settings.average_epochs * self.batches.per_epoch, longest_span))
         share = 1 - (1 - 1 / span) ** steps
         torch._foreach_lerp_(list(self.average.parameters()), list(self.network.parameters()), share)

@@ -48,7 +48,7 @@ def test_an_attempt_that_fails_in_mid_step_leaves_no_weight_or_gradient_behind(m
     expected = fitted("mmsbr", batch_size=50, **settings).score(queries)
 
     def third_large_step_fails(optimiser):
-        if optimiser.steps_remembered > 1 and optimiser.settings.batch_size == 100:
+        if optimiser.decayed_steps > 1 and optimiser.settings.batch_size == 100:
             raise torch.OutOfMemoryError
         step(optimiser)
 

@@ -40,7 +40,7 @@ def stamp_trainer():
 def test_replayed_steps_lose_what_the_cpus_steps_lose(monkeypatch):
     on_gpu = stamp_trainer()
     losses = on_gpu.run(1, None)[1].curve[0]["loss"]
-    assert on_gpu.replayed.graphs
+    assert on_gpu.cuda_graphs.graphs
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert stamp_trainer().run(1, None)[1].curve[0]["loss"] == pytest.approx(losses, rel=2e-3)
 
@@ -48,7 +48,7 @@ def test_replayed_steps_lose_what_the_cpus_steps_lose(monkeypatch):
 def test_a_step_does_not_wait_for_the_gpu():
     trainer = stamp_trainer()
     trainer.run(1, None)
-    steps = [packed for packed in trainer.batches.epoch() if packed.sizes in trainer.replayed.graphs]
+    steps = [packed for packed in trainer.batches.epoch() if packed.sizes in trainer.cuda_graphs.graphs]
     before = trainer.total_loss.item()
     torch.cuda.set_sync_debug_mode("error")
     try:

@@ -121,8 +121,8 @@ def test_bert4recs_cloze_loss_guesses_hidden_items_from_both_sides():
         shown = [None if mark else columns.index(item) for item, mark in zip(session, marks, strict=True)]
         for item, mark, guess in zip(session, marks, guesses(network, vectors, shown), strict=True):
             scores, answer = vectors[:, :D] @ (12 * unit(guess)) + vectors[:, D], columns.index(item)
-            rivals = [scores[c] + step.shift[c] for c in range(len(columns)) if c != answer and c not in shown]
-            expected += mark * (torch.stack([scores[answer], *rivals]).logsumexp(0) - scores[answer]) / 7
+            negatives = [scores[c] + step.correction[c] for c in range(len(columns)) if c != answer and c not in shown]
+            expected += mark * (torch.stack([scores[answer], *negatives]).logsumexp(0) - scores[answer]) / 7
     torch.manual_seed(0)
     assert 0 < sum(hidden) < 9
     torch.testing.assert_close(network.extra_loss(step, vectors), expected, atol=1e-4, rtol=1e-4)

@@ -38,10 +38,10 @@ def test_a_layer_that_only_a_closure_reaches_is_trained():
         def __init__(self, size):
             super().__init__(size)
             self.extra = torch.nn.Parameter(torch.ones(()))
-            self.stretch = lambda rows: rows * self.extra
+            self.rescale = lambda rows: rows * self.extra
 
         def embed(self, items):
-            return self.stretch(self.table(items))
+            return self.rescale(self.table(items))
 
     class Own(NeuralRecommender):
         def build(self, seen):
