@@ -14,7 +14,7 @@ def largest_fitting(what: str, compute: Callable[[int], Result], size: int, smal
         try:
             return size, compute(size)
         except RuntimeError as error:
-            import torch  # only now, since the counting models run without it
+            import torch  # not at the top, since the counting models run without it
 
             if not isinstance(error, torch.OutOfMemoryError):
                 raise
@@ -28,9 +28,12 @@ def largest_fitting(what: str, compute: Callable[[int], Result], size: int, smal
 
 
 class Passes:
+    """Splits inputs into forward passes, and halves a pass that runs out of memory. `what` names it in the error."""
+
     def __init__(self, what: str, budget: int) -> None:
         """`budget` is what one pass may hold: inputs, or their tokens. Once lowered, it stays so."""
-        self.what, self.budget = what, budget
+        self.what = what
+        self.budget = budget
 
     def over(
         self, count: int, compute: Callable[[slice], Result], cost: Callable[[int], int] = lambda _: 1

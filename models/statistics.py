@@ -1,8 +1,8 @@
 """Confidence intervals and paired tests that resample whole sessions, whose examples are not independent.
 
-Each resample gives every session a random weight (the Bayesian bootstrap), the same for all models. One made-up
-session joins them, the worst possible for the lower limit and the best possible for the upper one, so that thin data
-gives a wide interval even if all its examples agree. For hits in sessions of one example, this comes to the
+Each resample gives every session a random weight (the Bayesian bootstrap), the same for all models. One
+pseudo-session joins them, the worst possible for the lower limit and the best possible for the upper one, so that thin
+data gives a wide interval even if all its examples agree. For hits in sessions of one example, this comes to the
 Clopper-Pearson interval and McNemar's exact test.
 """
 
@@ -59,17 +59,20 @@ class Resampled:
             raise ValueError("There is no example to resample.")
         random = np.random.default_rng(seed)
         distinct, owners = np.unique(sessions, return_inverse=True)
-        self.examples, self.sessions = len(sessions), len(distinct)
+        self.examples = len(sessions)
+        self.sessions = len(distinct)
         groups = (random.permutation(self.sessions) % GROUPS)[owners]
+        # For each model, (seeds, groups).
         sums = {name: np.array([np.bincount(groups, run) for run in runs]) for name, runs in gains.items()}
         self.by_seed: dict[str, Floats] = {name: runs.sum(1) / self.examples for name, runs in sums.items()}
 
+        # The number of examples and each model's gain: (groups, 1 + models), and weighted, (resamples, 1 + models).
         columns = np.column_stack([np.bincount(groups), *(runs.mean(0) for runs in sums.values())])
         chunks = range(RESAMPLES // RESAMPLES_PER_CHUNK)
         totals = np.vstack([random.standard_exponential((RESAMPLES_PER_CHUNK, len(columns))) @ columns for _ in chunks])
-        made_up = random.standard_exponential(RESAMPLES) * self.examples / self.sessions
-        weight = totals[:, 0] + made_up
-        self._made_up_share = made_up / weight
+        pseudo_weight = random.standard_exponential(RESAMPLES) * self.examples / self.sessions
+        weight = totals[:, 0] + pseudo_weight
+        self._pseudo_share = pseudo_weight / weight
         self._means = {
             name: totals[:, column] / weight + _seed_noise(self.by_seed[name], [seed, zlib.crc32(name.encode())])
             for column, name in enumerate(sums, 1)
@@ -77,12 +80,13 @@ class Resampled:
 
     def interval(self, model: str) -> Interval:
         means = self._means[model]
-        return Interval(float(self.by_seed[model].mean()), *_limits(means, means + self._made_up_share, floor=0))
+        return Interval(float(self.by_seed[model].mean()), *_limits(means, means + self._pseudo_share, floor=0))
 
     def difference(self, model: str, reference: str) -> Difference:
         """`model` less `reference`. Its p-value is not corrected for other comparisons."""
         gaps = self._means[model] - self._means[reference]
-        lower, upper = gaps - self._made_up_share, gaps + self._made_up_share
+        lower = gaps - self._pseudo_share
+        upper = gaps + self._pseudo_share
         contrary = min(np.count_nonzero(lower <= 0), np.count_nonzero(upper >= 0))
         value = float(self.by_seed[model].mean() - self.by_seed[reference].mean())
         return Difference(value, *_limits(lower, upper, floor=-1), min(1, 2 * (int(contrary) + 1) / (RESAMPLES + 1)))
@@ -95,9 +99,11 @@ class Resampled:
 
 def holm(p_values: Mapping[Key, float]) -> dict[Key, float]:
     """Holm's correction: of those that fall below a level, the chance that any does so by luck is below that level."""
-    corrected, highest = dict(p_values), 0.0
+    corrected = dict(p_values)
+    highest = 0.0
     for place, key in enumerate(sorted(p_values, key=p_values.__getitem__)):
-        corrected[key] = highest = min(1.0, max(highest, (len(p_values) - place) * p_values[key]))
+        highest = min(1.0, max(highest, (len(p_values) - place) * p_values[key]))
+        corrected[key] = highest
     return corrected
 
 

@@ -18,12 +18,13 @@ ROWS_PER_BLOCK = 8192  # of full-width vectors, where they are copied
 class Vectors:
     """One vector for each item; zeros where the item lacks this modality."""
 
-    values: Floats
+    values: Floats  # (items, width)
     present: Flags
 
     @classmethod
     def from_arrow(cls, column: pa.ChunkedArray) -> Self:
-        present, width = column.is_valid().to_numpy(), column.type.list_size
+        present = column.is_valid().to_numpy()
+        width = column.type.list_size
         values = np.zeros((len(present), width), dtype=np.float32)
         for start in range(0, len(present), ROWS_PER_BLOCK):  # all at once would make two more copies
             rows = slice(start, start + ROWS_PER_BLOCK)
@@ -48,7 +49,8 @@ class Catalogue:
     @classmethod
     def of(cls, ids: list[str]) -> Self:
         """A catalogue of bare IDs."""
-        levels, categories = np.zeros((2, len(ids)), dtype=np.int64)
+        levels = np.zeros(len(ids), dtype=np.int64)
+        categories = np.zeros(len(ids), dtype=np.int64)
         return cls(ids, levels, categories, np.ones(len(ids), dtype=bool))
 
     @classmethod
@@ -68,7 +70,7 @@ class Catalogue:
         return pa.table(columns | self.listing | {name: vectors.to_arrow() for name, vectors in self.vectors.items()})
 
     def content(self) -> Floats:
-        """Each item's vectors side by side. Where it lacks a photo or a text, the pseudo one stands in."""
+        """(items, text width + image width). An item that lacks a photo or a text gets the pseudo one."""
         parts = [np.zeros((len(self), 0), dtype=np.float32)]
         for name in ("text", "image"):
             if real := self.vectors.get(name):
@@ -94,5 +96,5 @@ class Catalogue:
 
 
 def grown(array: NDArray[Any], size: int) -> NDArray[Any]:
-    """An array with a row for each item, with zeros for the items that joined after it was made."""
+    """(items, ...) to (size, ...), with zeros for the items that joined after the array was made."""
     return np.pad(array, [(0, size - len(array))] + [(0, 0)] * (array.ndim - 1))

@@ -12,7 +12,7 @@ from windowshop.models.data.sessions import Indices
 
 
 def rows_in(catalogue: Catalogue, ids: list[str]) -> Indices:
-    """-1 for an item that it lacks."""
+    """The catalogue's row for each ID, or -1 if it lacks the item."""
     rows: Indices = pc.index_in(pa.array(ids, pa.string()), pa.array(catalogue.ids)).fill_null(-1).to_numpy()
     return rows
 
@@ -26,12 +26,12 @@ def follow(own: Catalogue, shop: Catalogue) -> Catalogue:
     ids = list(dict.fromkeys(own.ids + shop.ids))
     rows = rows_in(shop, ids)
     offered = (rows >= 0) & shop.offered[rows]
-    taken = offered | (np.arange(len(ids)) >= len(own))
+    from_shop = offered | (np.arange(len(ids)) >= len(own))
 
     def merged(old: NDArray[Any], new: NDArray[Any] | None) -> NDArray[Any]:
         values = grown(old, len(ids))
         if new is not None:
-            values[taken] = new[rows[taken]]
+            values[from_shop] = new[rows[from_shop]]
         return values
 
     def vectors(old: Vectors, new: Vectors | None) -> Vectors:

@@ -22,7 +22,8 @@ class Coding:
     @classmethod
     def fit(cls, names: list[str | None], categories: pa.Array, prices: Floats, known: Flags, levels: int) -> Self:
         """Only `known` items set their category's range."""
-        lowest, highest = np.full((2, len(names)), np.nan)
+        lowest = np.full(len(names), np.nan)
+        highest = np.full(len(names), np.nan)
         coding = cls(names, lowest, highest, levels)
         numbers = coding.numbers(categories)[known]
         np.fmin.at(lowest, numbers, prices[known])
@@ -36,7 +37,8 @@ class Coding:
 
     def price_levels(self, prices: Floats, numbers: Indices) -> Indices:
         """Levels from 1, and 0 where the price is NaN. A price outside its range gets the nearest level."""
-        priced, width = ~np.isnan(prices), (self.highest - self.lowest)[numbers]
+        priced = ~np.isnan(prices)
+        width = (self.highest - self.lowest)[numbers]
         # A category with one price, or none that is known, has no cheap or dear end.
         middle = np.full(len(prices), 0.5)
         share = np.divide(prices - self.lowest[numbers], width, out=middle, where=priced & (width > 0))
@@ -48,5 +50,6 @@ class Coding:
         return cls(table["category"].to_pylist(), *ranges, table["levels"][0].as_py())
 
     def to_arrow(self) -> pa.Table:
-        names, levels = pa.array(self.names, pa.string()), [self.levels] * len(self.names)
+        names = pa.array(self.names, pa.string())
+        levels = [self.levels] * len(self.names)
         return pa.table({"category": names, "lowest": self.lowest, "highest": self.highest, "levels": levels})

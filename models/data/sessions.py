@@ -67,7 +67,7 @@ class Sessions:
 
     items: Indices
     offsets: Indices
-    first_targets: Indices
+    first_targets: Indices  # the position in each session of the first item that evaluation asks for
 
     @classmethod
     def from_arrow(cls, table: pa.Table) -> Self:
@@ -105,12 +105,13 @@ class Sessions:
     def without(self, hidden: Flags) -> Self:
         """With the `hidden` items taken out, and then the sessions that have no target left."""
         kept = ~hidden[self.items]
-        before = np.concatenate([[0], np.cumsum(kept)])
-        starts, lengths = before[self.offsets[:-1]], np.diff(before[self.offsets])
+        before = np.concatenate([[0], np.cumsum(kept)])  # how many items are kept before each position
+        starts = before[self.offsets[:-1]]
+        lengths = np.diff(before[self.offsets])
         first_targets = np.clip(before[self.offsets[:-1] + self.first_targets] - starts, 1, lengths - 1)
-        whole = lengths > 1
-        items = self.items[kept & np.repeat(whole, self.lengths)]
-        return type(self)(items, np.concatenate([[0], np.cumsum(lengths[whole])]), first_targets[whole])
+        has_target = lengths > 1
+        items = self.items[kept & np.repeat(has_target, self.lengths)]
+        return type(self)(items, np.concatenate([[0], np.cumsum(lengths[has_target])]), first_targets[has_target])
 
     def examples(self) -> Prefixes:
         """The prefixes that evaluation asks about."""

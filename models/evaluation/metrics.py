@@ -34,7 +34,8 @@ class Evaluation:
 
 def evaluate(model: TopKModel, examples: Prefixes, seen: Flags) -> Evaluation:
     """Score `model` on `examples`. `seen` marks the items that occur in its training sessions."""
-    ranked, best_place = [], np.full(len(seen), DEEPEST_RANK)
+    ranked = []
+    best_place = np.full(len(seen), DEEPEST_RANK)  # of each item in any list, from 0
     for chunk in examples.chunks(EXAMPLES_PER_CHUNK):
         items, scores = model.top(chunk, DEEPEST_RANK + 1)
         ranked.append(_ranks(items, scores, chunk.targets, DEEPEST_RANK))
@@ -75,7 +76,7 @@ def rank_metrics(ranks: Floats) -> dict[str, float]:
 
 
 def _ranks(items: Indices, scores: Floats, targets: Indices, deepest: int) -> Floats:
-    """The lists go one past `deepest`, which shows a tie that runs over the end."""
+    """`items` and `scores` are (examples, deepest + 1). The extra column shows a tie that runs over the end."""
     target_scores = np.where(items == targets[:, None], scores, -np.inf).max(1)
     ranks = np.count_nonzero(scores >= target_scores[:, None], axis=1)
     return np.where(np.isfinite(target_scores) & (ranks <= deepest), ranks, np.inf)

@@ -1,4 +1,4 @@
-"""The bar that every model must clear: the same best-sellers for everyone."""
+"""The baseline that every model must beat: the same best-sellers for everyone."""
 
 import numpy as np
 
@@ -17,6 +17,8 @@ def popularity_ranks(sessions: Sessions, examples: Prefixes, offered: Flags, *, 
         return places[examples.targets]
     ranks = []
     for chunk in examples.chunks(EXAMPLES_PER_CHUNK):
-        (rows, items, _), targets = chunk.entries(), places[chunk.targets]
+        rows, items, _ = chunk.entries()
+        targets = places[chunk.targets]
+        # A target moves up by one for each of the prefix's own items that was ahead of it.
         ranks.append(targets - np.bincount(rows, places[items] < targets[rows], len(chunk)))
     return np.concatenate(ranks)

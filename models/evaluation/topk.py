@@ -11,11 +11,11 @@ def commonest_first(counts: Indices) -> Indices:
 
 
 def top_items(scores: Floats, k: int) -> tuple[Indices, Floats]:
-    """Each row's `k` best items and their scores, best first."""
+    """Each row's `k` best items and their scores, best first: (rows, items) gives two of (rows, k)."""
     k = min(k, scores.shape[1])
     # The k-th largest of any sample bounds the top k from below, which leaves few scores to sort.
     stride = max(1, int((scores.shape[1] / k) ** 0.5 / 4))
-    floor = np.partition(scores[:, ::stride], -k, axis=1)[:, -k, None]
+    floor = np.partition(scores[:, ::stride], -k, axis=1)[:, -k, None]  # (rows, 1)
     rows, items = np.divmod(np.flatnonzero(scores >= floor), scores.shape[1])
     order = np.lexsort((-scores[rows, items], rows))
     best = items[order[np.searchsorted(rows, np.arange(len(scores)))[:, None] + np.arange(k)]]

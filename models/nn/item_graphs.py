@@ -13,12 +13,12 @@ from windowshop.models.nn.layers import NEVER
 
 
 def counted(sources: Indices, targets: Indices, shape: tuple[int, int]) -> csr_array:
-    """How often each pair occurs."""
+    """How often each pair occurs: (sources, targets)."""
     return csr_array((np.ones(len(sources), dtype=np.float32), (sources, targets)), shape=shape)
 
 
 def followers(sessions: Sessions, size: int, distance: int = 1) -> csr_array:
-    """How often each item comes `distance` places after each other one."""
+    """How often the column's item comes `distance` places after the row's: (size, size)."""
     owners = np.repeat(np.arange(len(sessions)), sessions.lengths)
     earlier = np.flatnonzero(owners[distance:] == owners[:-distance])
     return counted(sessions.items[earlier], sessions.items[earlier + distance], (size, size))
@@ -28,17 +28,21 @@ class Adjacent:
     """The vectors of a row of neighbours for each of some nodes. A neighbour that several share is read once."""
 
     def __init__(self, neighbours: Tensor, weights: Tensor, vectors_of: Callable[[Tensor], Tensor]) -> None:
+        """`neighbours` and `weights` are (nodes, neighbours)."""
         distinct, self.places = neighbours.unique(return_inverse=True)  # type: ignore[no-untyped-call]
-        self.vectors, self.weights = vectors_of(distinct), weights
+        self.vectors = vectors_of(distinct)  # (distinct, d)
+        self.weights = weights
 
     def mean(self) -> Tensor:
+        """Weighted by the edges: (nodes, d)."""
         return self._weighted(self.weights)
 
     def products(self, vector: Tensor) -> Tensor:
+        """Each neighbour's dot product with `vector`: (nodes, neighbours)."""
         return (self.vectors @ vector).take(self.places)
 
     def attended(self, logits: Tensor) -> Tensor:
-        """Weighted by the softmax of `logits`. A node without neighbours gets zeros."""
+        """Weighted by the softmax of `logits` (nodes, neighbours): (nodes, d). A node with no neighbour gets zeros."""
         present = self.weights > 0
         return self._weighted(logits.where(present, NEVER).softmax(1) * present)
 
@@ -55,14 +59,21 @@ class Neighbours(nn.Module):
         self.weights = nn.Buffer(torch.zeros(size, count))
 
     def fill(self, edges: csr_array) -> csr_array:
-        """Keep the heaviest edges of each row, and return those. Lot decides ties, lest the lowest indices win all."""
+        """Keep the heaviest edges of each row of (nodes, items), and return those in the same shape.
+
+        Ties are broken at random, so that they do not favour low indices.
+        """
         rows = np.repeat(np.arange(edges.shape[0]), np.diff(edges.indptr))
         order = np.lexsort((np.random.default_rng(0).random(len(rows)), -edges.data, rows))
         places = np.arange(len(rows)) - edges.indptr[rows]
         kept = places < self.items.shape[1]
-        rows, places, items, weights = rows[kept], places[kept], edges.indices[order[kept]], edges.data[order[kept]]
+        rows = rows[kept]
+        places = places[kept]
+        items = edges.indices[order[kept]]
+        weights = edges.data[order[kept]]
         weights = weights / np.bincount(rows, weights)[rows]
-        self.items.numpy()[rows, places], self.weights.numpy()[rows, places] = items, weights
+        self.items.numpy()[rows, places] = items
+        self.weights.numpy()[rows, places] = weights
         return csr_array((weights, (rows, items)), shape=edges.shape)
 
     def around(self, nodes: Tensor, vectors_of: Callable[[Tensor], Tensor]) -> Adjacent:

@@ -12,10 +12,12 @@ class SoftAttention(nn.Module):
 
     def __init__(self, d: int, keys: int = 1, contexts: int = 1) -> None:
         super().__init__()
-        self.w1, self.w2 = nn.Linear(keys * d, d, bias=False), nn.Linear(contexts * d, d)
+        self.w1 = nn.Linear(keys * d, d, bias=False)
+        self.w2 = nn.Linear(contexts * d, d)
         self.q = nn.Parameter(torch.full((d, 1), 1 / d))  # every entry starts with a weight near a half
 
     def forward(self, batch: Batch, keys: Tensor, contexts: Tensor) -> Tensor:
+        """(entries, keys · d) and (sessions, contexts · d) give (entries, 1)."""
         weights: Tensor = batch.spread(self.w2(contexts)).addmm_(keys, self.w1.weight.T).sigmoid_() @ self.q
         return weights
 
@@ -25,11 +27,14 @@ class LastItemReadout(nn.Module):
 
     def __init__(self, d: int) -> None:
         super().__init__()
-        self.attention, self.w3 = SoftAttention(d), passing(d, 0.5, 1)
+        self.attention = SoftAttention(d)
+        self.w3 = passing(d, 0.5, 1)
 
     def forward(self, batch: Batch, states: Tensor) -> Tensor:
+        """(entries, d) to (sessions, d)."""
         last = states.index_select(0, batch.last)
-        session: Tensor = self.w3(torch.cat([last, batch.sum(self.attention(batch, states, last) * states)], 1))
+        attended = batch.sum(self.attention(batch, states, last) * states)
+        session: Tensor = self.w3(torch.cat([last, attended], 1))
         return session
 
 
@@ -38,9 +43,11 @@ class PositionalReadout(nn.Module):
 
     def __init__(self, d: int, max_length: int) -> None:
         super().__init__()
-        self.ages, self.join = small_embedding(max_length, d), nn.Linear(2 * d, d)
+        self.ages = small_embedding(max_length, d)
+        self.join = nn.Linear(2 * d, d)
         self.attention = SoftAttention(d)
 
     def forward(self, batch: Batch, states: Tensor) -> Tensor:
-        placed = self.join(torch.cat([states, self.ages(batch.ages)], 1)).tanh()
-        return batch.sum(self.attention(batch, placed, batch.mean(states)) * states)
+        """(entries, d) to (sessions, d)."""
+        with_position = self.join(torch.cat([states, self.ages(batch.ages)], 1)).tanh()
+        return batch.sum(self.attention(batch, with_position, batch.mean(states)) * states)

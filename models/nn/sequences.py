@@ -33,14 +33,15 @@ def with_next(batch: Batch, items: Tensor) -> Batch:
 
 def is_longest(batch: Batch) -> Tensor:
     """False for each session that is the start of the next one, as the prefixes in a training step are."""
-    sizes, entries = lengths(batch), torch.arange(len(batch.rows), device=batch.rows.device)
+    sizes = lengths(batch)
+    entries = torch.arange(len(batch.rows), device=batch.rows.device)
     in_next_session = (entries + batch.spread(sizes)).clamp(max=len(entries) - 1)
     differences = batch.sum((batch.items != batch.items[in_next_session]).long())
     return (differences > 0) | (sizes.diff(append=sizes[-1:]) <= 0)
 
 
 def longest_prefixes(batch: Batch) -> tuple[Batch, Tensor]:
-    """All that an encoder which never looks ahead has to read, and the place in it of each of the batch's entries."""
+    """All that a causal encoder has to read, and the place in it of each of the batch's entries."""
     kept = is_longest(batch)
     longest = subset(batch, kept)
     starts = longest.last + 1 - lengths(longest)

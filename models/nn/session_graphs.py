@@ -28,17 +28,20 @@ class GatedGraph(nn.Module):
 
     def __init__(self, d: int, steps: int) -> None:
         super().__init__()
-        self.cell, self.steps = nn.GRUCell(2 * d, d), steps
+        self.cell = nn.GRUCell(2 * d, d)
+        self.steps = steps
 
     def forward(self, batch: Batch, states: Tensor) -> Tensor:
-        """Every visit to a node holds a copy of its state, so no shape depends on how many nodes there are."""
-        nodes, goes_on = first_visits(batch), batch.ages > 0
+        """(entries, d) to (entries, d). Each visit to a node holds a copy of its state, which keeps shapes static."""
+        nodes = first_visits(batch)
+        has_next = batch.ages > 0
         # For each entry, the entries before and after it, and the share of its node's edges that each one makes up.
         entries = torch.arange(len(nodes), device=nodes.device)
         beside = torch.stack([entries.roll(1), entries.roll(-1)], 1).flatten()
-        edges = torch.stack([goes_on.roll(1), goes_on], 1).to(states.dtype)
+        edges = torch.stack([has_next.roll(1), has_next], 1).to(states.dtype)  # (entries, 2): incoming, outgoing
         shares = edges / sum_by(nodes, edges, len(nodes))[nodes].clamp(min=1)
         for _ in range(self.steps):
-            messages = states.index_select(0, beside).view(len(nodes), 2, -1) * shares[:, :, None]
-            states = self.cell(sum_by(nodes, messages.flatten(1), len(nodes)).index_select(0, nodes), states)
+            messages = states.index_select(0, beside).view(len(nodes), 2, -1) * shares[:, :, None]  # (entries, 2, d)
+            received = sum_by(nodes, messages.flatten(1), len(nodes)).index_select(0, nodes)  # (entries, 2d)
+            states = self.cell(received, states)
         return states

@@ -44,26 +44,31 @@ class Recommender(ABC, Generic[S]):
 
     @abstractmethod
     def score(self, prefixes: Prefixes) -> Floats:
-        """A row of scores over the catalogue for each non-empty prefix. No row depends on another."""
+        """Scores over the catalogue for each non-empty prefix: (prefixes, items). No row depends on another."""
 
     @abstractmethod
-    def state(self) -> State: ...
+    def state(self) -> State:
+        """The arrays that a saved model holds."""
 
     @abstractmethod
     def restore(self, state: State) -> None:
-        """Take up what `state` gave. The catalogue may have gained items at its end since then."""
+        """Load what `state` gave. The catalogue may have gained items at its end since then."""
 
     def top(self, prefixes: Prefixes, k: int, allowed: Flags | None = None) -> tuple[Indices, Floats]:
-        """The best `k` of the `allowed` items for each non-empty prefix. Where they run out, the score is -inf."""
+        """The best `k` of the `allowed` items for each non-empty prefix, and their scores: both (prefixes, k).
+
+        Where the items run out, the score is -inf.
+        """
         k = min(k, len(self.catalogue))
-        barred = np.flatnonzero(~(self.catalogue.offered if allowed is None else self.catalogue.offered & allowed))
-        items, scores = np.empty((len(prefixes), k), dtype=np.int64), np.empty((len(prefixes), k))
-        for rows, best in self._in_chunks(prefixes, lambda rows: (rows, self._top(prefixes[rows], k, barred))):
+        excluded = np.flatnonzero(~(self.catalogue.offered if allowed is None else self.catalogue.offered & allowed))
+        items = np.empty((len(prefixes), k), dtype=np.int64)
+        scores = np.empty((len(prefixes), k))
+        for rows, best in self._in_chunks(prefixes, lambda rows: (rows, self._top(prefixes[rows], k, excluded))):
             items[rows], scores[rows] = best
         return items, scores
 
     def reasons(self, prefixes: Prefixes, items: Indices) -> list[list[list[Reason]]]:
-        """For each non-empty prefix and each item in its row of `items`: one reason or more, the strongest first."""
+        """For each non-empty prefix and each of its `items` (prefixes, k): one reason or more, the strongest first."""
         sessions = (set(prefixes.items[a:b].tolist()) for a, b in zip(prefixes.starts, prefixes.ends, strict=True))
         return [
             [[Reason("seen_before" if item in own else "fits")] for item in row]
@@ -91,10 +96,10 @@ class Recommender(ABC, Generic[S]):
     def _in_chunks(self, prefixes: Prefixes, compute: Callable[[slice], Result]) -> Iterator[Result]:
         return Passes("Scoring", self._chunk_size()).over(len(prefixes), compute)
 
-    def _top(self, prefixes: Prefixes, k: int, barred: Indices) -> tuple[Indices, Floats]:
+    def _top(self, prefixes: Prefixes, k: int, excluded: Indices) -> tuple[Indices, Floats]:
         scores = self.score(prefixes)
         np.fmax(scores, -np.inf, out=scores)  # NaN is never recommended
-        scores[:, barred] = -np.inf
+        scores[:, excluded] = -np.inf
         if not self.repeats:
             scores[prefixes.entries()[:2]] = -np.inf
         return top_items(scores, k)

@@ -54,14 +54,17 @@ class NeuralRecommender(Recommender[S]):
             return accuracy(self, examples) if examples else {}
 
         def train(size: int) -> tuple[Network, Training]:
-            self.network, self.vectors = start, torch.empty(0)  # an earlier attempt's would hold on to memory
+            # Free the network and the vectors of an attempt that ran out of memory.
+            self.network = start
+            self.vectors = torch.empty(0)
             if size < wanted:
                 start.rewind(weights)
             settings = self.settings.model_copy(update={"batch_size": size})
             trainer = Trainer(start, settings, sessions, len(self.catalogue), self.repeats, self.seed)
             return trainer.run(epochs, validate if examples else None, resumed=resumed)
 
-        start, wanted = self.network, batch_size(self.settings, len(sessions.items) - len(sessions))
+        start = self.network
+        wanted = batch_size(self.settings, len(sessions.items) - len(sessions))
         weights = {name: tensor.to("cpu", copy=True) for name, tensor in start.state_dict().items()}
         size, (network, training) = largest_fitting("Training", train, wanted, SMALLEST_BATCH)
         if size < wanted:
@@ -75,24 +78,23 @@ class NeuralRecommender(Recommender[S]):
         return self.device_scores(prefixes).cpu().numpy()
 
     @torch.inference_mode()
-    def device_scores(self, prefixes: Prefixes, barred: Indices | None = None) -> Tensor:
-        """With `barred`, those items score -inf, as do a session's own where repeats are dropped."""
+    def device_scores(self, prefixes: Prefixes, excluded: Indices | None = None) -> Tensor:
+        """(prefixes, items). With `excluded`, those items score -inf, as do a session's own without repeats."""
         device = self.vectors.device
         scores: Tensor = self.network(Batch.of(prefixes, self.settings.max_length, device), self.vectors)
         own = tuple(torch.as_tensor(part, device=device) for part in prefixes.entries()[:2])
         if self.repeats:
             scores[own] += self.network.repeat_bonus
-        elif barred is not None:
+        elif excluded is not None:
             scores[own] = -torch.inf
-        if barred is not None and len(barred):
-            scores.index_fill_(1, torch.as_tensor(barred, device=device), -torch.inf)
+        if excluded is not None and len(excluded):
+            scores.index_fill_(1, torch.as_tensor(excluded, device=device), -torch.inf)
         return scores
 
     def state(self) -> State:
         tensors = self.network.state_dict(prefix="network.") | {"vectors": self.vectors}
-        return {name: np.array(tensor.cpu().numpy(), order="C") for name, tensor in tensors.items()} | {
-            "seen": self.seen
-        }
+        arrays = {name: np.array(tensor.cpu().numpy(), order="C") for name, tensor in tensors.items()}
+        return arrays | {"seen": self.seen}
 
     def restore(self, state: State) -> None:
         self.seen = grown(state["seen"], len(self.catalogue))
@@ -114,12 +116,13 @@ class NeuralRecommender(Recommender[S]):
     def _chunk_size(self) -> int:
         return sessions_per_chunk(len(self.catalogue))
 
-    def _top(self, prefixes: Prefixes, k: int, barred: Indices) -> tuple[Indices, Floats]:
-        scores, items = best_columns(self.device_scores(prefixes, barred), k)
+    def _top(self, prefixes: Prefixes, k: int, excluded: Indices) -> tuple[Indices, Floats]:
+        scores, items = best_columns(self.device_scores(prefixes, excluded), k)
         return items.cpu().numpy(), scores.cpu().numpy()
 
     @torch.inference_mode()
     def _use(self, network: Network) -> None:
+        """Score with `network`, and embed the catalogue with it into `self.vectors`: (items, width)."""
         self.network = network.eval()
         items = torch.arange(len(self.catalogue), device=best_device())
         passes = Passes("Embedding the items", ITEMS_PER_CHUNK)

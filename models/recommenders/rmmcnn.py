@@ -32,10 +32,13 @@ class Channels(nn.Module):
         self.merge = passing(d, 0, 0.5, -0.5, 0)  # relu(x) - relu(-x) is x
 
     def forward(self, x: Tensor) -> Tensor:
-        left, right = pad(x[:, :-1], (1, 0)), pad(x[:, 1:], (0, 1))
+        """(entries, d) to (entries, d)."""
+        left = pad(x[:, :-1], (1, 0))
+        right = pad(x[:, 1:], (0, 1))
         wide = (x * self.wide[1]).addcmul_(left, self.wide[0]).addcmul_(right, self.wide[2])
         maps = [*(x * weight for weight in self.narrow), wide]
-        merged: Tensor = self.merge(torch.cat([m.add_(b) for m, b in zip(maps, self.biases, strict=True)], 1).relu_())
+        features = torch.cat([m.add_(b) for m, b in zip(maps, self.biases, strict=True)], 1)  # (entries, 4d)
+        merged: Tensor = self.merge(features.relu_())
         return merged
 
 
@@ -50,13 +53,13 @@ class RmmcnnNetwork(IdNetwork):
         self.readout = LastItemReadout(self.d)  # 3.6
 
     def encode(self, batch: Batch, vectors: Tensor) -> Tensor:
-        x = self.inputs(batch, vectors)
+        x = self.inputs(batch, vectors)  # (entries, d), as are the features
         features = self.external(batch, x) if self.external else 0
         if self.internal:
             features = features + self.internal(x)
         if self.ages:
             features = features + self.ages(batch.ages)
-        session: Tensor = self.readout(batch, features)
+        session: Tensor = self.readout(batch, features)  # (sessions, d)
         return session
 
 

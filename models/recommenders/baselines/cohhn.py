@@ -17,7 +17,7 @@ from windowshop.models.nn.readouts import PositionalReadout
 from windowshop.models.recommenders.neural import NeuralRecommender
 from windowshop.models.settings.baselines import CohhnSettings
 
-REACH = 4  # places apart, at most, for items to count as sharing a session; all pairs would be quadratic in its length
+WINDOW = 4  # places apart, at most, for items to count as sharing a session; all pairs would be quadratic in its length
 
 
 class InterType(nn.Module):
@@ -28,6 +28,7 @@ class InterType(nn.Module):
         self.gate = nn.Linear(3 * d, d)
 
     def forward(self, own: Tensor, first: Tensor, second: Tensor) -> Tensor:
+        """The inputs and the result are (nodes, d)."""
         return own + second.lerp(first, self.gate(torch.cat([own, first, second], 1)).sigmoid())
 
 
@@ -37,7 +38,8 @@ class Feature(nn.Module):
     def __init__(self, of_item: Indices, d: int, neighbours: int) -> None:
         super().__init__()
         count = int(of_item.max()) + 1
-        self.of_item, self.nodes = constant(of_item.astype("int64")), small_embedding(count, d, 0.02)
+        self.of_item = constant(of_item.astype("int64"))
+        self.nodes = small_embedding(count, d, 0.02)
         self.members = Neighbours(count, neighbours)
         self.u = nn.Parameter(torch.zeros(2, d))  # the intra-type attention to items, and to the other feature
         self.inter_type = InterType(d)
@@ -46,12 +48,13 @@ class Feature(nn.Module):
         shape = len(self.members.items), len(self.of_item)
         self.members.fill(counted(self.of_item.numpy()[sessions.items], sessions.items, shape))
 
-    def start(self, items: Tensor) -> Tensor:
+    def initial(self, items: Tensor) -> Tensor:
+        """The vector of each item's node, before aggregation: (items, d)."""
         vectors: Tensor = self.nodes(self.of_item[items])
         return vectors
 
     def forward(self, nodes: Tensor, *others: Callable[[Tensor], Tensor]) -> Tensor:
-        """Dual-channel aggregation. `others` give an item's vectors of the two other types."""
+        """Dual-channel aggregation: (nodes, d). `others` give an item's vectors of the two other types."""
         adjacent = (self.members.around(nodes, vectors_of) for vectors_of in others)
         gathered = (one.attended(one.products(u)) for one, u in zip(adjacent, self.u, strict=True))
         updated: Tensor = self.inter_type(self.nodes(nodes), *gathered)
@@ -59,17 +62,20 @@ class Feature(nn.Module):
 
 
 class PriceAttention(nn.Module):
-    """Multi-head self-attention over a session's prices. Only its last output is used, so only the last one asks."""
+    """Multi-head self-attention over a session's prices. Only its last output is used, so there is one query."""
 
     def __init__(self, d: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
-        self.query, self.key, self.value = (nn.Linear(d, d, bias=False) for _ in range(3))
+        self.query = nn.Linear(d, d, bias=False)
+        self.key = nn.Linear(d, d, bias=False)
+        self.value = nn.Linear(d, d, bias=False)
 
     def forward(self, batch: Batch, prices: Tensor) -> Tensor:
+        """(entries, d) to (sessions, d)."""
         parts = batch.spread(self.query(prices.index_select(0, batch.last))), self.key(prices), self.value(prices)
-        q, k, v = (part.view(len(prices), self.heads, -1) for part in parts)
-        alpha = batch.softmax((q * k).sum(2) / q.shape[2] ** 0.5)
+        q, k, v = (part.view(len(prices), self.heads, -1) for part in parts)  # (entries, heads, d / heads)
+        alpha = batch.softmax((q * k).sum(2) / q.shape[2] ** 0.5)  # (entries, heads)
         return batch.sum((alpha[:, :, None] * v).flatten(1))
 
 
@@ -78,12 +84,16 @@ class CoGuide(nn.Module):
 
     def __init__(self, d: int) -> None:
         super().__init__()
-        self.product, self.sum, self.gates = nn.Linear(d, d), nn.Linear(d, d), nn.Linear(2 * d, 2 * d)
+        self.product = nn.Linear(d, d)
+        self.sum = nn.Linear(d, d)
+        self.gates = nn.Linear(2 * d, 2 * d)
         # They start by letting the interest through, and the price not yet.
-        self.price, self.interest = passing(d, 0, 0, bias=0), passing(d, 0, 0, bias=1)
+        self.price = passing(d, 0, 0, bias=0)
+        self.interest = passing(d, 0, 0, bias=1)
 
     def forward(self, price: Tensor, interest: Tensor) -> tuple[Tensor, Tensor]:
-        merged = torch.cat([self.product(price * interest), self.sum(price + interest)], 1).tanh()
+        """Both are (sessions, d), before and after."""
+        merged = torch.cat([self.product(price * interest), self.sum(price + interest)], 1).tanh()  # (sessions, 2d)
         r_p, r_i = self.gates(merged).sigmoid().chunk(2, 1)
         m_p = self.price(torch.cat([r_p * price, (1 - r_p) * interest], 1)).tanh()
         m_i = self.interest(torch.cat([r_i * interest, (1 - r_i) * price], 1)).tanh()
@@ -93,44 +103,48 @@ class CoGuide(nn.Module):
 class CohhnNetwork(IdNetwork):
     def __init__(self, settings: CohhnSettings, catalogue: Catalogue, seen: Flags) -> None:
         super().__init__(settings, seen)
-        d, neighbours = self.d, settings.neighbours
+        d = self.d
+        neighbours = settings.neighbours
         self.known = constant(seen | (catalogue.price_levels > 0) | (catalogue.categories > 0))
         self.prices = Feature(catalogue.price_levels, d, neighbours)
         self.categories = Feature(catalogue.categories, d, neighbours)
-        self.companions, self.inter_type = Neighbours(len(seen), neighbours), InterType(d)
-        self.price_attention, self.readout = (
-            PriceAttention(d, settings.heads),
-            PositionalReadout(d, settings.max_length),
-        )
+        self.companions = Neighbours(len(seen), neighbours)
+        self.inter_type = InterType(d)
+        self.price_attention = PriceAttention(d, settings.heads)
+        self.readout = PositionalReadout(d, settings.max_length)
         self.co_guide = CoGuide(d)
 
     def observe(self, sessions: Sessions) -> None:
         self.prices.observe(sessions)
         self.categories.observe(sessions)
-        later = followers(sessions, len(self.seen))
-        for distance in range(2, REACH + 1):
+        later = followers(sessions, len(self.seen))  # (items, items)
+        for distance in range(2, WINDOW + 1):
             later += followers(sessions, len(self.seen), distance)
         self.companions.fill(later + later.T)
 
     def price_nodes(self, levels: Tensor) -> Tensor:
-        """Price hyperedges add the levels that share a session with a level, as its members' companions show them."""
-        members, shares = self.prices.members.items[levels], self.prices.members.weights[levels]
-        weights = (shares[:, :, None] * self.companions.weights[members]).flatten(1)
-        nearby = Adjacent(self.companions.items[members].flatten(1), weights, self.prices.start)
-        updated: Tensor = self.prices(levels, self.ids, self.categories.start) + nearby.mean()
+        """(levels, d). Price hyperedges add the levels of the items that share sessions with a level's own items."""
+        members = self.prices.members.items[levels]  # (levels, neighbours)
+        shares = self.prices.members.weights[levels]  # (levels, neighbours)
+        weights = (shares[:, :, None] * self.companions.weights[members]).flatten(1)  # (levels, neighbours²)
+        nearby = Adjacent(self.companions.items[members].flatten(1), weights, self.prices.initial)
+        updated: Tensor = self.prices(levels, self.ids, self.categories.initial) + nearby.mean()
         return updated
 
     def embed(self, items: Tensor) -> Tensor:
+        """(items, 2d + 1): the item's node, its bias and its price level's node."""
         levels, level = self.prices.of_item[items].unique(return_inverse=True)  # type: ignore[no-untyped-call]
         categories, category = self.categories.of_item[items].unique(return_inverse=True)  # type: ignore[no-untyped-call]
-        prices = self.price_nodes(levels).index_select(0, level)
-        groups = self.categories(categories, self.ids, self.prices.start).index_select(0, category)
-        h = self.inter_type(self.ids(items), prices, groups) + self.companions.around(items, self.ids).mean()
-        return torch.cat([self.scorable(items, self.unit(items, h * self.known[items, None])), prices], 1)
+        h_price = self.price_nodes(levels).index_select(0, level)  # (items, d)
+        h_category = self.categories(categories, self.ids, self.prices.initial).index_select(0, category)  # (items, d)
+        h_id = self.inter_type(self.ids(items), h_price, h_category) + self.companions.around(items, self.ids).mean()
+        return torch.cat([self.scorable(items, self.unit(items, h_id * self.known[items, None])), h_price], 1)
 
     def forward(self, batch: Batch, vectors: Tensor) -> Tensor:
-        price = self.price_attention(batch, self.as_input(vectors.index_select(0, batch.items)[:, -self.d :]))
-        price, interest = self.co_guide(price, self.readout(batch, self.inputs(batch, vectors)))
+        prices = self.as_input(vectors.index_select(0, batch.items)[:, -self.d :])  # (entries, d)
+        price = self.price_attention(batch, prices)  # (sessions, d)
+        interest = self.readout(batch, self.inputs(batch, vectors))  # (sessions, d)
+        price, interest = self.co_guide(price, interest)
         return self.scores(interest, vectors).addmm_(price, vectors[:, -self.d :].T)
 
 

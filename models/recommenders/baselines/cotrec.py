@@ -32,10 +32,12 @@ class SessionView(nn.Module):
         self.maps = nn.ModuleList(passing(d, 1) for _ in range(layers))
 
     def forward(self, batch: Batch, ids: Tensor) -> Tensor:
-        holds = ids.new_zeros(len(batch.last), len(ids))
-        holds[batch.rows, batch.items] = 1
-        shared, sizes = holds @ holds.T, holds.sum(1)
-        links = normalize(shared / (sizes[:, None] + sizes - shared), p=1)
+        """The items' `ids` (items, d) give (sessions, d)."""
+        incidence = ids.new_zeros(len(batch.last), len(ids))  # (sessions, items)
+        incidence[batch.rows, batch.items] = 1
+        shared = incidence @ incidence.T  # (sessions, sessions)
+        sizes = incidence.sum(1)
+        links = normalize(shared / (sizes[:, None] + sizes - shared), p=1)  # Jaccard similarity; rows add up to 1
         layers = [batch.mean(ids.index_select(0, batch.items))]
         for linear in self.maps:
             layers.append(links @ linear(layers[-1]))
@@ -43,7 +45,10 @@ class SessionView(nn.Module):
 
 
 def pseudo_labels(scores: Tensor) -> Tensor:
-    """Each session's best items, and then as many hard negatives, drawn from the rest of its best tenth."""
+    """Each session's best items, and then as many hard negatives, drawn from the rest of its best tenth.
+
+    (sessions, items) gives (sessions, labels).
+    """
     count = min(PSEUDO_LABELS, scores.shape[1] // 2)
     best = scores.topk(max(2 * count, scores.shape[1] // 10)).indices
     drawn = count + torch.randperm(best.shape[1] - count, device=scores.device)[:count]
@@ -51,16 +56,22 @@ def pseudo_labels(scores: Tensor) -> Tensor:
 
 
 def contrast(sessions: Tensor, items: Tensor, last: Tensor, labels: Tensor) -> Tensor:
-    """InfoNCE between the last item and the first half of the labels, each with the session's vector added."""
-    labelled = items.index_select(0, labels.flatten()).view(*labels.shape, -1)
-    anchors = normalize(items.index_select(0, last) + sessions)[:, None]
+    """InfoNCE between the last item and the first half of the labels, each with the session's vector added.
+
+    `sessions` is (sessions, d), `items` is (items, d) and `labels` is (sessions, labels).
+    """
+    labelled = items.index_select(0, labels.flatten()).view(*labels.shape, -1)  # (sessions, labels, d)
+    anchors = normalize(items.index_select(0, last) + sessions)[:, None]  # (sessions, 1, d)
     logits = (anchors * normalize(labelled + sessions[:, None], dim=2)).sum(2) / TEMPERATURE
     return (logits.logsumexp(1) - logits.chunk(2, 1)[0].logsumexp(1)).mean()
 
 
 def divergence(queries: Tensor, other_queries: Tensor, items: Tensor, targets: Tensor) -> Tensor:
-    """How far the change to the items that most misleads one view takes the other from what the first predicts."""
-    predicted = (queries @ items.T).log_softmax(1)
+    """KL divergence between one view's prediction and the other's, under the first one's adversarial perturbation.
+
+    The views' queries are (sessions, d), and `items` is (items, d).
+    """
+    predicted = (queries @ items.T).log_softmax(1)  # (sessions, items)
     with torch.no_grad():
         gradient = (predicted.exp().T @ queries).index_add(0, targets, queries, alpha=-1)  # of the cross-entropy
     attacked = (other_queries @ (items + PERTURBATION * normalize(gradient)).T).log_softmax(1)
@@ -80,12 +91,13 @@ class CotrecNetwork(IdNetwork):
 
     def observe(self, sessions: Sessions) -> None:
         loops = diags_array(self.seen.float().numpy())
-        power = graph = self.powers[0].fill(followers(sessions, len(self.seen)) + loops)
+        graph = self.powers[0].fill(followers(sessions, len(self.seen)) + loops)  # (items, items)
+        power = graph
         for neighbours in self.powers[1:]:
             power = neighbours.fill(power @ graph)
 
     def embed(self, items: Tensor) -> Tensor:
-        total = self.ids(items)
+        total = self.ids(items)  # (items, d)
         for power, linear in zip(self.powers, self.maps, strict=True):
             total = total + linear(power.around(items, self.ids).mean())
         return self.scorable(items, normalize(total))
@@ -98,15 +110,20 @@ class CotrecNetwork(IdNetwork):
         if len(vectors) < 2:  # no item can be a negative
             return 0.0
         chosen = torch.randperm(len(step.targets), device=vectors.device) < CO_TRAINED_SESSIONS
-        batch, targets = subset(step.batch, chosen), step.targets[chosen]
-        convolved, ids, last = vectors[:, : self.d], self.ids(step.items), batch.items[batch.last]
-        by_items, by_sessions = normalize(self.encode(batch, vectors)), normalize(self.session_view(batch, ids))
+        batch = subset(step.batch, chosen)
+        targets = step.targets[chosen]
+        convolved = vectors[:, : self.d]  # the item view's items, (candidates, d)
+        ids = self.ids(step.items)  # the session view's items, (candidates, d)
+        last = batch.items[batch.last]
+        by_items = normalize(self.encode(batch, vectors))  # (sessions, d)
+        by_sessions = normalize(self.session_view(batch, ids))  # (sessions, d)
         # Each view learns from the items that the other one predicts.
-        taught = contrast(by_items, convolved, last, pseudo_labels(by_sessions @ ids.T))
-        taught += contrast(by_sessions, ids, last, pseudo_labels(by_items @ convolved.T))
-        first, second = self.scale * by_items, self.scale * by_sessions
-        apart = divergence(first, second, convolved, targets) + divergence(second, first, convolved, targets)
-        return self.settings.contrast_weight * taught + self.settings.divergence_weight * apart
+        contrast_loss = contrast(by_items, convolved, last, pseudo_labels(by_sessions @ ids.T))
+        contrast_loss += contrast(by_sessions, ids, last, pseudo_labels(by_items @ convolved.T))
+        first = self.scale * by_items
+        second = self.scale * by_sessions
+        divergence_loss = divergence(first, second, convolved, targets) + divergence(second, first, convolved, targets)
+        return self.settings.contrast_weight * contrast_loss + self.settings.divergence_weight * divergence_loss
 
 
 class Cotrec(NeuralRecommender[CotrecSettings]):

@@ -29,8 +29,10 @@ class SessionGraph:
         ages = torch.zeros_like(keys).scatter_reduce(0, node, batch.ages, "amin", include_self=False)
         self.nodes = Batch(*unpaired(keys), ages, node[batch.last])
         moves = (batch.ages > 0) & (node != node.roll(-1))
-        before, after = node[moves], node.roll(-1)[moves]
-        incoming, outgoing = paired(before, after), paired(after, before)
+        before = node[moves]
+        after = node.roll(-1)[moves]
+        incoming = paired(before, after)
+        outgoing = paired(after, before)
         edges = torch.cat([paired(node, node), incoming, outgoing]).unique()  # type: ignore[no-untyped-call]
         self.sources, self.targets = unpaired(edges)
         self.kinds = torch.isin(edges, incoming) + 2 * torch.isin(edges, outgoing)
@@ -42,13 +44,17 @@ class DualRefinement(nn.Module):
     def __init__(self, d: int) -> None:
         super().__init__()
         self.kinds = small_embedding(4, d, 1 / d)
-        self.q1, self.k1, self.q2, self.k2 = (nn.Linear(d, d, bias=False) for _ in range(4))
+        self.q1 = nn.Linear(d, d, bias=False)
+        self.k1 = nn.Linear(d, d, bias=False)
+        self.q2 = nn.Linear(d, d, bias=False)
+        self.k2 = nn.Linear(d, d, bias=False)
 
     def forward(self, graph: SessionGraph, bands: Bands, x: Tensor, mirrors: Tensor) -> tuple[Tensor, Tensor]:
-        sent = x.index_select(0, graph.sources)
-        logits = (self.kinds(graph.kinds) * sent * x.index_select(0, graph.targets)).sum(1, keepdim=True)
+        """The nodes' vectors `x` and their `mirrors` are (nodes, d), before and after."""
+        sent = x.index_select(0, graph.sources)  # (edges, d)
+        logits = (self.kinds(graph.kinds) * sent * x.index_select(0, graph.targets)).sum(1, keepdim=True)  # (edges, 1)
         x = sum_by(graph.targets, softmax_by(graph.targets, leaky_relu(logits, 0.2), len(x)) * sent, len(x))
-        alpha = (self.q1(x) * self.k1(mirrors)).sum(1, keepdim=True) / x.shape[1] ** 0.5
+        alpha = (self.q1(x) * self.k1(mirrors)).sum(1, keepdim=True) / x.shape[1] ** 0.5  # (nodes, 1)
         x = x.lerp(mirrors, alpha.sigmoid())
         return x, bands.attend(self.q2(mirrors), self.k2(x), mirrors)
 
@@ -56,12 +62,17 @@ class DualRefinement(nn.Module):
 class MgsNetwork(IdNetwork):
     def __init__(self, settings: MgsSettings, categories: Indices, seen: Flags) -> None:
         super().__init__(settings, seen)
-        d, self.settings, self.categories = self.d, settings, categories
+        d = self.d
+        self.settings = settings
+        self.categories = categories
         self.peers = Neighbours(len(seen), settings.neighbours)
-        self.own, self.peer = nn.Parameter(torch.randn(d)), nn.Parameter(torch.randn(d))
+        self.own = nn.Parameter(torch.randn(d))
+        self.peer = nn.Parameter(torch.randn(d))
         self.layers = nn.ModuleList(DualRefinement(d) for _ in range(settings.layers))
-        self.highway, self.gate = nn.Linear(2 * d, d, bias=False), nn.Linear(2 * d, d, bias=False)
-        self.ages, self.attention = small_embedding(settings.max_length, d), SoftAttention(d, keys=2)
+        self.highway = nn.Linear(2 * d, d, bias=False)
+        self.gate = nn.Linear(2 * d, d, bias=False)
+        self.ages = small_embedding(settings.max_length, d)
+        self.attention = SoftAttention(d, keys=2)
 
     def observe(self, sessions: Sessions) -> None:
         """Draw each item's peers from those of its category that occur in training."""
@@ -73,36 +84,47 @@ class MgsNetwork(IdNetwork):
         self.peers.fill(counted(items, drawn, (len(self.seen), len(self.seen))))
 
     def mirrors(self, items: Tensor, ids: Tensor, among: Tensor | bool = True) -> Tensor:
-        """Attention over an item's peers, or over those places that `among` marks. With none, it mirrors itself."""
+        """Attention over an item's peers, or over those places that `among` marks. With none, it mirrors itself.
+
+        `ids` and the result are (items, d).
+        """
         peers = self.peers.around(items, self.ids)
         peers.weights = peers.weights * among
-        logits = leaky_relu((ids @ self.own)[:, None] + peers.products(self.peer), 0.2)
+        logits = leaky_relu((ids @ self.own)[:, None] + peers.products(self.peer), 0.2)  # (items, neighbours)
         return peers.attended(logits).where(peers.weights.any(1, keepdim=True), ids)
 
     def embed(self, items: Tensor) -> Tensor:
+        """(items, 2d + 1): the ID vector, the bias and the mirror."""
         ids = self.ids(items)
         return torch.cat([self.scorable(items, ids), self.mirrors(items, ids)], 1)
 
     def encode(self, batch: Batch, vectors: Tensor) -> Tensor:
         graph = SessionGraph(batch)
-        nodes, bands = graph.nodes, Bands(graph.nodes, self.settings.max_length)
-        x = first = self.inputs(nodes, vectors)
-        mirrors = self.as_input(vectors.index_select(0, nodes.items)[:, -self.d :])
+        nodes = graph.nodes
+        bands = Bands(graph.nodes, self.settings.max_length)
+        initial = self.inputs(nodes, vectors)  # (nodes, d)
+        mirrors = self.as_input(vectors.index_select(0, nodes.items)[:, -self.d :])  # (nodes, d)
+        x = initial
         for layer in self.layers:
             x, mirrors = layer(graph, bands, x, mirrors)
-        x = x.lerp(first, self.highway(torch.cat([first, x], 1)).sigmoid())
-        placed, last = x + self.ages(nodes.ages), x.index_select(0, nodes.last)
-        general = nodes.sum(self.attention(nodes, torch.cat([placed, mirrors], 1), last) * placed)
+        x = x.lerp(initial, self.highway(torch.cat([initial, x], 1)).sigmoid())
+        with_position = x + self.ages(nodes.ages)
+        last = x.index_select(0, nodes.last)  # (sessions, d)
+        beta = self.attention(nodes, torch.cat([with_position, mirrors], 1), last)  # (nodes, 1)
+        general = nodes.sum(beta * with_position)  # (sessions, d)
         return last.lerp(general, self.gate(torch.cat([general, last], 1)).sigmoid())
 
     def extra_loss(self, step: Step, vectors: Tensor) -> Tensor:
         """Each node's mirror from a random half of its peers must find, in its session, that from the other half."""
         nodes = SessionGraph(subset(step.batch, is_longest(step.batch))).nodes
-        items, ids = step.items[nodes.items], vectors.index_select(0, nodes.items)[:, : self.d]
+        items = step.items[nodes.items]
+        ids = vectors.index_select(0, nodes.items)[:, : self.d]  # (nodes, d)
         half = torch.randperm(self.settings.neighbours, device=items.device) % 2 == 0
-        first, second = (normalize(self.mirrors(items, ids, among)) for among in (half, ~half))
+        first = normalize(self.mirrors(items, ids, half))
+        second = normalize(self.mirrors(items, ids, ~half))
         bands = Bands(nodes, self.settings.max_length)
-        logits = (bands.queries(first) @ bands.keys(second).mT / TEMPERATURE).where(bands.visible, NEVER)
+        logits = bands.queries(first) @ bands.keys(second).mT / TEMPERATURE  # (blocks, size, window)
+        logits = logits.where(bands.visible, NEVER)
         losses = bands.entries(logits.logsumexp(2)) - (first * second).sum(1) / TEMPERATURE
         return self.settings.contrast_weight * (losses * self.peers.weights[items].any(1)).sum() / len(nodes.last)
 

@@ -25,7 +25,8 @@ class IntentGraph:
         place = positions(batch)
         self.ends: list[Tensor] = []  # for each level that some session reaches, an entry at which each unit ends
         ending: list[Tensor] = []  # for each of those levels, the unit that ends at each entry; -1 if none does
-        within, between = [place[:0]] * levels, [place[:0]]
+        within = [place[:0]] * levels  # the edges within each level
+        between = [place[:0]]  # the edges between single items and longer units
         for k in range(1, min(levels, int(place.max()) + 1) + 1):
             ends = (place >= k - 1).nonzero()[:, 0]
             # A unit is one of the level below, and the item before that.
@@ -34,14 +35,15 @@ class IntentGraph:
             ending.append(torch.full_like(place, -1).index_copy(0, ends, unit + sum(map(len, self.ends))))
             self.ends.append(torch.zeros_like(distinct).scatter_reduce(0, unit, ends, "amax"))
 
-            preceded, followed = ends[place[ends] >= k], ends[batch.ages[ends] > 0]
+            preceded = ends[place[ends] >= k]
+            followed = ends[batch.ages[ends] > 0]
             within[k - 1] = paired(ending[-1][preceded - 1], ending[-1][preceded])
             if k > 1:  # from the item before a unit, and to the item after it
                 between.append(paired(ending[0][preceded - k], ending[-1][preceded]))
                 between.append(paired(ending[-1][followed], ending[0][followed + 1]))
         # The sources and targets of each kind of edge: within each level, and between levels.
         self.edges = [unpaired(pairs.unique()) for pairs in (*within, torch.cat(between))]  # type: ignore[no-untyped-call]
-        self.last = torch.stack(ending, 1)[batch.last]
+        self.last = torch.stack(ending, 1)[batch.last]  # (sessions, levels reached): each level's last unit, or -1
         ends = torch.cat(self.ends)
         self.units = Batch(batch.rows[ends], batch.items[ends], batch.ages[ends], self.last[:, 0])
 
@@ -52,13 +54,14 @@ class EdgeAttention(nn.Module):
     def __init__(self, d: int, heads: int) -> None:
         super().__init__()
         self.message = nn.Linear(d, heads * d, bias=False)
-        self.source, self.target = nn.Linear(d, heads, bias=False), nn.Linear(d, heads, bias=False)
+        self.source = nn.Linear(d, heads, bias=False)
+        self.target = nn.Linear(d, heads, bias=False)
 
     def forward(self, h: Tensor, sources: Tensor, targets: Tensor) -> Tensor:
-        sent = h.index_select(0, sources)
-        alpha = softmax_by(
-            targets, leaky_relu(self.source(sent) + self.target(h).index_select(0, targets), 0.2), len(h)
-        )
+        """(units, d) to (edges, heads, d)."""
+        sent = h.index_select(0, sources)  # (edges, d)
+        logits = leaky_relu(self.source(sent) + self.target(h).index_select(0, targets), 0.2)
+        alpha = softmax_by(targets, logits, len(h))  # (edges, heads)
         messages: Tensor = alpha[:, :, None] * self.message(sent).view(*alpha.shape, h.shape[1])
         return messages
 
@@ -71,16 +74,19 @@ class HeterogeneousLayer(nn.Module):
         self.attentions = nn.ModuleList(EdgeAttention(d, heads) for _ in range(2 * (levels + 1)))
 
     def forward(self, graph: IntentGraph, h: Tensor) -> Tensor:
+        """(units, d) to (units, d)."""
         edges = graph.edges + [(targets, sources) for sources, targets in graph.edges]
         messages = torch.cat([attention(h, *kind) for attention, kind in zip(self.attentions, edges, strict=True)])
-        received = sum_by(torch.cat([targets for _, targets in edges]), messages.flatten(1), len(h))
+        receivers = torch.cat([targets for _, targets in edges])
+        received = sum_by(receivers, messages.flatten(1), len(h))  # (units, heads · d)
         return h + received.view(len(h), -1, h.shape[1]).amax(1) + graph.units.spread(graph.units.mean(h))
 
 
 class MsgifsrNetwork(IdNetwork):
     def __init__(self, settings: MsgifsrSettings, seen: Flags) -> None:
         super().__init__(settings, seen)
-        d, self.levels = self.d, settings.levels
+        d = self.d
+        self.levels = settings.levels
         self.cells = nn.ModuleList(nn.GRUCell(d, d) for _ in range(self.levels - 1))
         self.layers = nn.ModuleList(HeterogeneousLayer(d, settings.heads, self.levels) for _ in range(settings.layers))
         self.attentions = nn.ModuleList(SoftAttention(d) for _ in range(self.levels))
@@ -88,7 +94,10 @@ class MsgifsrNetwork(IdNetwork):
         self.fusion = nn.Parameter(torch.zeros(self.levels))
 
     def unit_vectors(self, graph: IntentGraph, x: Tensor) -> Tensor:
-        """A longer unit is the mean of its items, which ignores their order, plus a GRU's reading, which does not."""
+        """(entries, d) to (units, d).
+
+        A longer unit is the mean of its items, which ignores their order, plus a GRU's reading, which does not.
+        """
         levels = [x.index_select(0, graph.ends[0])]
         for k, ends in enumerate(graph.ends[1:], 2):
             members = [x.index_select(0, ends - back) for back in reversed(range(k))]
@@ -100,16 +109,17 @@ class MsgifsrNetwork(IdNetwork):
 
     def encode(self, batch: Batch, vectors: Tensor) -> Tensor:
         graph = IntentGraph(batch, self.levels)
-        h = self.unit_vectors(graph, self.inputs(batch, vectors))
+        h = self.unit_vectors(graph, self.inputs(batch, vectors))  # (units, d)
         for layer in self.layers:
             h = layer(graph, h)
-        intents = []
+        intents = []  # for each level, (sessions, d)
         for last, attention, join in zip(graph.last.T, self.attentions, self.joins, strict=False):
-            local = h.index_select(0, last.clamp(min=0))
+            local = h.index_select(0, last.clamp(min=0))  # (sessions, d)
             gamma = graph.units.softmax(attention(graph.units, h, local)[:, 0])
-            intents.append(normalize(join(torch.cat([local, graph.units.sum(gamma[:, None] * h)], 1))))
+            global_ = graph.units.sum(gamma[:, None] * h)  # (sessions, d)
+            intents.append(normalize(join(torch.cat([local, global_], 1))))
         # Intent fusion ranking: a weighted sum of the levels' scores, over the levels that the session reaches.
-        alpha = self.fusion[: len(intents)].where(graph.last >= 0, -torch.inf).softmax(1)
+        alpha = self.fusion[: len(intents)].where(graph.last >= 0, -torch.inf).softmax(1)  # (sessions, levels reached)
         return (alpha[:, :, None] * torch.stack(intents, 1)).sum(1)
 
 

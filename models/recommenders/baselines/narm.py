@@ -22,10 +22,12 @@ class Recurrence(nn.Module):
         self.cell.weight_ih.data[2 * d :] = 0.5 * torch.eye(d)  # the state starts as a running mean of the items
 
     def forward(self, batch: Batch, x: Tensor) -> Tensor:
+        """(entries, d) to (entries, d)."""
         # By position, and then longest session first: the sessions that go on are always the first rows of the state.
-        steps, places = positions(batch), lengths(batch).argsort(descending=True).argsort()
+        steps = positions(batch)
+        places = lengths(batch).argsort(descending=True).argsort()
         order = (steps * len(places) + batch.spread(places)).argsort()
-        states = [x.new_zeros(len(places), x.shape[1])]
+        states = [x.new_zeros(len(places), x.shape[1])]  # for each position, (sessions that reach it, d)
         for step in x.index_select(0, order).split_with_sizes(steps.bincount().tolist()):
             states.append(self.cell(step, states[-1][: len(step)]))
         return torch.cat(states[1:]).index_select(0, order.argsort())
@@ -40,7 +42,8 @@ class NarmNetwork(IdNetwork):
 
     def encode(self, batch: Batch, vectors: Tensor) -> Tensor:
         longest, places = longest_prefixes(batch)
-        session: Tensor = self.readout(batch, self.gru(longest, self.inputs(longest, vectors)).index_select(0, places))
+        states = self.gru(longest, self.inputs(longest, vectors)).index_select(0, places)  # (entries, d)
+        session: Tensor = self.readout(batch, states)  # (sessions, d)
         return session
 
 

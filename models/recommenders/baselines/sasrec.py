@@ -17,14 +17,16 @@ class SasrecNetwork(IdNetwork):
 
     def __init__(self, settings: SasrecSettings, seen: Flags) -> None:
         super().__init__(settings, seen)
-        d, self.max_length = self.d, settings.max_length
-        self.positions, self.norm = small_embedding(self.max_length, d), nn.LayerNorm(d)
+        d = self.d
+        self.max_length = settings.max_length
+        self.positions = small_embedding(self.max_length, d)
+        self.norm = nn.LayerNorm(d)
         self.blocks = nn.ModuleList(
             Block(d, settings.heads, d, nn.ReLU(), self.dropout) for _ in range(settings.layers)
         )
 
     def outputs(self, batch: Batch, vectors: Tensor) -> Tensor:
-        """Each entry's, from it and those before it."""
+        """Each entry's output, from it and those before it: (entries, d)."""
         x: Tensor = self.inputs(batch, vectors) + self.positions(positions(batch))
         bands = Bands(batch, self.max_length, causal=True)
         for block in self.blocks:
@@ -36,7 +38,7 @@ class SasrecNetwork(IdNetwork):
         if vectors.is_cpu:  # a GPU gains more from shapes that stay the same than from doing less
             batch, places = longest_prefixes(batch)
             last = places[last]
-        session: Tensor = self.norm(self.outputs(batch, vectors).index_select(0, last))
+        session: Tensor = self.norm(self.outputs(batch, vectors).index_select(0, last))  # (sessions, d)
         return session
 
 

@@ -19,8 +19,8 @@ class Sknn(Recommender[SknnSettings]):
 
     def score(self, prefixes: Prefixes) -> Floats:
         rows, items, _ = prefixes.entries(self.settings.max_length)
-        cosines = _unit_rows(self._item_sets(rows, items, len(prefixes))) @ self.index
-        votes = (_largest_per_row(cosines, self.settings.neighbours) @ self.past).toarray()
+        cosines = _unit_rows(self._item_sets(rows, items, len(prefixes))) @ self.index  # (prefixes, past sessions)
+        votes = (_largest_per_row(cosines, self.settings.neighbours) @ self.past).toarray()  # (prefixes, items)
         scores: Floats = np.add(votes, self.tie_break, out=votes)
         return scores
 
@@ -32,14 +32,16 @@ class Sknn(Recommender[SknnSettings]):
         lengths = np.diff(state["offsets"])
         # Newest first, so that among equally similar sessions the newer one is the neighbour.
         ages = np.repeat(np.arange(len(lengths))[::-1], lengths)
-        self.past = self._item_sets(ages, state["items"], len(lengths))
-        by_item = _unit_rows(self.past).T.tocsr()
+        self.past = self._item_sets(ages, state["items"], len(lengths))  # (past sessions, items)
+        by_item = _unit_rows(self.past).T.tocsr()  # (items, past sessions)
         sizes = np.diff(by_item.indptr)
         self.tie_break = TIE_BREAK * popularity_order(sizes)
+        # The inverted index keeps only each item's newest sessions.
         items, kept = spans(by_item.indptr[:-1], np.minimum(sizes, self.settings.sessions_per_item))
         self.index = csr_array((by_item.data[kept], (items, by_item.indices[kept])), shape=by_item.shape)
 
     def _item_sets(self, rows: Indices, items: Indices, height: int) -> csr_array:
+        """(height, items), with 1 where a row holds an item."""
         sets = csr_array((np.ones(len(rows)), (rows, items)), shape=(height, len(self.catalogue)))
         sets.data[:] = 1
         return sets

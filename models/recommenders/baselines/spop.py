@@ -15,7 +15,7 @@ class SPop(Recommender[SPopSettings]):
         return Training()
 
     def score(self, prefixes: Prefixes) -> Floats:
-        scores = np.tile(self.popularity, (len(prefixes), 1))
+        scores = np.tile(self.popularity, (len(prefixes), 1))  # (prefixes, items); below 1, so it only breaks ties
         rows, items, _ = prefixes.entries()
         np.add.at(scores, (rows, items), 1)
         return scores

@@ -16,10 +16,12 @@ class SrgnnNetwork(IdNetwork):
 
     def __init__(self, settings: SrgnnSettings, seen: Flags) -> None:
         super().__init__(settings, seen)
-        self.graph, self.readout = GatedGraph(self.d, settings.steps), LastItemReadout(self.d)
+        self.graph = GatedGraph(self.d, settings.steps)
+        self.readout = LastItemReadout(self.d)
 
     def encode(self, batch: Batch, vectors: Tensor) -> Tensor:
-        session: Tensor = self.readout(batch, self.graph(batch, self.inputs(batch, vectors)))
+        nodes = self.graph(batch, self.inputs(batch, vectors))  # (entries, d)
+        session: Tensor = self.readout(batch, nodes)  # (sessions, d)
         return session
 
 

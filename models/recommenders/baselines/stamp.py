@@ -19,12 +19,14 @@ class StampNetwork(IdNetwork):
         super().__init__(settings, seen)
         self.attention = SoftAttention(self.d, contexts=2)
         # The last click starts as an open gate: a product of two vectors around zero would resemble neither.
-        self.general, self.current = passing(self.d, 0.3, bias=0), passing(self.d, 0, bias=1)
+        self.general = passing(self.d, 0.3, bias=0)
+        self.current = passing(self.d, 0, bias=1)
 
     def encode(self, batch: Batch, vectors: Tensor) -> Tensor:
-        x = self.inputs(batch, vectors)
-        m_t, m_s = x.index_select(0, batch.last), batch.mean(x)
-        m_a = batch.sum(self.attention(batch, x, torch.cat([m_t, m_s], 1)) * x)
+        x = self.inputs(batch, vectors)  # (entries, d)
+        m_t = x.index_select(0, batch.last)  # the last click, (sessions, d)
+        m_s = batch.mean(x)  # the general interest, (sessions, d)
+        m_a = batch.sum(self.attention(batch, x, torch.cat([m_t, m_s], 1)) * x)  # the attention memory, (sessions, d)
         # Its product with an item's vector is the paper's trilinear score.
         return torch.tanh(self.general(m_a)) * torch.tanh(self.current(m_t))
 

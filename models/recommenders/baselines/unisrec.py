@@ -21,19 +21,26 @@ class Adaptor(nn.Module):
 
     def __init__(self, text: Vectors, settings: UnisrecSettings) -> None:
         super().__init__()
-        self.text, self.present, self.dropout = constant(text.values), constant(text.present), settings.dropout
-        experts, inputs = settings.experts, text.values.shape[1]
+        self.text = constant(text.values)  # (catalogue, inputs)
+        self.present = constant(text.present)
+        self.dropout = settings.dropout
+        experts = settings.experts
+        inputs = text.values.shape[1]
         # One rotation for all, so that items which read alike start alike. The gate's noise sets the experts apart.
-        self.w = nn.Parameter(nn.init.orthogonal_(torch.empty(inputs, 1, settings.width)).repeat(1, experts, 1))
+        rotation = nn.init.orthogonal_(torch.empty(inputs, 1, settings.width))
+        self.w = nn.Parameter(rotation.repeat(1, experts, 1))  # (inputs, experts, d)
         self.b = nn.Parameter(torch.zeros(inputs, experts, 1))
-        self.gate, self.noise = nn.Linear(inputs, experts, bias=False), nn.Linear(inputs, experts, bias=False)
+        self.gate = nn.Linear(inputs, experts, bias=False)
+        self.noise = nn.Linear(inputs, experts, bias=False)
 
     def forward(self, items: Tensor) -> Tensor:
-        x = self.text[items]
-        logits = self.gate(x)
+        """The adapted text of each item, or zeros where it has none: (items, d)."""
+        x = self.text[items]  # (items, inputs)
+        logits = self.gate(x)  # (items, experts)
         if self.training:
             logits = logits + torch.randn_like(logits) * softplus(self.noise(x))
-        whitened = torch.tensordot(dropout(x, self.dropout, self.training), self.w, 1) - (self.b * self.w).sum(0)
+        x = dropout(x, self.dropout, self.training)
+        whitened = torch.tensordot(x, self.w, 1) - (self.b * self.w).sum(0)  # (items, experts, d)
         mixed: Tensor = (logits.softmax(1)[:, :, None] * whitened).sum(1) * self.present[items, None]
         return mixed
 

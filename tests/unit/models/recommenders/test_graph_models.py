@@ -169,8 +169,8 @@ def test_mgs_refines_the_session_graph_and_its_mirror_in_turn():
 def test_mgs_contrasts_the_mirrors_from_two_halves_of_the_peers_within_each_session():
     network, step = built("mgs", contrast_weight=1)[0], step_of([[1, 2, 3, 2, 4], [6, 7, 1, 8]])
     torch.manual_seed(0)
-    lots, expected = torch.randperm(10), 0
-    halves = [[place for place in range(10) if lots[place] % 2 == side] for side in (0, 1)]
+    order, expected = torch.randperm(10), 0
+    halves = [[place for place in range(10) if order[place] % 2 == side] for side in (0, 1)]
     for session in [1, 2, 3], [6, 7, 1]:
         first, second = (
             torch.stack([unit(mirror(network, item, peers_of(network, item, half))) for item in session])

@@ -76,9 +76,9 @@ def test_cotrecs_views_teach_each_other_and_resist_each_others_adversarial_chang
         p, q = (12 * one @ convolved.T).softmax(1), (12 * other @ attacked.T).softmax(1)
         return (p * (p / q).log()).sum() / len(prefixes)
 
-    taught = contrast(by_items, convolved, by_sessions @ ids.T) + contrast(by_sessions, ids, by_items @ convolved.T)
-    apart = divergence(by_items, by_sessions) + divergence(by_sessions, by_items)
-    assert network.extra_loss(step, vectors).item() == pytest.approx((taught + 0.1 * apart).item(), rel=1e-4)
+    info_nce = contrast(by_items, convolved, by_sessions @ ids.T) + contrast(by_sessions, ids, by_items @ convolved.T)
+    kl = divergence(by_items, by_sessions) + divergence(by_sessions, by_items)
+    assert network.extra_loss(step, vectors).item() == pytest.approx((info_nce + 0.1 * kl).item(), rel=1e-4)
 
 
 def inter_type(module, own, first, second):
