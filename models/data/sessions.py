@@ -92,7 +92,7 @@ class Sessions:
 
     def __getitem__(self, rows: slice) -> Self:
         start, stop, _ = rows.indices(len(self))
-        offsets = self.offsets[start : stop + 1]
+        offsets = self.offsets[start : max(start, stop) + 1]
         return type(self)(self.items[offsets[0] : offsets[-1]], offsets - offsets[0], self.first_targets[rows])
 
     def __add__(self, later: Self) -> Self:
