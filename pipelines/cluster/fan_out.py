@@ -1,15 +1,15 @@
 """Where a step's heavy work runs: in this process, or on the Ray cluster at `ray_address`."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING, TypeVar
 
 from windowshop.models.encoders.weights import Weights
-from windowshop.pipelines.cluster.ray_node import Site, code_hash
+from windowshop.pipelines.cluster.ray_node import check_node, code_hash
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.storage.errors import DataError
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 Input = TypeVar("Input")
 
-_clusters: dict[tuple[str, Path], "Cluster"] = {}  # at most one, by address and store
+_joined: dict[str, "Cluster"] = {}  # at most one, by address
 
 
 def spread(
@@ -33,29 +33,24 @@ def spread(
     if not data.run.ray_address:
         work(inputs)
         return
-    with _site(data, weights) as site:
-        _cluster(site).workers.run(site, work, inputs, largest_chunk, label)
-
-
-def leave_cluster() -> None:
-    """Until this, the workers stay, so that the next step finds their encoders loaded."""
-    while _clusters:
-        _clusters.popitem()[1].close()
-
-
-@contextmanager
-def _site(data: Dataset, weights: Weights | None = None) -> Iterator[Site]:
     data.layout.store.mkdir(exist_ok=True)
     with NamedTemporaryFile(dir=data.layout.store, prefix=".ray-", suffix=".tmp") as marker:
+        check = partial(check_node, code_hash(), Path(marker.name), weights)
         try:
-            yield Site(str(data.run.ray_address), Path(marker.name), code_hash(), weights)
+            _join(data.run.ray_address).run(check, work, inputs, largest_chunk, label)
         except BaseException:
             leave_cluster()
             raise
 
 
-def _cluster(site: Site) -> "Cluster":
-    if (key := (site.address, site.marker.parent)) not in _clusters:
+def leave_cluster() -> None:
+    """Until this, the workers stay, so that the next step finds their encoders loaded."""
+    while _joined:
+        _joined.popitem()[1].leave()
+
+
+def _join(address: str) -> "Cluster":
+    if address not in _joined:
         if not find_spec("ray"):
             raise DataError(
                 "`ray_address` needs Ray. Install Windowshop with its `ray` extra, or remove the key to work on this "
@@ -66,6 +61,5 @@ def _cluster(site: Site) -> "Cluster":
         from windowshop.pipelines.cluster.ray_cluster import Cluster
 
         leave_cluster()
-        _clusters[key] = Cluster(site.address)
-        _clusters[key].check_nodes(site)
-    return _clusters[key]
+        _joined[address] = Cluster(address)
+    return _joined[address]

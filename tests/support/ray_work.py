@@ -9,13 +9,14 @@ from contextlib import suppress
 import psutil
 import pyarrow as pa
 
-from windowshop.pipelines.steps.features import photos, vectors
 from windowshop.storage.store.disk import DamagedError
 
 
 def noted(journal, step, function, *arguments):
     """Call it, and note where, on how much, and how often that process has loaded any one encoder."""
     import ray
+
+    from windowshop.pipelines.steps.features import photos, vectors  # slow, and each new worker imports this file
 
     answer = function(*arguments)
     loaders = photos._generator, vectors._text_encoder, vectors._image_encoder
@@ -50,7 +51,13 @@ def wait_for(path):
         time.sleep(0.01)
 
 
-def die(*_):
+def note_and_die(journal, _):
+    with journal.open("a") as file:
+        file.write(f"{os.getpid()}\n")
+    die()
+
+
+def die():
     os.kill(os.getpid(), signal.SIGKILL)
 
 

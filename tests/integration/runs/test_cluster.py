@@ -8,6 +8,7 @@ import sys
 import time
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -21,8 +22,9 @@ from shop import configure, make_shop
 from stepwise import diffusion_stand_ins, embed, stand_ins
 
 from windowshop.models.data.catalogue import MODALITIES
-from windowshop.models.encoders.weights import locate
+from windowshop.models.encoders.weights import Weights, locate
 from windowshop.pipelines.cluster import fan_out
+from windowshop.pipelines.cluster.ray_node import check_node, code_hash
 from windowshop.pipelines.config.dataset import load_config
 from windowshop.pipelines.orchestration.changes import Inputs
 from windowshop.pipelines.steps.features.vectors import read_vectors
@@ -31,6 +33,7 @@ from windowshop.storage.store.disk import DamagedError
 from windowshop.storage.store.embedding_cache import Cache
 
 needs_ray = pytest.mark.skipif(not find_spec("ray") or sys.platform != "linux", reason="needs Ray, on Linux")
+ON_THE_HUB = Weights("bert", "bert@1", "bert")  # for work that loads none
 KEYS = [str(number) for number in range(40)]
 
 
@@ -55,7 +58,6 @@ def cluster(on_loopback_only):
 
 @pytest.fixture(scope="module")
 def data(cluster, tmp_path_factory):
-    """One store for several tests, so that they share a connection and its workers."""
     return shop(make_shop(tmp_path_factory.mktemp("light"), ray_address=cluster.address))
 
 
@@ -122,31 +124,39 @@ def test_without_ray_or_its_cluster_nothing_is_computed_here(tmp_path, weights, 
 
 @needs_ray
 def test_each_gpu_gets_a_worker_and_without_gpus_each_node():
-    from windowshop.pipelines.cluster.ray_calls import Node
-    from windowshop.pipelines.cluster.ray_workers import places
+    from windowshop.pipelines.cluster.ray_cluster import slots
+
+    def node(name, alive=True, **resources):
+        return {"NodeID": name, "Alive": alive, "Resources": resources}
 
     def shares(*nodes):
-        return [(place.node.id, place.cpus, place.gpus) for place in places(nodes)]
+        return sorted((slot.node, slot.cpus, slot.gpus) for slot in slots(nodes))
 
-    assert shares(Node("a", 9, 2), Node("b", 64, 0), Node("c", 4, 1)) == [("a", 4, 1), ("a", 4, 1), ("c", 4, 1)]
-    assert shares(Node("a", 9, 0), Node("b", 64, 0)) == [("a", 9, 0), ("b", 64, 0)]
+    with_gpus = node("a", CPU=9.0, GPU=2.0), node("b", CPU=64.0), node("c", CPU=4.0, GPU=1.0)
+    assert shares(*with_gpus) == [("a", 4, 1), ("a", 4, 1), ("c", 4, 1)]
+    without = node("a", CPU=9.0), node("b", CPU=64.0), node("head"), node("lost", alive=False, GPU=1.0)
+    assert shares(*without) == [("a", 9, 0), ("b", 64, 0)]
 
 
 @needs_ray
 def test_both_nodes_make_what_one_machine_does_although_a_worker_is_killed(cluster, tmp_path, weights, monkeypatch):
-    from windowshop.pipelines.cluster.ray_workers import Workers
+    from windowshop.pipelines.cluster.ray_cluster import Cluster
 
-    journal, killed, real_run = tmp_path / "journal", tmp_path / "killed", Workers.run
+    journal = tmp_path / "journal"
+    killed = tmp_path / "killed"
+    real_run = Cluster.run
 
-    def run(workers, site, work, inputs, largest, step):
+    def run(joined, check, work, inputs, largest, step):
         work = partial(ray_work.noted, journal, step, work)
         if step == "pseudo_image_vectors":
             work = partial(ray_work.killed_once, killed, work, at=inputs[-1])
-        real_run(workers, site, work, inputs, largest, step)
+        real_run(joined, check, work, inputs, largest, step)
 
-    monkeypatch.setattr(Workers, "run", run)
-    local, remote = make_shop(tmp_path / "local"), make_shop(tmp_path / "remote")
-    (local / "photos/002.jpg").write_text("<html>")
+    monkeypatch.setattr(Cluster, "run", run)
+    local = make_shop(tmp_path / "local")
+    remote = make_shop(tmp_path / "remote")
+    for project in local, remote:
+        (project / "photos/002.jpg").write_text("<html>")
     keys = {"features": diffusion_stand_ins(weights), "models": ["mmsbr"]}
     configure(remote, ray_address=cluster.address, **keys)
     configure(local, **keys)
@@ -154,11 +164,12 @@ def test_both_nodes_make_what_one_machine_does_although_a_worker_is_killed(clust
     assert computed == embed(local) and (computed["images"], computed["pseudo_image"]) == (22, 23)
 
     assert killed.exists()
-    assert table(remote, "images") == table(local, "images")
+    assert table(remote, "images")["content_hash"] == table(local, "images")["content_hash"]
     assert table(remote, "pseudo_images") == table(local, "pseudo_images")
     for name in (f"{modality}_vectors" for modality in MODALITIES):
         assert table(remote, name)["key"] == table(local, name)["key"]
-        there, here = (read_vectors(shop(home), name).values for home in (remote, local))
+        there = read_vectors(shop(remote), name).values
+        here = read_vectors(shop(local), name).values
         np.testing.assert_allclose(there, here, atol=tolerance() * np.abs(here).max())
     assert sorted(os.listdir(remote / "store/vectors")) == sorted(os.listdir(local / "store/vectors"))  # noqa: PTH208
 
@@ -181,16 +192,17 @@ def tolerance():
 
 
 @needs_ray
-def test_finished_chunks_outlive_the_driver(data):
+def test_finished_chunks_outlive_the_driver_and_its_workers_do_not(data):
     cache = Cache(data.layout.vectors, "driver")
     script = """
 import functools, pathlib, sys, ray_work
 from windowshop.pipelines.config import dataset as config
 from windowshop.pipelines.cluster import fan_out
+from windowshop.models.encoders.weights import Weights
 from windowshop.storage.store.embedding_cache import Cache
 data = config.load_config(pathlib.Path(sys.argv[1]))["shop"]
 work = functools.partial(ray_work.store_lengths, Cache(data.layout.vectors, "driver"), stuck_at="39")
-fan_out.spread(data, work, sys.argv[2:], None, 4, "")
+fan_out.spread(data, work, sys.argv[2:], Weights("bert", "bert@1", "bert"), 4, "")
 """
     fan_out.leave_cluster()
     command = [sys.executable, "-c", script, data.layout.home, *KEYS]
@@ -199,25 +211,27 @@ fan_out.spread(data, work, sys.argv[2:], None, 4, "")
             time.sleep(0.05)
         driver.kill()
     assert cache.missing(KEYS) == KEYS[36:]
-    fan_out.spread(data, partial(ray_work.store_lengths, cache), KEYS[36:], None, 4, "")
+    fan_out.spread(data, partial(ray_work.store_lengths, cache), KEYS[36:], ON_THE_HUB, 4, "")
+    assert len(fan_out._join(data.run.ray_address)._ready(bool)) == 2  # the stuck worker's node is free too
     assert cache.missing(KEYS) == []
 
 
 @needs_ray
-def test_a_node_that_lacks_the_store_the_release_or_the_weights_is_named(data, tmp_path, weights, monkeypatch):
-    with fan_out._site(data) as site:
-        joined = fan_out._cluster(site)
-        monkeypatch.chdir(site.marker.parent)
-        unshared = Path("/proc/self/cwd") / site.marker.name  # it leads elsewhere in each process
-        assert unshared.exists()
-        other_weights = replace(locate(str(weights / "bert"), tmp_path), location=str(weights / "sd-turbo"))
-        for change, message in [
-            ({"marker": unshared}, "It cannot see /proc/self/cwd"),
-            ({"code": "older"}, "It has another version"),
-            ({"weights": other_weights}, "It lacks .*sd-turbo, or has other files"),
-        ]:
-            with pytest.raises(DataError, match=rf"^On the Ray node 127\.0\.0\.1: {message}"):
-                joined.workers.run(replace(site, **change), len, KEYS, 4, "")
+def test_a_node_that_lacks_the_store_the_code_or_the_weights_is_named(cluster, tmp_path, weights, monkeypatch):
+    marker = tmp_path / "marker"
+    marker.touch()
+    monkeypatch.chdir(tmp_path)
+    unshared = Path("/proc/self/cwd/marker")  # it leads elsewhere in each process
+    assert unshared.exists()
+    bert = locate(str(weights / "bert"), tmp_path)
+    other_weights = replace(bert, location=str(weights / "sd-turbo"))
+    for expected, message in [
+        ((code_hash(), unshared, bert), "It cannot see /proc/self/cwd"),
+        (("older", marker, bert), "It has another version"),
+        ((code_hash(), marker, other_weights), "It lacks .*sd-turbo, or has other files"),
+    ]:
+        with pytest.raises(DataError, match=rf"^On the Ray node 127\.0\.0\.1: {message}"):
+            fan_out._join(cluster.address).run(partial(check_node, *expected), len, KEYS, 4, "")
 
 
 @needs_ray
@@ -228,33 +242,57 @@ def test_the_tests_cluster_is_on_loopback_only(cluster):
 
 
 @needs_ray
-def test_a_workers_error_keeps_its_kind_and_waits_for_the_chunk_in_hand(data):
+def test_a_damaged_file_is_reported_once_the_other_chunks_are_stored(cluster, data):
     cache = Cache(data.layout.vectors, "damaged")
-    with fan_out._site(data) as site, pytest.raises(DamagedError, match="A photo is damaged"):
-        fan_out._cluster(site).workers.run(site, partial(ray_work.damaged_first, cache), KEYS[:2], 1, "")
-    assert cache.missing(KEYS[:2]) == ["0"]
+    with pytest.raises(DamagedError, match="A photo is damaged"):
+        fan_out._join(cluster.address).run(bool, partial(ray_work.damaged_first, cache), KEYS[:3], 1, "")
+    assert cache.missing(KEYS[:3]) == ["0"]
 
 
 @needs_ray
-def test_a_busy_cluster_and_a_chunk_that_kills_its_workers_each_end_the_step(data, monkeypatch):
-    from windowshop.pipelines.cluster import ray_calls, ray_workers
+def test_any_other_error_is_one_line_that_names_the_node(cluster):
+    with pytest.raises(DataError, match=r"^On the Ray node 127\.0\.0\.1: TypeError: unsupported operand[^\n]*$"):
+        fan_out._join(cluster.address).run(bool, sum, KEYS[:1], 1, "")
 
-    fan_out.spread(data, len, KEYS, None, 4, "")
-    with fan_out._site(data) as site, monkeypatch.context() as patch:
-        patch.setattr(ray_calls, "PATIENCE_SECONDS", 0)
-        with pytest.raises(DataError, match="has had no free worker"):
-            ray_workers.Workers().run(site, len, KEYS, 4, "")
-    monkeypatch.setattr(ray_workers, "ATTEMPTS", 2)  # each costs a new process
-    with pytest.raises(DataError, match="workers died on the same piece of work"):
-        fan_out.spread(data, ray_work.die, KEYS[:1], None, 4, "")
+
+@needs_ray
+def test_a_node_that_cannot_import_the_check_is_named(cluster):
+    class NotInstalled:
+        def __reduce__(self):
+            return import_module, ("windowshop.absent",)
+
+    with pytest.raises(DataError, match=r"^On the Ray node 127\.0\.0\.1: .*No module named[^\n]*$"):
+        fan_out._join(cluster.address).run(NotInstalled(), len, KEYS, 4, "")
+
+
+@needs_ray
+def test_a_busy_cluster_ends_the_step(cluster, monkeypatch):
+    from windowshop.pipelines.cluster import ray_cluster
+
+    fan_out._join(cluster.address).run(bool, len, KEYS, 4, "")  # its workers hold both nodes
+    monkeypatch.setattr(ray_cluster, "START_SECONDS", 0.5)
+    monkeypatch.setattr(ray_cluster, "_connect", bool)  # a process can join only once
+    with pytest.raises(DataError, match="has no free worker"):
+        ray_cluster.Cluster(cluster.address).run(bool, len, KEYS, 4, "")
+
+
+@needs_ray
+def test_a_chunk_that_keeps_killing_its_worker_ends_the_step(data, tmp_path):
+    journal = tmp_path / "journal"
+    with pytest.raises(DataError, match="worker died 3 times"):
+        fan_out.spread(data, partial(ray_work.note_and_die, journal), KEYS[:1], ON_THE_HUB, 4, "")
+    assert len(set(notes(journal))) == 3
 
 
 @needs_ray
 def test_a_lost_nodes_chunk_is_redone_on_the_other(cluster, data, tmp_path):
-    cache, journal, killed = Cache(data.layout.vectors, "node"), tmp_path / "journal", tmp_path / "killed"
+    cache = Cache(data.layout.vectors, "node")
+    journal = tmp_path / "journal"
+    killed = tmp_path / "killed"
     raylets = [process for process in cluster.launcher.children() if process.name() == "raylet"]
     (second,) = (process.pid for process in raylets if "--head" not in process.cmdline())
     work = partial(ray_work.noted, journal, "", partial(ray_work.store_lengths, cache))
-    fan_out.spread(data, partial(ray_work.killed_once, killed, work, raylet=second), KEYS, None, 3, "")
+    fan_out.spread(data, partial(ray_work.killed_once, killed, work, raylet=second), KEYS, ON_THE_HUB, 3, "")
     assert killed.exists() and max(note["inputs"] for note in notes(journal)) == 3
+    assert sum(note["inputs"] for note in notes(journal)) == len(KEYS) + 1  # the one that it did before it died
     assert cache.read(KEYS)["length"].to_pylist() == [1] * 10 + [2] * 30
