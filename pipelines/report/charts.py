@@ -1,46 +1,78 @@
 """Small SVG charts. Each can be set into a page as it is, or written to a file of its own.
 
-Values are drawn as given, so scale them to percent first. Text takes the colour of the page around it.
+Values are drawn as given, so scale them to percent first. Lengths are in pixels. matplotlib is imported inside the
+functions, so that a run that draws nothing does not wait for it.
 """
 
+import io
 import math
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Self
-from xml.etree.ElementTree import Element, SubElement, tostring
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+from xml.etree import ElementTree
 
 from markupsafe import Markup
 
 from windowshop.models.statistics import Interval
 
-Series = Mapping[str, Sequence[float | None]]  # None where a series has no value
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
-WIDTH, PLOT_HEIGHT, ROW = 440, 210, 24
-LETTER = 7.2  # a generous mean width, since text cannot be measured here
-LONGEST_NAME = 26
-# Dark enough on white and light enough on black. Past the last, the colours come again with another dash.
+Series = Mapping[str, Sequence[float | None]]  # None where a series has no value
+Spot = tuple[float, float, float]  # the left, right and level of a dot or a name
+
+DPI = 72  # makes matplotlib's points the same as pixels
+WIDTH = 440
+Y_AXIS_MARGIN = 56
+WIDEST_NAME = 200
+# Dark enough on white and light enough on black. Past the last, the colours come again dashed or paler.
 COLOURS = "#6156e8", "#e07b12", "#14a08a", "#d9487c", "#3a9ad9", "#9a8a1c", "#a763d1", "#858b96"
-DASHES = "none", "6 3", "2 3"
-ACCENT, MUTED = COLOURS[0], COLOURS[-1]
-NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+ACCENT = COLOURS[0]
+MUTED = COLOURS[-1]
+STYLE = {
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "font.size": 12,
+    "axes.autolimit_mode": "round_numbers",
+    "axes.xmargin": 0,
+    "axes.ymargin": 0,
+    "axes.axisbelow": True,
+    "axes.formatter.limits": (-3, 6),
+    "axes.formatter.useoffset": False,
+    "axes.labelcolor": "#000000b3",
+    "axes.linewidth": 0,
+    "grid.color": "black",
+    "grid.alpha": 0.15,
+    "legend.frameon": False,
+    "lines.linewidth": 2,
+    "xtick.bottom": False,
+    "ytick.left": False,
+}
+MIDDLE = "center_baseline"  # level with the tick labels
+HINT = "hint:"  # an artist whose gid starts with this shows the rest as a tooltip
+UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 def intervals(rows: Mapping[str, Interval], label: str, *, highlight: str | None = None, zero: bool = False) -> Markup:
     """A dot and its interval for each row. `zero` draws that line, for differences."""
-    chart, left = _Chart(label), _name_column(list(rows))
-    ends = [end for row in rows.values() for end in (row.low, row.value, row.high)]
-    axis, bottom = _Axis.around(ends + [0] * zero, left, WIDTH - 56), 6 + ROW * len(rows)
-    chart.x_axis(axis, 4, bottom, label)
-    if zero:
-        chart.add("line", x1=axis(0), x2=axis(0), y1=4, y2=bottom, stroke="currentColor")
-    for place, (name, row) in enumerate(rows.items()):
-        y, colour = 6 + ROW * (place + 0.5), ACCENT if highlight in (None, name) else MUTED
-        chart.text(_short(name), left - 12, y, "end", bold=name == highlight)
-        chart.add("line", x1=axis(row.low), x2=axis(row.high), y1=y, y2=y, stroke=colour, stroke_width=3)
-        chart.dot(axis(row.value), y, colour, f"{name}: {row.value:.2f} ({row.low:.2f} to {row.high:.2f})")
-        chart.text(f"{row.value:+.2f}" if zero else f"{row.value:.2f}", WIDTH - 2, y, "end", bold=name == highlight)
-    return chart.finish(bottom + 44)
+    with canvas() as figure:
+        axes = _row_axes(figure, list(rows), 24, label)
+        if zero:
+            axes.axvline(0, color="black", linewidth=1)
+        for place, (name, row) in enumerate(rows.items()):
+            colour = ACCENT if highlight in (None, name) else MUTED
+            axes.plot([row.low, row.high], [place, place], color=colour, linewidth=3, solid_capstyle="butt")
+            _dot(axes, row.value, place, colour, f"{name}: {row.value:.2f} ({row.low:.2f} to {row.high:.2f})")
+            text = f"{row.value:+.2f}" if zero else f"{row.value:.2f}"
+            value = axes.annotate(text, (WIDTH - 2, place), xycoords=("figure points", "data"), ha="right", va=MIDDLE)
+            if name == highlight:
+                value.set_fontweight("bold")
+                axes.get_yticklabels()[place].set_fontweight("bold")
+        return _svg(figure, label)
 
 
 def scatter(
@@ -52,165 +84,178 @@ def scatter(
     log_x: bool = False,
 ) -> Markup:
     """A named dot for each point. With `log_x`, every x must be positive."""
-    chart, top, bottom = _Chart(f"{y_label} against {x_label}"), 32, 32 + PLOT_HEIGHT
-    xs, ys = [x for x, _ in points.values()], [y for _, y in points.values()]
-    across = (_Axis.decades if log_x else _Axis.around)(xs, 48, WIDTH - 24)
-    up = _Axis.around(ys, bottom, top)
-    chart.x_axis(across, top, bottom, x_label)
-    chart.y_axis(up, 48, WIDTH - 24, y_label)
-    taken = [(across(x) - 4, across(x) + 4, up(y)) for x, y in points.values()]
-    for name, (x, y) in points.items():
-        left, right, level = spot = _free_spot(across(x), up(y), LETTER * len(_short(name)), taken, top, bottom)
-        taken.append(spot)
-        edge, anchor = (left, "start") if left > across(x) else (right, "end")
-        if level != up(y):
-            chart.add("line", x1=across(x), y1=up(y), x2=edge, y2=level, stroke=MUTED, stroke_width=0.7)
-        chart.dot(across(x), up(y), ACCENT if highlight in (None, name) else MUTED, f"{name}: {x:.3g}, {y:.2f}")
-        chart.text(_short(name), edge, level, anchor, bold=name == highlight)
-    return chart.finish(bottom + 44)
+    with canvas() as figure:
+        axes = _xy_axes(figure, x_label, y_label)
+        axes.grid(axis="x")
+        if log_x:
+            powers = [math.floor(math.log10(x)) for x, _ in points.values()] or [0]
+            axes.set(xscale="log", xlim=(10 ** min(powers), 10 ** (max(powers) + 1)))
+            axes.xaxis.set_major_formatter("{x:,g}")
+            axes.minorticks_off()
+        for name, (x, y) in points.items():
+            colour = ACCENT if highlight in (None, name) else MUTED
+            _dot(axes, x, y, colour, f"{name}: {x:.3g}, {y:.2f}", layer=4 if name == highlight else 3)
+        _name_points(axes, points, highlight)
+        return _svg(figure, f"{y_label} against {x_label}")
 
 
 def lines(series: Series, ticks: Sequence[object], x_label: str, y_label: str) -> Markup:
     """A line for each series, which has a value for each of the evenly spaced `ticks`."""
-    chart, top, bottom = _Chart(f"{y_label} by {x_label}"), 32, 32 + PLOT_HEIGHT
-    up, step = _Axis.around(_given(series), bottom, top), (WIDTH - 56) / max(len(ticks), 1)
-    chart.y_axis(up, 48, WIDTH - 8, y_label)
-    xs = [48 + step * (place + 0.5) for place in range(len(ticks))]
-    stride = math.ceil((6 + LETTER * max((len(str(tick)) for tick in ticks), default=0)) / step)
-    for x, tick in zip(xs[::stride], ticks[::stride], strict=True):
-        chart.text(str(tick), x, bottom + 14, "middle")
-    chart.text(x_label, (WIDTH + 40) / 2, bottom + 34, "middle", faint=True)
-    for place, (name, values) in reversed(list(enumerate(series.items()))):  # the first lies on top
-        found = [(x, tick, value) for x, tick, value in zip(xs, ticks, values, strict=True) if value is not None]
-        chart.add("polyline", points=" ".join(f"{x:.1f},{up(value):.1f}" for x, _, value in found), **_pen(place))
-        for x, tick, value in found:
-            chart.dot(x, up(value), _pen(place)["stroke"], f"{name}, {tick}: {value:.2f}", radius=3)
-    return chart.finish(chart.legend(list(series), bottom + 58))
+    with canvas() as figure:
+        axes = _xy_axes(figure, x_label, y_label)
+        labels = [_short(str(tick)) for tick in ticks]
+        stride = 1 + int(len(labels) * (_widest(labels) + 6) / axes.bbox.width)
+        axes.set_xticks(range(0, len(labels), stride), labels[::stride])
+        axes.set_xlim(-0.5, max(len(labels), 1) - 0.5)
+        handles: dict[str, Artist] = {}
+        for place, (name, values) in enumerate(series.items()):
+            lap, colour = divmod(place, len(COLOURS))
+            layer = 2 + len(series) - place  # the first lies on top
+            known = {x: value for x, value in enumerate(values) if value is not None}
+            dashes = ("-", "--", ":")[lap % 3]
+            [handles[name]] = axes.plot([*known], [*known.values()], dashes, color=COLOURS[colour], zorder=layer)
+            for x, value in known.items():
+                _dot(axes, x, value, COLOURS[colour], f"{name}, {ticks[x]}: {value:.2f}", size=5, layer=layer)
+        _legend(figure, axes, handles)
+        return _svg(figure, f"{y_label} by {x_label}")
 
 
 def bars(series: Series, groups: Sequence[str], label: str) -> Markup:
     """A bar in each group for each series. Several series get a legend."""
-    chart, left, thickness = _Chart(label), _name_column(groups), 16 if len(series) == 1 else 13
-    axis, height = _Axis.around([0, *_given(series)], left, WIDTH - 44), thickness * len(series) + 10
-    bottom = 6 + height * len(groups)
-    chart.x_axis(axis, 4, bottom, label)
-    for row, group in enumerate(groups):
-        chart.text(_short(group), left - 12, 6 + height * (row + 0.5), "end")
-    for place, (name, values) in enumerate(series.items()):
-        for row, (group, value) in enumerate(zip(groups, values, strict=True)):
-            if value is not None:
-                y, (start, end) = 11 + height * row + thickness * place, sorted((axis(0), axis(value)))
-                bar = chart.add("rect", x=start, y=y, width=end - start, height=thickness - 2, rx=2)
-                bar.attrib |= {"fill": _pen(place)["stroke"], "opacity": "1" if place < len(COLOURS) else "0.5"}
-                SubElement(bar, "title").text = f"{name}, {group}: {value:.2f}"
-                chart.text(f"{value:.2f}", end + 5, y + thickness / 2 - 1)
-    return chart.finish(chart.legend(list(series), bottom + 58) if len(series) > 1 else bottom + 44)
+    with canvas() as figure:
+        axes = _row_axes(figure, groups, 14 * len(series) + 12, label)
+        step = 1 / (len(series) + 0.8)
+        handles: dict[str, Artist] = {}
+        for place, (name, values) in enumerate(series.items()):
+            colour = COLOURS[place % len(COLOURS)], 1 if place < len(COLOURS) else 0.5
+            for row, (group, value) in enumerate(zip(groups, values, strict=True)):
+                if value is not None:
+                    y = row + step * (place - (len(series) - 1) / 2)
+                    hint = f"{HINT}{name}, {group}: {value:.2f}"
+                    [handles[name]] = axes.barh(y, value, 0.86 * step, facecolor=colour, gid=hint)
+                    axes.annotate(f"{value:.2f}", (max(value, 0), y), (5, 0), textcoords="offset points", va=MIDDLE)
+        if axes.dataLim.width <= 0:  # matplotlib would put zero in the middle
+            axes.set_xlim(0, 1)
+        if len(series) > 1:
+            _legend(figure, axes, handles)
+        return _svg(figure, label)
 
 
-@dataclass(frozen=True)
-class _Axis:
-    ticks: list[float]
-    start: float  # where the first tick is drawn
-    end: float
-    log: bool = False
+@contextmanager
+def canvas() -> Iterator["Figure"]:
+    """A figure in our style, to draw and save inside the block. The process's own settings come back after it."""
+    from matplotlib import style
+    from matplotlib.figure import Figure
 
-    @classmethod
-    def around(cls, values: Sequence[float], start: float, end: float) -> Self:
-        low, high = min(values, default=0), max(values, default=0)
-        if high - low < 1e-9:
-            low, high = sorted((0, round(high, 9) or 1))
-        rough = (high - low) / 5
-        step = next(size for times in (1, 2, 5, 10) if (size := times * 10 ** math.floor(math.log10(rough))) >= rough)
-        return cls([step * count for count in range(math.floor(low / step), math.ceil(high / step) + 1)], start, end)
-
-    @classmethod
-    def decades(cls, values: Sequence[float], start: float, end: float) -> Self:
-        low, high = math.floor(math.log10(min(values, default=1))), math.floor(math.log10(max(values, default=1)))
-        return cls([10.0**power for power in range(low, high + 2)], start, end, log=True)
-
-    def __call__(self, value: float) -> float:
-        low, high, at = (math.log(number) if self.log else number for number in (self.ticks[0], self.ticks[-1], value))
-        return self.start + (self.end - self.start) * (at - low) / (high - low)
+    with style.context(["default", STYLE]), warnings.catch_warnings():
+        # matplotlib's font only measures an SVG's text, and the viewer's draws it.
+        warnings.filterwarnings("ignore", "(?s)Glyph .* missing|Matplotlib currently does not support")
+        yield Figure(dpi=DPI)
 
 
-class _Chart:
-    def __init__(self, description: str) -> None:
-        self.root = Element("svg", {"xmlns": "http://www.w3.org/2000/svg", "role": "img", "aria-label": description})
-        self.root.attrib |= {"font-family": "system-ui, sans-serif", "font-size": "12", "fill": "currentColor"}
-
-    def add(self, tag: str, **attributes: float | str) -> Element:
-        written = {
-            key: value if isinstance(value, str) else f"{round(value, 2):g}" for key, value in attributes.items()
-        }
-        return SubElement(self.root, tag, {key.replace("_", "-"): value for key, value in written.items()})
-
-    def text(
-        self, words: str, x: float, y: float, anchor: str = "start", *, bold: bool = False, faint: bool = False
-    ) -> None:
-        style = {"font_weight": 700 if bold else 400, "opacity": 0.7 if faint else 1}
-        self.add("text", x=x, y=y + 4, text_anchor=anchor, **style).text = words
-
-    def dot(self, x: float, y: float, colour: str, hint: str, radius: float = 5) -> None:
-        SubElement(self.add("circle", cx=x, cy=y, r=radius, fill=colour), "title").text = hint
-
-    def x_axis(self, axis: _Axis, top: float, bottom: float, label: str) -> None:
-        for tick in axis.ticks:
-            self.add("line", x1=axis(tick), x2=axis(tick), y1=top, y2=bottom, stroke="currentColor", opacity=0.12)
-            self.text(f"{tick:,g}", axis(tick), bottom + 14, "middle", faint=True)
-        self.text(label, (axis.start + axis.end) / 2, bottom + 34, "middle", faint=True)
-
-    def y_axis(self, axis: _Axis, left: float, right: float, label: str) -> None:
-        for tick in axis.ticks:
-            self.add("line", x1=left, x2=right, y1=axis(tick), y2=axis(tick), stroke="currentColor", opacity=0.12)
-            self.text(f"{tick:,g}", left - 8, axis(tick), "end", faint=True)
-        self.text(label, 4, 10, faint=True)
-
-    def legend(self, names: Sequence[str], y: float) -> float:
-        """Return where it ends."""
-        x = 8.0
-        for place, name in enumerate(map(_short, names)):
-            if x + 26 + LETTER * len(name) > WIDTH:
-                x, y = 8, y + 18
-            self.add("line", x1=x, x2=x + 20, y1=y, y2=y, **_pen(place) | {"stroke_width": "3"})
-            self.text(name, x + 26, y)
-            x += 40 + LETTER * len(name)
-        return y + 12
-
-    def finish(self, height: float) -> Markup:
-        self.root.attrib |= {"width": str(WIDTH), "height": f"{height:g}", "viewBox": f"0 0 {WIDTH} {height:g}"}
-        # ASCII, with references for the rest, so that the file is right in whatever encoding it is written.
-        return Markup(NOT_XML.sub("", tostring(self.root, "unicode")).encode("ascii", "xmlcharrefreplace").decode())
+def _axes(figure: "Figure", height: float, left: float, right: float, top: float) -> "Axes":
+    """Axes of this height inside these margins. A layout engine would take longer than the drawing."""
+    bottom = 44
+    total = top + height + bottom
+    figure.set_size_inches(WIDTH / DPI, total / DPI)
+    return figure.add_axes((left / WIDTH, bottom / total, 1 - (left + right) / WIDTH, height / total))
 
 
-def _free_spot(
-    x: float, y: float, width: float, taken: list[tuple[float, float, float]], top: float, bottom: float
-) -> tuple[float, float, float]:
-    """The left, right and level of the nearest place for a point's name that covers nothing."""
-    spots = [
-        (left, left + width, y + shift)
-        for shift in sorted(range(-PLOT_HEIGHT, PLOT_HEIGHT, 7), key=abs)
-        for left in (x + 9, x - 9 - width)
-        if left >= 48 and left + width <= WIDTH and top - 8 <= y + shift <= bottom + 1
-    ]
-    clashes = [
-        sum(a < right + 4 and left < b + 4 and abs(level - c) < 12 for a, b, c in taken) for left, right, level in spots
-    ]
-    return spots[clashes.index(min(clashes))]
+def _row_axes(figure: "Figure", names: Sequence[str], row_height: float, label: str) -> "Axes":
+    labels = [_short(name) for name in names]
+    rows = max(len(names), 1)
+    axes = _axes(figure, row_height * rows, left=_widest(labels) + 16, right=60, top=4)
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set(xlabel=label, ylim=(rows - 0.5, -0.5))
+    axes.tick_params("y", pad=8)
+    axes.locator_params("x", nbins=max(int(axes.bbox.width / 55), 1), steps=[1, 2, 5, 10])
+    axes.grid(axis="x")
+    return axes
 
 
-def _pen(place: int) -> dict[str, str]:
-    turn, colour = divmod(place, len(COLOURS))
-    dash = DASHES[turn % len(DASHES)]
-    return {"stroke": COLOURS[colour], "stroke_dasharray": dash, "stroke_width": "2", "fill": "none"}
+def _xy_axes(figure: "Figure", x_label: str, y_label: str) -> "Axes":
+    axes = _axes(figure, 210, left=Y_AXIS_MARGIN, right=24, top=32)
+    axes.set_xlabel(x_label)
+    axes.annotate(y_label, (4 - Y_AXIS_MARGIN, 228), xycoords="axes points", color=axes.xaxis.label.get_color())
+    axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
+    axes.grid(axis="y")
+    return axes
 
 
-def _given(series: Series) -> list[float]:
-    return [value for values in series.values() for value in values if value is not None]
+def _dot(axes: "Axes", x: float, y: float, colour: str, hint: str, size: float = 9, layer: float = 3) -> None:
+    axes.plot(x, y, "o", color=colour, markersize=size, zorder=layer, gid=HINT + hint)
+
+
+def _name_points(axes: "Axes", points: Mapping[str, tuple[float, float]], highlight: str | None) -> None:
+    """Put each name in the nearest place beside its dot that covers the least."""
+    axes.autoscale_view()
+    dots = [axes.transData.transform(point).tolist() for point in points.values()]
+    taken = [(x - 5, x + 5, y) for x, y in dots]
+    levels = range(int(axes.bbox.y0) + 4, int(axes.bbox.y1) + 8, 7)
+    for name, (x, y) in zip(points, dots, strict=True):
+        width = _widest([_short(name)])
+        sides = (x + 9, x + 9 + width), (x - 9 - width, x - 9)
+        spots = [(left, right, level) for level in (y, *levels) for left, right in sides]
+        left, right, level = min(spots, key=lambda spot: (_overlaps(spot, taken), abs(spot[2] - y)))
+        taken.append((left, right, level))
+        edge, side = (left, "left") if left > x else (right, "right")
+        weight = "bold" if name == highlight else "normal"
+        axes.text(edge, level, _short(name), transform=None, ha=side, va=MIDDLE, weight=weight)
+        if level != y:
+            axes.plot([x, edge], [y, level], color=MUTED, linewidth=0.7, transform=None)
+
+
+def _overlaps(spot: Spot, taken: Sequence[Spot]) -> float:
+    left, right, level = spot
+    outside = max(Y_AXIS_MARGIN - left, right - WIDTH, 0)
+    return outside + sum(start < right + 4 and left < end + 4 and abs(level - y) < 12 for start, end, y in taken)
+
+
+def _legend(figure: "Figure", axes: "Axes", handles: Mapping[str, "Artist"]) -> None:
+    """Make the figure taller, and put the legend below the axes."""
+    names = [_short(name) for name in handles]
+    columns = int(WIDTH / (_widest(names) + 50))
+    height = figure.legend([*handles.values()], names, ncols=columns, loc="lower center").get_window_extent().height
+    box = axes.bbox.frozen().translated(0, height + 6)
+    figure.set_figheight((figure.bbox.height + height + 6) / DPI)
+    axes.set_position(box.transformed(figure.transFigure.inverted()))
+
+
+def _widest(texts: Sequence[str]) -> float:
+    """Measured in a bold, wide font, since the viewer chooses the real one."""
+    from matplotlib.font_manager import FontProperties
+    from matplotlib.textpath import text_to_path
+
+    font = FontProperties(weight="bold")
+    return max((text_to_path.get_text_width_height_descent(text, font, False)[0] for text in texts), default=0)
 
 
 def _short(name: str) -> str:
-    return name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 1] + "…"
+    name = UNPRINTABLE.sub("", name)
+    while (width := _widest([name])) > WIDEST_NAME:
+        name = name[: int(len(name) * WIDEST_NAME / width) - 1] + "…"
+    return name
 
 
-def _name_column(names: Sequence[str]) -> float:
-    return 30 + LETTER * max((len(_short(name)) for name in names), default=0)
+def _svg(figure: "Figure", description: str) -> Markup:
+    """The figure without ids or a style sheet, which would reach the rest of a page. Black takes the page's colour."""
+    figure.savefig(file := io.StringIO(), format="svg", transparent=True)
+    drawn = ElementTree.fromstring(UNPRINTABLE.sub("", file.getvalue()))
+    markers = {f"#{path.get('id')}": path.attrib["d"] for path in drawn.iterfind(".//{*}defs/{*}path")}
+    for element in list(drawn.iter()):
+        element.tag = element.tag.partition("}")[2]
+        element[:] = [child for child in element if not child.tag.endswith(("defs", "metadata"))]
+        element.attrib.pop("clip-path", None)
+        if (gid := element.attrib.pop("id", "")).startswith(HINT):
+            ElementTree.SubElement(element, "title").text = gid.removeprefix(HINT)
+        if element.tag == "use":
+            element.tag = "path"
+            element.set("d", markers[element.attrib.pop("{http://www.w3.org/1999/xlink}href")])
+            element.set("transform", f"translate({element.attrib.pop('x')} {element.attrib.pop('y')})")
+        if style := element.get("style"):
+            element.set("style", re.sub("font-family: [^;]*;?", "", style).replace("#000000", "currentColor"))
+    drawn.attrib = {"xmlns": "http://www.w3.org/2000/svg", "viewBox": drawn.attrib["viewBox"], "width": str(WIDTH)}
+    drawn.attrib |= {"role": "img", "aria-label": description, "font-family": "system-ui, sans-serif"}
+    drawn.attrib |= {"height": f"{figure.bbox.height:g}", "fill": "currentColor"}
+    # ASCII, with references for the rest, so that the file is right in whatever encoding it is written.
+    return Markup(ElementTree.tostring(drawn).decode())
