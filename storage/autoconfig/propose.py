@@ -14,8 +14,8 @@ from windowshop.storage.sources.shop.platforms.shopify import Inventory, shopify
 from windowshop.storage.sources.shop.stock import STOCK_COLUMNS, is_in_stock
 from windowshop.storage.tables.delimited import DelimitedTable
 from windowshop.storage.tables.table import listed, simplified
-from windowshop.storage.tables.values.amounts import read_prices
 from windowshop.storage.tables.values.ids import damaged
+from windowshop.storage.tables.values.numbers import find_decimal_mark
 from windowshop.storage.tables.values.prices import parse_price
 
 _EVENT_ROWS = 50_000
@@ -121,7 +121,7 @@ def _propose_price(proposal: Proposal, table: str, sample: Sample) -> None:
             _keys(proposal, table)["price"] = column
             try:
                 if isinstance(sample.table, DelimitedTable):  # other formats store numbers as numbers
-                    read_prices(set(sample.values[column][: 10 * _FEW]), None, column)
+                    find_decimal_mark(set(sample.values[column][: 10 * _FEW]), parse_price, column)
             except DataError:
                 proposal.comments[f"{table}.decimal"] = 'A price such as 1.250 is ambiguous. Add decimal = "." or ",".'
             return

@@ -9,10 +9,12 @@ import pyarrow as pa
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.database import connect
 from windowshop.storage.tables.formats import open_tables
-from windowshop.storage.tables.load import Tally, load, without_null_words
+from windowshop.storage.tables.load import Tally, load
 from windowshop.storage.tables.rejects import Rejects
-from windowshop.storage.tables.settings import DateOrder, TableSettings
+from windowshop.storage.tables.settings import TableSettings
 from windowshop.storage.tables.table import Table, simplified
+from windowshop.storage.tables.values.dates import DateOrder
+from windowshop.storage.tables.values.nulls import without_null_words
 from windowshop.storage.tables.values.times import is_plausible, read_times, split_times
 
 _SAMPLED_FILES = 12

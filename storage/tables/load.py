@@ -15,9 +15,6 @@ from windowshop.storage.store.database import Connection, identifier, literal
 from windowshop.storage.tables.rejects import Rejects
 from windowshop.storage.tables.table import BATCH_ROWS, Reject, Table
 
-# What databases, dataframes and analytics tools write for "no value".
-NULL_WORDS = ("null", "none", "nan", "na", "n/a", "#n/a", "<na>", "\\n", "(not set)", "undefined", "-")
-
 
 @dataclass
 class Tally:
@@ -35,14 +32,14 @@ def load(
     columns: Mapping[str, str],
     tally: Tally,
     *,
-    amounts: Collection[str] = (),
+    numbers: Collection[str] = (),
     query: str = "SELECT * FROM cells",
     enough: float = math.inf,
 ) -> None:
     """Create `view`: `source`, `position`, `serial` (the order read), and each of `columns` under its key.
 
-    Cells are trimmed text, null where empty. What is stored is `query`, which reads them as `cells` and must keep
-    `position`. `amounts` are the keys of prices, where a stored 1.234 must not pass for a thousand.
+    Cells are trimmed text, null where empty. What is stored, in the table `{view}_rows`, is `query`, which reads them
+    as `cells` and must keep `position`. `numbers` are the keys where a stored 1.234 must not pass for a thousand.
     A table is read until it has given `enough` rows.
     """
     places = [{alias: table.index(column) for alias, column in columns.items()} for table in tables]
@@ -53,12 +50,12 @@ def load(
         f"SELECT 0 AS source_number, * FROM ({query}) LIMIT 0"
     )
     for number, (table, place) in enumerate(zip(tables, places, strict=True)):
-        table.numeric = {place[alias] for alias in amounts}
+        table.numeric = {place[alias] for alias in numbers}
         earlier = tally.rejects.count(table.name)
         rows = 0
         for batch in read_ahead(_batches(table, sorted(set(place.values())), partial(tally.rejects.add, table.name))):
             cells = ", ".join(
-                f"{_as_text(batch, index, alias in amounts)} AS {identifier(alias)}" for alias, index in place.items()
+                f"{_as_text(batch, index, alias in numbers)} AS {identifier(alias)}" for alias, index in place.items()
             )
             connection.register("batch", batch)
             try:
@@ -79,12 +76,6 @@ def load(
         f"CREATE OR REPLACE VIEW {identifier(view)} AS "
         f"SELECT [{names}][source_number + 1] AS source, rowid AS serial, * EXCLUDE (source_number) FROM {stored}"
     )
-
-
-def without_null_words(column: str, value: str | None = None) -> str:
-    """SQL for `column`, or a `value` made from it; null where the column says "no value" in words."""
-    words = ", ".join(map(literal, NULL_WORDS))
-    return f"CASE WHEN strlen({column}) > 9 OR lower({column}) NOT IN ({words}) THEN {value or column} END"
 
 
 def _batches(table: Table, indexes: Sequence[int], reject: Reject) -> Iterator[pa.Table]:
@@ -130,11 +121,11 @@ def _without_headers(table: Table, batch: pa.Table) -> pa.Table:
     return batch.filter(pc.invert(repeats))
 
 
-def _as_text(batch: pa.Table, index: int, is_amount: bool) -> str:
+def _as_text(batch: pa.Table, index: int, is_number: bool) -> str:
     """SQL that spells a column of any stored type as a person would."""
     column, kind = f'"{index}"', batch[str(index)].type
     text = f"{column}::VARCHAR"
-    if is_amount and (pa.types.is_floating(kind) or pa.types.is_decimal(kind)):
+    if is_number and (pa.types.is_floating(kind) or pa.types.is_decimal(kind)):
         return f"{text} || CASE WHEN {text} LIKE '%.___' THEN '0' ELSE '' END"
     if pa.types.is_decimal(kind):
         return rf"regexp_replace({text}, '\.0+$', '')"

@@ -10,8 +10,6 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from windowshop.storage.errors import DataError
 from windowshop.storage.settings import Settings
 
-DateOrder = Literal["dmy", "mdy", "ymd"]
-
 
 def _as_list(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]

@@ -29,7 +29,7 @@ class Table(ABC):
     name: str
     columns: list[str]
     notes: list[str] = field(default_factory=list, kw_only=True)
-    numeric: set[int] = field(default_factory=set, kw_only=True)  # the indexes of columns that hold amounts
+    numeric: set[int] = field(default_factory=set, kw_only=True)  # the indexes of columns that are read as numbers
 
     @abstractmethod
     def batches(self, indexes: Sequence[int], reject: Reject) -> Iterator[pa.Table]:
@@ -52,10 +52,10 @@ class Table(ABC):
 
     def _batched(self, rows: Iterator[Row], indexes: Sequence[int]) -> Iterator[pa.Table]:
         """Batches from rows of chosen cells, some of which may be `Number`s."""
-        amounts = [at for at, index in enumerate(indexes) if index in self.numeric]
+        numeric = [at for at, index in enumerate(indexes) if index in self.numeric]
         while some := [(position, list(cells)) for position, cells in islice(rows, BATCH_ROWS // 10)]:
             for _, cells in some:
-                for at in amounts:
+                for at in numeric:
                     # 1.2340 cannot be taken for a thousand.
                     if isinstance(cells[at], Number) and cells[at][-4:-3] == "." and cells[at][-3:].isdigit():
                         cells[at] += "0"

@@ -9,9 +9,10 @@ from windowshop.storage.sources.base import IngestReport, Source
 from windowshop.storage.store.database import Connection, connect, literal, write_queries
 from windowshop.storage.store.layout import Layout
 from windowshop.storage.tables.formats import open_tables
-from windowshop.storage.tables.load import Tally, load, without_null_words
+from windowshop.storage.tables.load import Tally, load
 from windowshop.storage.tables.rejects import Rejects
 from windowshop.storage.tables.settings import TableSettings
+from windowshop.storage.tables.values.nulls import without_null_words
 from windowshop.storage.tables.values.times import is_plausible
 
 

@@ -14,11 +14,13 @@ from windowshop.storage.sources.shop.settings import ItemsFile, ProductColumns
 from windowshop.storage.sources.shop.stock import Stock
 from windowshop.storage.store.database import Connection
 from windowshop.storage.tables.formats import open_tables
-from windowshop.storage.tables.load import NULL_WORDS, Tally, load
+from windowshop.storage.tables.load import Tally, load
 from windowshop.storage.tables.rejects import Rejects
 from windowshop.storage.tables.table import Table, listed
-from windowshop.storage.tables.values.amounts import read_prices
 from windowshop.storage.tables.values.ids import ROUNDED, IdIndex, is_rounded, unwrapped
+from windowshop.storage.tables.values.nulls import NULL_WORDS
+from windowshop.storage.tables.values.numbers import find_decimal_mark
+from windowshop.storage.tables.values.prices import no_price_notes, parse_price
 from windowshop.storage.tables.values.text import plain_text
 
 Cells = dict[str, str | None]  # by column name
@@ -69,11 +71,9 @@ def read_catalogue(connection: Connection, settings: ItemsFile, home: Path, tall
             if shopify_keys(tables[0])
             else f"Rows of {name} repeat an ID ({further:,}); each value comes from the first row that has it."
         )
-    prices, notes = read_prices(set(products.price_texts.values()), settings.decimal, f'"{settings.price}" of {name}')
-    tally.notes += notes
-    by_item = {item: prices[text] for item, text in products.price_texts.items()}
+    prices = _read_prices(products.price_texts, settings, name, tally)
     tally.notes += stock.notes(len(products.cells)) if stock else []
-    table = describe(products.cells, settings, by_item, stock.by_item if stock else {}, is_listed=True)
+    table = describe(products.cells, settings, prices, stock.by_item if stock else {}, is_listed=True)
     return Catalogue(table, IdIndex(products.cells, products.aliases))
 
 
@@ -82,7 +82,7 @@ def _read_rows(
 ) -> list[_Row]:
     aliases = {f"cell_{number}": column for number, column in enumerate(columns)}
     price = {"price": settings.price} if settings.price else {}
-    load(connection, "catalogue", tables, aliases | price, tally, amounts=price)
+    load(connection, "catalogue", tables, aliases | price, tally, numbers=price)
     loaded = connection.execute(
         f"SELECT source, position, {'price' if price else 'NULL'}, {', '.join(aliases)} FROM catalogue ORDER BY serial"
     ).fetchall()
@@ -121,6 +121,16 @@ def _merge(
             for alias in filter(None, map(cells.get, settings.alias)):
                 products.aliases.setdefault(unwrapped(alias), set()).add(item)
     return products
+
+
+def _read_prices(texts: Mapping[str, str], settings: ItemsFile, name: str, tally: Tally) -> dict[str, float | None]:
+    """`texts` and the result are by item."""
+    column = f'"{settings.price}" of {name}'
+    distinct = set(texts.values())
+    decimal = settings.decimal or find_decimal_mark(distinct, parse_price, column)
+    prices = {text: parse_price(text, decimal) for text in distinct}
+    tally.notes += no_price_notes([text for text, price in prices.items() if price is None], column)
+    return {item: prices[text] for item, text in texts.items()}
 
 
 def describe(

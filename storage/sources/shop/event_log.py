@@ -3,25 +3,27 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import pyarrow as pa
-
 from windowshop.storage.errors import DataError
 from windowshop.storage.sources.shop.settings import EventsFile
 from windowshop.storage.store.database import Connection, literal
 from windowshop.storage.tables.filters import Filter, filters
 from windowshop.storage.tables.formats import open_tables
-from windowshop.storage.tables.load import Tally, load, without_null_words
-from windowshop.storage.tables.values.amounts import plain_amount, read_prices
+from windowshop.storage.tables.load import Tally, load
 from windowshop.storage.tables.values.ids import ROUNDED, is_rounded_sql, without_float_suffix_sql
+from windowshop.storage.tables.values.nulls import without_null_words
+from windowshop.storage.tables.values.numbers import NumberColumn, parse_number
+from windowshop.storage.tables.values.prices import no_price_notes, parse_price
 from windowshop.storage.tables.values.times import check_timezone, is_plausible, read_times, split_times
+
+_PRICE = NumberColumn("price")
 
 
 @dataclass(frozen=True)
 class EventLog:
-    """Describes the view `log`.
+    """Describes the view `log`, of the rows that the filters keep.
 
-    Its columns: source, position, serial, user, session, item, time, price, price_text, the cells that describe a
-    product, `kept` (by the filters), and `fault` and `faulty_value` for a row that cannot be used.
+    Its columns: source, position, serial, user, session, item, time, price, the cells that describe a product, and
+    `fault` and `faulty_value` for a row that cannot be used.
     """
 
     name: str
@@ -30,36 +32,49 @@ class EventLog:
 
 
 def load_event_log(connection: Connection, settings: EventsFile, home: Path, timezone: str, tally: Tally) -> EventLog:
-    """Create the view `log`, and the table `prices` that gives each `price_text` its `written_price`."""
+    """Create the view `loaded` of all rows, and from it `log`."""
     check_timezone(connection, timezone)
     rules = filters(settings.keep, settings.drop)
     descriptions = {f"cell_{number}": column for number, column in enumerate(settings.descriptive_columns)}
-    roles = {"visitor": settings.user, "visit": settings.session, "item": settings.item, "amount": settings.price}
-    columns = {alias: column for alias, column in roles.items() if column}
+    numbers = {_PRICE.alias: settings.price} if settings.price else {}
+    numbers |= {rule.numbers.alias: rule.column for rule in rules if rule.compares}
+    roles = {"visitor": settings.user, "visit": settings.session, "item": settings.item}
+    columns = {alias: column for alias, column in roles.items() if column} | numbers
     columns |= {f"time_{number}": column for number, column in enumerate(settings.time)}
     columns |= {rule.alias: rule.column for rule in rules} | descriptions
 
     tables = open_tables(settings.files(home), settings, list(columns.values()))
     name = tables[0].name if len(tables) == 1 else settings.path
-    query = split_times(_stored_columns(settings, rules, descriptions), timezone)
-    load(connection, "loaded", tables, columns, tally, amounts={"amount"} & set(columns), query=query)
-
-    ((rows, kept),) = connection.execute("SELECT count(*), count(*) FILTER (kept) FROM loaded").fetchall()
-    idle = [note for rule in rules for note in rule.idle_notes(connection, "loaded")]
+    query = split_times(_stored_columns(settings, rules, numbers, descriptions), timezone)
+    load(connection, "loaded", tables, columns, tally, numbers=numbers, query=query)
     if not any(tally.rows[table.name] for table in tables):
         raise DataError(f"{name} has a header but no events. Export it again, or correct `path` in `events`.")
+    connection.execute("CREATE VIEW kept_rows AS FROM loaded WHERE kept")
+
+    # Prices come first, so that a comparison on their column finds its decimal mark in the same rows.
+    price_column = f'"{settings.price}" of {name}'
+    prices = _read_prices(connection, settings, price_column) if settings.price else {}
+    _apply_comparisons(connection, settings, [rule for rule in rules if rule.compares], name)
+    ((rows, kept),) = connection.execute("SELECT count(*), count(*) FILTER (kept) FROM loaded").fetchall()
+    unmatched = [note for rule in rules for note in rule.unmatched_notes(connection, "loaded")]
     if rows and not kept:
-        raise DataError(" ".join([f"`keep` and `drop` leave none of the {rows:,} rows of {name}. Loosen them.", *idle]))
-    tally.notes += idle
+        cause = f"`keep` and `drop` leave none of the {rows:,} rows of {name}. Loosen them."
+        raise DataError(" ".join([cause, *unmatched]))
+
     time_column = f'"{settings.time[0]}" of {name}'
-    timed, notes = read_times(connection, "loaded", timezone, settings.date_order, time_column)
-    tally.notes += notes + _create_prices(connection, settings, name)
+    timed, time_notes = read_times(connection, "kept_rows", timezone, settings.date_order, time_column)
+    tally.notes += unmatched + time_notes
+    if None in prices.values():
+        unread = [text for text in _PRICE.texts(connection, "kept_rows") if prices[text] is None]
+        tally.notes += no_price_notes(unread, price_column)
     _create_log(connection, settings, timed)
     return EventLog(name, rows - kept, descriptions)
 
 
-def _stored_columns(settings: EventsFile, rules: list[Filter], descriptions: dict[str, str]) -> str:
-    """A query for what is stored of each row. A price is kept as text only where SQL could not read it."""
+def _stored_columns(
+    settings: EventsFile, rules: list[Filter], numbers: dict[str, str], descriptions: dict[str, str]
+) -> str:
+    """A query for what is stored of each row. `kept` is by the filters that compare no numbers."""
     user, session = (
         without_null_words(alias, without_float_suffix_sql(alias)) if column else "NULL::VARCHAR"
         for alias, column in (("visitor", settings.user), ("visit", settings.session))
@@ -67,17 +82,15 @@ def _stored_columns(settings: EventsFile, rules: list[Filter], descriptions: dic
     # A date kept in a time's type has a midnight of its own, which the separate clock time replaces.
     day = r"regexp_replace(time_0, '[ T]00:00:00$', '')"
     time = "time_0" if len(settings.time) == 1 else f"nullif(concat_ws(' ', {day}, time_1), '')"
-    amount = "amount" if settings.price else "NULL::VARCHAR"
     columns = ", ".join(
         [
             "position",
-            f"{' AND '.join(rule.passes() for rule in rules) or 'true'} AS kept",
+            f"{' AND '.join(rule.passes() for rule in rules if not rule.compares) or 'true'} AS kept",
             f'{user} AS "user"',
             f"{session} AS session",
             "item",
             f"CASE WHEN kept THEN {time} END AS time_text",
-            f"{plain_amount(amount)} AS price",
-            f"CASE WHEN kept AND price IS NULL THEN {amount} END AS price_text",
+            *(NumberColumn(alias).stored_sql() for alias in numbers),
             *(rule.alias for rule in rules),
             *(f"{without_null_words(alias)} AS {alias}" for alias in descriptions),
         ]
@@ -85,14 +98,21 @@ def _stored_columns(settings: EventsFile, rules: list[Filter], descriptions: dic
     return f"SELECT {columns} FROM cells"
 
 
-def _create_prices(connection: Connection, settings: EventsFile, name: str) -> list[str]:
-    texts = connection.execute("SELECT DISTINCT price_text FROM loaded WHERE price_text IS NOT NULL").fetchall()
-    has_point = texts and connection.execute("SELECT 1 FROM loaded WHERE price <> trunc(price) LIMIT 1").fetchall()
-    column = f'"{settings.price}" of {name}'
-    prices, notes = read_prices([text for (text,) in texts], settings.decimal, column, ["."] if has_point else [])
-    arrays = [pa.array(prices, pa.string()), pa.array(prices.values(), pa.float64())]
-    connection.from_arrow(pa.table(arrays, names=["price_text", "written_price"])).create("prices")
-    return notes
+def _read_prices(connection: Connection, settings: EventsFile, column: str) -> dict[str, float | None]:
+    decimal = settings.decimal or _PRICE.decimal_mark(connection, "kept_rows", parse_price, column)
+    prices = {text: parse_price(text, decimal) for text in _PRICE.texts(connection, "kept_rows")}
+    _PRICE.store(connection, prices)
+    return prices
+
+
+def _apply_comparisons(connection: Connection, settings: EventsFile, rules: list[Filter], name: str) -> None:
+    for rule in rules:
+        column = f'"{rule.column}" of {name}'
+        decimal = settings.decimal or rule.numbers.decimal_mark(connection, "kept_rows", rule.compare, column)
+        texts = rule.numbers.texts(connection, "loaded")
+        rule.numbers.store(connection, {text: parse_number(text, decimal) for text in texts})
+    for rule in rules:
+        connection.execute(f"UPDATE loaded_rows SET kept = false WHERE NOT {rule.passes()}")
 
 
 def _create_log(connection: Connection, settings: EventsFile, timed: str) -> None:
@@ -107,6 +127,8 @@ def _create_log(connection: Connection, settings: EventsFile, timed: str) -> Non
     ]
     reasons = " ".join(f"WHEN {test} THEN {literal(reason)}" for test, reason, _ in faults)
     values = " ".join(f"WHEN {test} THEN {value}" for test, _, value in faults)
+    price = f"nullif(greatest({_PRICE.number_sql()}, 0), 0)" if settings.price else "NULL::DOUBLE"
     connection.execute(
-        f"CREATE VIEW log AS SELECT *, CASE {reasons} END AS fault, CASE {values} END AS faulty_value FROM ({timed})"
+        f"""CREATE VIEW log AS
+        SELECT *, {price} AS price, CASE {reasons} END AS fault, CASE {values} END AS faulty_value FROM ({timed})"""
     )

@@ -15,17 +15,18 @@ from windowshop.storage.sources.shop.settings import EventsFile, ItemsFile
 from windowshop.storage.store.database import Connection, connect
 from windowshop.storage.store.disk import FORMAT_KEY, FORMAT_VERSION, replacing, write_table
 from windowshop.storage.store.layout import Layout
-from windowshop.storage.tables.load import NULL_WORDS, Tally, read_ahead
+from windowshop.storage.tables.load import Tally, read_ahead
 from windowshop.storage.tables.rejects import Rejects
 from windowshop.storage.tables.table import listed
 from windowshop.storage.tables.values.ids import ROUNDED, is_rounded, merge_float_spellings, padded_alike, unwrapped
+from windowshop.storage.tables.values.nulls import NULL_WORDS
 
 # A catalogue that explains fewer events than this is the wrong file, or joined on the wrong column.
 MIN_MATCHED_SHARE = 0.05
 _EXAMPLES = 5
 _MAX_NOTES = 40
 _SLICE_ROWS = 1 << 20
-_ACCEPTED = "kept AND fault IS NULL AND item_id IS NOT NULL"
+_ACCEPTED = "fault IS NULL AND item_id IS NOT NULL"
 
 
 @dataclass
@@ -53,7 +54,7 @@ def ingest_files(
             connection,
             """SELECT source, position, coalesce(fault, item_fault) AS reason,
                 CASE WHEN fault IS NULL THEN item ELSE faulty_value END AS value
-            FROM log LEFT JOIN spellings USING (item) WHERE kept AND reason IS NOT NULL ORDER BY serial""",
+            FROM log LEFT JOIN spellings USING (item) WHERE reason IS NOT NULL ORDER BY serial""",
         )
         reasons, rejected_file = tally.rejects.reasons, tally.rejects.finish(tally.rows)
         accepted = join.count(list(join.ids))
@@ -93,9 +94,8 @@ def _write_events(connection: Connection, path: Path) -> None:
     ((rows,),) = connection.execute("SELECT count(*) FROM loaded").fetchall()
     slices = (
         connection.sql(
-            f"""SELECT "user", session, item_id, time, NULL::BIGINT AS sequence,
-                CASE WHEN price > 0 AND isfinite(price) THEN price ELSE written_price END AS price, source, position
-            FROM log JOIN spellings USING (item) LEFT JOIN prices USING (price_text)
+            f"""SELECT "user", session, item_id, time, NULL::BIGINT AS sequence, price, source, position
+            FROM log JOIN spellings USING (item)
             WHERE {_ACCEPTED} AND serial >= {start} AND serial < {start + _SLICE_ROWS} ORDER BY serial"""
         ).to_arrow_table()
         for start in range(0, rows, _SLICE_ROWS)
@@ -111,7 +111,7 @@ def _write_events(connection: Connection, path: Path) -> None:
 
 def _join(connection: Connection, catalogue: Catalogue | None) -> _Join:
     """Create the table `spellings`, which gives each `item` of the log its `item_id` or its `item_fault`."""
-    counts = "SELECT item, count(*) FROM log WHERE kept AND fault IS NULL GROUP BY 1 ORDER BY 2 DESC, 1"
+    counts = "SELECT item, count(*) FROM log WHERE fault IS NULL GROUP BY 1 ORDER BY 2 DESC, 1"
     join = _Join(dict(connection.execute(counts).fetchall()))
     for spelling in join.events:
         found = catalogue.ids.candidates(spelling) if catalogue else set()

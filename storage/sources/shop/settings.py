@@ -5,7 +5,8 @@ from pathlib import Path
 from pydantic import Field, field_validator, model_validator
 
 from windowshop.storage.sources.shop.image_template import ImageTemplate
-from windowshop.storage.tables.settings import Columns, DateOrder, Match, TableSettings, Texts
+from windowshop.storage.tables.settings import Columns, Match, TableSettings, Texts
+from windowshop.storage.tables.values.dates import DateOrder
 
 
 class ProductColumns(TableSettings):

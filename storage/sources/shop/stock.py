@@ -6,8 +6,9 @@ from functools import lru_cache
 from windowshop.storage.errors import DataError
 from windowshop.storage.sources.shop.platforms.shopify import Inventory
 from windowshop.storage.sources.shop.settings import ItemsFile
-from windowshop.storage.tables.load import NULL_WORDS
 from windowshop.storage.tables.table import Table, simplified
+from windowshop.storage.tables.values.nulls import NULL_WORDS
+from windowshop.storage.tables.values.numbers import parse_number
 
 # Simplified names and values. Of columns, the likeliest comes first.
 STOCK_COLUMNS = (
@@ -25,9 +26,8 @@ _NO = re.compile(
     r"discontinued|ausverkauft|nicht(?:auflager|lieferbar|verfügbar)|épuisé"
 )
 _SCHEMA_ORG = re.compile(r"^https?://schema\.org/")
-# Only the sign matters, so the marks between digits need no reading.
 _QUANTITY = re.compile(
-    r"(?P<sign>[-−(>+]?) ?(?P<digits>\d[\d.,'’ ]{0,30})(?:e[-+]?\d+)?(?P<end>[-)+]?) ?(?:pcs\.?|units?|left|in stock)?"
+    r"(?P<more_than>> ?)?(?P<number>[-−(+]? ?\d[\d.,'’ ]{0,30}(?:e[-+]?\d+)?[-)+]?) ?(?:pcs\.?|units?|left|in stock)?"
 )
 
 
@@ -36,9 +36,8 @@ def is_in_stock(cell: str) -> bool | None:
     """None for a cell that says neither."""
     text = " ".join(cell.lower().split())
     if quantity := _QUANTITY.fullmatch(text):
-        is_zero = not any(int(digit) for digit in quantity["digits"] if digit.isdigit())
-        is_negative = quantity["sign"] in ("-", "−", "(") or quantity["end"] == "-"
-        return quantity["sign"] == ">" or not (is_zero or is_negative)
+        number = parse_number(quantity["number"])  # only its sign matters, and no decimal mark changes that
+        return None if number is None else number > 0 or bool(quantity["more_than"])
     word = "" if "?" in text else simplified(_SCHEMA_ORG.sub("", text))
     return True if _YES.fullmatch(word) else False if _NO.fullmatch(word) else None
 

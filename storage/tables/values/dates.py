@@ -3,9 +3,11 @@
 import re
 from collections.abc import Collection
 from datetime import date, datetime
+from typing import Literal
 
 from windowshop.storage.errors import DataError
-from windowshop.storage.tables.settings import DateOrder
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
 
 _NOISE = re.compile(
     r"\(.*\)|(?<=\d)(?:st|nd|rd|th)\b|\b(?:at|of|um|uhr|(?:mon|tue|wed|thu|fri|sat|sun)(?:[a-z]*day|s|rs?)?)\b|[年月日]",

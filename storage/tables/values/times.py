@@ -12,8 +12,7 @@ import pyarrow as pa
 
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.database import Connection, literal
-from windowshop.storage.tables.settings import DateOrder
-from windowshop.storage.tables.values.dates import read_dates
+from windowshop.storage.tables.values.dates import DateOrder, read_dates
 
 _ISO = r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?"
 _ISO_WITH_ZONE = r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z| UTC|[+-](?:0\d|1[0-4])(?::?[0-5]\d)?)"
