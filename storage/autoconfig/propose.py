@@ -10,7 +10,7 @@ from windowshop.storage.autoconfig import column_names as names
 from windowshop.storage.autoconfig.photo_folder import PHOTO_SUFFIXES, find_folder, find_template
 from windowshop.storage.autoconfig.sample import Sample, read_sample, sample_times
 from windowshop.storage.errors import DataError
-from windowshop.storage.sources.shop.platforms.shopify import Inventory, shopify_keys
+from windowshop.storage.sources.shop.platforms import find_product_export, order_number_columns
 from windowshop.storage.sources.shop.stock import STOCK_COLUMNS, is_in_stock
 from windowshop.storage.tables.delimited import DelimitedTable
 from windowshop.storage.tables.table import listed, simplified
@@ -71,8 +71,8 @@ def _required(found: list[str], sample: Sample, what: str, usual_name: str) -> s
 
 
 def _propose_visitor(proposal: Proposal, log: Sample) -> None:
-    # A Shopify order export calls the order's number "Name".
-    sessions = log.named(names.SESSION + (" name" if log.table.has("Lineitem quantity") else ""), min_filled=0.9)
+    order_numbers = map(simplified, order_number_columns(log.table))
+    sessions = log.named(" ".join([names.SESSION, *order_numbers]), min_filled=0.9)
     # A column that differs on every row numbers the rows, and groups nothing.
     sessions = [column for column in sessions if len(set(log.values[column])) < len(log.values[column])]
     users = log.named(names.USER, min_filled=0.9) or log.named(names.USER)
@@ -86,10 +86,10 @@ def _propose_visitor(proposal: Proposal, log: Sample) -> None:
 
 def _propose_time(proposal: Proposal, log: Sample) -> None:
     clocks = [column for column, cells in log.values.items() if cells and all(map(_CLOCK.fullmatch, cells[:_FEW]))]
-    # An ID can pass for an epoch, so a column of plain numbers needs a telling name.
+    # An ID can pass for an epoch, so a column of plain numbers needs a suggestive name.
     written = [column for column, cells in log.values.items() if cells and re.search(r"\d[-/.: ]\w+[-/.:, ]", cells[0])]
-    telling = [column for column in log.values if re.search("time|date", simplified(column))]
-    candidates = dict.fromkeys(log.named(names.TIME) + telling + written)
+    suggestive = [column for column in log.values if re.search("time|date", simplified(column))]
+    candidates = dict.fromkeys(log.named(names.TIME) + suggestive + written)
     tried = {column: sample_times(log.values[column]) for column in candidates if log.filled(column) > 0.5}
     readable = [column for column, times in tried.items() if times.readable > 0.5]
     readable.sort(key=lambda column: tried[column].readable <= 0.8)
@@ -115,8 +115,8 @@ def _keys(proposal: Proposal, table: str) -> dict[str, Any]:
 
 
 def _propose_price(proposal: Proposal, table: str, sample: Sample) -> None:
-    telling = [column for column in sample.values if "price" in simplified(column)]
-    for column in sample.named(names.PRICE) + telling:
+    suggestive = [column for column in sample.values if "price" in simplified(column)]
+    for column in sample.named(names.PRICE) + suggestive:
         if any(map(parse_price, sample.values[column][:_FEW])):
             _keys(proposal, table)["price"] = column
             try:
@@ -128,9 +128,12 @@ def _propose_price(proposal: Proposal, table: str, sample: Sample) -> None:
 
 
 def _propose_catalogue(proposal: Proposal, items: dict[str, Any], log: Sample, catalogue: Sample, home: Path) -> None:
-    if shopify := shopify_keys(catalogue.table):
-        items |= shopify
-        proposal.comments["items.item"] = "A Shopify export. Events may name a product's handle or a variant's SKU."
+    export = find_product_export(catalogue.table)
+    if export:
+        items |= export.config_keys
+        proposal.comments["items.item"] = (
+            f"A {export.platform.name} export. Events may name a product's handle or a variant's SKU."
+        )
         columns = [
             catalogue.table.columns[catalogue.table.index(items[key])] for key in ("item", "alias") if key in items
         ]
@@ -144,15 +147,15 @@ def _propose_catalogue(proposal: Proposal, items: dict[str, Any], log: Sample, c
         }
     proposal.events["item"], items["item"], overlap = _joining_columns(proposal, log, catalogue, ids)
     proposal.comments["events.item"] = f"{overlap:.0%} of the sampled events name a product of {catalogue.table.name}."
-    if not shopify:
+    if not export:
         _propose_price(proposal, "items", catalogue)
         _propose_description(proposal, "items", catalogue, home)
-    _propose_stock(proposal, items, catalogue)
+    _propose_stock(proposal, items, catalogue, export.columns.get("quantity") if export else None)
 
 
-def _propose_stock(proposal: Proposal, items: dict[str, Any], catalogue: Sample) -> None:
-    inventory = Inventory.of(catalogue.table)
-    for column in catalogue.named(simplified(inventory.quantity) if inventory else STOCK_COLUMNS):
+def _propose_stock(proposal: Proposal, items: dict[str, Any], catalogue: Sample, quantity: str | None) -> None:
+    """`quantity` is the column that a platform's export keeps its stock in."""
+    for column in catalogue.named(simplified(quantity) if quantity else STOCK_COLUMNS):
         meanings = {cell: is_in_stock(cell) for cell in dict.fromkeys(catalogue.values[column])}
         unclear = [cell for cell, meaning in meanings.items() if meaning is None]
         if not unclear and any(meanings.values()):

@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from windowshop.storage.errors import DataError
 from windowshop.storage.schemas import PRODUCTS
-from windowshop.storage.sources.shop.platforms.shopify import HEADER_HINTS, shopify_keys, with_shopify_defaults
+from windowshop.storage.sources.shop.platforms import HEADER_HINTS, find_product_export
+from windowshop.storage.sources.shop.platforms.base import ProductExport
 from windowshop.storage.sources.shop.settings import ItemsFile, ProductColumns
 from windowshop.storage.sources.shop.stock import Stock
 from windowshop.storage.store.database import Connection
@@ -56,10 +57,11 @@ def read_catalogue(connection: Connection, settings: ItemsFile, home: Path, tall
     """Rejected rows and notes go to `tally`; the caller ends with `tally.rejects.finish(tally.rows)`."""
     tables = open_tables(settings.files(home), settings, _columns(settings) if settings.item else HEADER_HINTS)
     name = tables[0].name
-    settings, parent = with_shopify_defaults(settings, tables[0])
+    export = find_product_export(tables[0])
+    settings, parent = _with_defaults(settings, export, tables[0])
     if settings.item is None:
         raise DataError(f"Set `item` in `items` to the ID column of {name}: {listed(tables[0].columns)}.")
-    stock = Stock(settings, tables[0]) if settings.in_stock else None
+    stock = Stock(settings, tables[0], export) if settings.in_stock else None
     columns = [*_columns(settings), *filter(None, [parent]), *(stock.columns if stock else ())]
     products = _merge(_read_rows(connection, tables, settings, columns, tally), settings, parent, stock, tally.rejects)
     if not products.cells:
@@ -67,14 +69,26 @@ def read_catalogue(connection: Connection, settings: ItemsFile, home: Path, tall
         raise DataError(f"{name} has a header but no products. Export it again, or correct `path` in `items`.")
     if further := products.further_rows:
         tally.notes.append(
-            f"{name} is a Shopify export: further variant and photo rows ({further:,}) joined their product."
-            if shopify_keys(tables[0])
+            f"{name} is a {export.platform.name} export: further variant and photo rows ({further:,}) joined their product."
+            if export
             else f"Rows of {name} repeat an ID ({further:,}); each value comes from the first row that has it."
         )
     prices = _read_prices(products.price_texts, settings, name, tally)
     tally.notes += stock.notes(len(products.cells)) if stock else []
     table = describe(products.cells, settings, prices, stock.by_item if stock else {}, is_listed=True)
     return Catalogue(table, IdIndex(products.cells, products.aliases))
+
+
+def _with_defaults(settings: ItemsFile, export: ProductExport | None, table: Table) -> tuple[ItemsFile, str | None]:
+    """Complete the settings of a platform's export. If the items are variants, also return their product's column."""
+    if export is None:
+        return settings, None
+    given = settings.model_dump(exclude_defaults=True)
+    if settings.item is None:
+        return ItemsFile.model_validate(export.config_keys | given), None
+    if table.index(settings.item) == table.index(export.columns["item"]):
+        return ItemsFile.model_validate({"alias": export.columns.get("alias", ())} | given), None
+    return settings, export.columns["item"]
 
 
 def _read_rows(

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from windowshop.storage.errors import DataError
-from windowshop.storage.sources.shop.platforms.shopify import Inventory
+from windowshop.storage.sources.shop.platforms.base import ProductExport
 from windowshop.storage.sources.shop.settings import ItemsFile
 from windowshop.storage.tables.table import Table, simplified
 from windowshop.storage.tables.values.nulls import NULL_WORDS
@@ -45,14 +45,14 @@ def is_in_stock(cell: str) -> bool | None:
 class Stock:
     """Gathers a catalogue's rows. A product is in stock if any of its rows is: a variant, or a warehouse."""
 
-    def __init__(self, settings: ItemsFile, table: Table) -> None:
+    def __init__(self, settings: ItemsFile, table: Table, export: ProductExport | None) -> None:
         self.by_item: dict[str, bool] = {}
         self._column, self._table = str(settings.in_stock), table.name
         self._out_of_stock = set(map(_folded, settings.out_of_stock))
-        self._met: set[str] = set()
-        inventory = Inventory.of(table)
-        is_inventory = inventory and table.index(inventory.quantity) == table.index(self._column)
-        self._inventory = inventory if is_inventory else None
+        self._seen: set[str] = set()
+        # A platform's rules apply to its own column of quantities only.
+        quantity = export.columns.get("quantity") if export else None
+        self._export = export if quantity and table.index(quantity) == table.index(self._column) else None
         if _OPPOSITE_COLUMN.fullmatch(simplified(self._column)) and not self._out_of_stock:
             raise DataError(
                 f'"{self._column}" of {table.name} seems to mark what is not in stock. List the values that mean so '
@@ -61,12 +61,12 @@ class Stock:
 
     @property
     def columns(self) -> list[str]:
-        return [self._column, *filter(None, vars(self._inventory).values() if self._inventory else ())]
+        return [self._column, *(self._export.stock_columns.values() if self._export else ())]
 
     def add(self, item: str, cells: dict[str, str | None], source: str, position: int) -> None:
         cell = _folded(cells[self._column] or "")
-        self._met.add(cell)
-        if self._inventory and self._inventory.never_sells_out(cells):
+        self._seen.add(cell)
+        if self._export and self._export.never_sells_out(cells):
             in_stock: bool | None = True
         elif cell in self._out_of_stock:
             in_stock = False
@@ -84,7 +84,7 @@ class Stock:
 
     def notes(self, products: int) -> list[str]:
         place = f'"{self._column}" of {self._table}'
-        has_unclear_minus = "-1" in self._met and not (self._out_of_stock or self._inventory)  # Shopify's is oversold
+        has_unclear_minus = "-1" in self._seen and not (self._out_of_stock or self._export)  # a platform's is oversold
         if has_unclear_minus and not any(self.by_item.values()):
             raise DataError(
                 f"{place} holds -1 and nothing above 0, and -1 may mean yes or oversold. Beside `in_stock`, set "
@@ -96,8 +96,8 @@ class Stock:
             notes.append(f"Products with no value in {place} ({unknown:,}) count as in stock.")
         if has_unclear_minus:
             notes.append(f'-1 in {place} counts as out of stock. If it means unlimited, set out_of_stock = ["0"].')
-        if idle := sorted(self._out_of_stock - self._met):
-            notes.append(f'No cell of {place} is "{idle[0]}", which `out_of_stock` lists.')
+        if unmatched := sorted(self._out_of_stock - self._seen):
+            notes.append(f'No cell of {place} is "{unmatched[0]}", which `out_of_stock` lists.')
         return notes
 
 
