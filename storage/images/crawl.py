@@ -3,9 +3,10 @@
 import asyncio
 import re
 import time
-from collections.abc import Callable, Coroutine, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import aclosing, closing
+from contextlib import aclosing, closing, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -14,13 +15,14 @@ from typing import Any
 import pyarrow as pa
 from tqdm import tqdm
 
-from windowshop.storage.images.fetcher import Answer, Fetcher
+from windowshop.storage.images.fetcher import Fetcher, host_name, parse_url
+from windowshop.storage.images.hosts import HostSkippedError
 from windowshop.storage.images.ledger import Entry, Ledger
 from windowshop.storage.images.local import LocalFile, locate, resolve
 from windowshop.storage.images.outcome import Outcome, PhotoError, Status
 from windowshop.storage.images.settings import CrawlSettings
 from windowshop.storage.images.store import ImageStore
-from windowshop.storage.images.web import Wanted, fetch_all, work_through
+from windowshop.storage.images.writer import PhotoWriter
 from windowshop.storage.store.disk import digest
 
 CRAWLED = pa.schema([(name, pa.string()) for name in ("location", "content_hash", "status", "detail")])
@@ -29,7 +31,7 @@ _URL = re.compile(r"//|[a-z][a-z0-9+.-]+:/|data:", re.IGNORECASE)
 _RECHECKS_PER_SECOND = 500  # of `recheck_seconds`, however fast the hosts answer
 _DAY = 24 * 3600
 
-MakeFetcher = Callable[[ImageStore, CrawlSettings], Fetcher]
+_Urls = Mapping[str, Outcome | None]  # each with the photo that it gave before, if any
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,10 @@ def crawl(
     store: ImageStore,
     image_folder: Path | None,
     settings: CrawlSettings,
-    fetcher: MakeFetcher = Fetcher,
 ) -> Crawled:
     """Put each location's photo in `store`. A location is a URL, or a path inside `image_folder`."""
     cells = [(location or "").strip() for location in locations]
-    run = _Run(store, settings, fetcher)
+    run = _Run(store, settings)
     run.complete([cell for cell in dict.fromkeys(cells) if cell], image_folder.resolve() if image_folder else None)
     outcomes = [run.outcomes[cell] if cell else Outcome(Status.NONE) for cell in cells]
     columns = {
@@ -66,19 +67,18 @@ def crawl(
 
 
 class _Run:
-    def __init__(self, store: ImageStore, settings: CrawlSettings, fetcher: MakeFetcher) -> None:
+    def __init__(self, store: ImageStore, settings: CrawlSettings) -> None:
         self.outcomes: dict[str, Outcome] = {}
-        self.added: set[str | None] = set()  # the hashes that the store lacked
+        self.added: set[str] = set()  # the hashes that the store lacked
         self._store = store
         self._settings = settings
-        self._fetcher = fetcher
         self._ledger = Ledger(store.folder)
         self._rules = digest(sorted(settings.allow_hosts), settings.max_bytes)[:8]
 
     def complete(self, cells: list[str], folder: Path | None) -> None:
         files: dict[str, LocalFile] = {}
         urls: list[str] = []
-        held: dict[str, Entry] = {}  # URLs that gave a photo, which may have been replaced since
+        cached: dict[str, Entry] = {}  # URLs that gave a photo, which may have been replaced since
         resolve_parent = cache(resolve)
         for cell in cells:
             try:
@@ -89,53 +89,80 @@ class _Run:
             if known := self._known(cell, file):
                 self.outcomes[cell] = known.outcome
                 if known.outcome.content_hash and not file:
-                    held[cell] = known
+                    cached[cell] = known
             elif file:
                 files[cell] = file
             else:
                 urls.append(cell)
-        # Untried URLs first: otherwise a few that always fail would get their host left on every run.
+        # Untried URLs first: otherwise a few that always fail would get their host skipped on every run.
         urls.sort(key=lambda url: self._ledger.get(url) is not None)
-        overdue, optional = self._to_recheck(held)
+        overdue, optional = self._to_recheck(cached)
         if files or urls or overdue or optional:
-            _run_apart(self._work(files, dict.fromkeys(urls) | overdue, optional))
+            _run_in_thread(self._work(files, dict.fromkeys(urls) | overdue, optional))
 
-    def _to_recheck(self, held: dict[str, Entry]) -> tuple[dict[str, Outcome], dict[str, Outcome]]:
+    def _to_recheck(self, cached: dict[str, Entry]) -> tuple[dict[str, Outcome], dict[str, Outcome]]:
         """The URLs that must be asked again, and those that are cheap to ask. Both have the longest unasked first."""
         overdue: dict[str, Outcome] = {}
         optional: dict[str, Outcome] = {}
         due = time.time() - self._settings.recheck_days * _DAY
         most = self._settings.recheck_seconds * _RECHECKS_PER_SECOND
-        for url, entry in sorted(held.items(), key=lambda pair: pair[1].asked):
+        for url, entry in sorted(cached.items(), key=lambda pair: pair[1].asked):
             if entry.asked <= due:
                 overdue[url] = entry.outcome
             elif (entry.outcome.etag or entry.outcome.modified) and len(optional) < most:
                 optional[url] = entry.outcome
         return overdue, optional
 
-    async def _work(self, files: dict[str, LocalFile], needed: Wanted, optional: Wanted) -> None:
-        def report(cell: str, answer: Answer, tried: bool) -> None:
-            if answer.added:
-                self.added.add(answer.outcome.content_hash)
-            if answer.outcome.content_hash or cell not in self.outcomes:  # a photo outlives its URL
-                self.outcomes[cell] = answer.outcome
-            if tried:
-                file, outcome = files.get(cell), self.outcomes[cell]
-                asked = time.time() if outcome.content_hash and not file else 0
-                self._ledger.add(_key(cell, file), Entry(self._stamp(file, outcome), outcome, asked))
-            progress.update(cell not in optional)
+    async def _work(self, files: dict[str, LocalFile], needed: _Urls, optional: _Urls) -> None:
+        """Read `files`, fetch the `needed` URLs, and then as many `optional` ones as `recheck_seconds` allows."""
+        progress = tqdm(total=len(files) + len(needed), desc="Photos", unit="photo", disable=None)
+        with progress, closing(PhotoWriter(self._store)) as writer:
+            await self._read_files(files, writer, progress.update)
+            async with aclosing(Fetcher(writer, self._settings)) as fetcher:
+                await self._fetch_urls(needed, fetcher, progress.update)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(self._settings.recheck_seconds):
+                        await self._fetch_urls(optional, fetcher, lambda: None)
+        self.added = writer.added
 
+    async def _read_files(self, files: dict[str, LocalFile], writer: PhotoWriter, done: Callable[[], object]) -> None:
         async def read(cell: str) -> None:
+            file = files[cell]
             try:
-                answer = await fetcher.keep(await asyncio.to_thread(files[cell].read, self._settings.max_bytes))
+                outcome = await writer.write(await asyncio.to_thread(file.read, self._settings.max_bytes))
             except PhotoError as error:
-                answer = Answer(error.outcome)
-            report(cell, answer, True)
+                outcome = error.outcome
+            self.outcomes[cell] = outcome
+            self._ledger.add(_key(cell, file), Entry(self._stamp(file, outcome), outcome))
+            done()
 
-        with tqdm(total=len(files) + len(needed), desc="Photos", unit="photo", disable=None) as progress:
-            async with aclosing(self._fetcher(self._store, self._settings)) as fetcher:
-                await work_through([list(files)], fetcher.files_at_once, read)
-                await fetch_all(needed, optional, fetcher, report)
+        await _work_through([list(files)], 2 * writer.threads, read)
+
+    async def _fetch_urls(self, urls: _Urls, fetcher: Fetcher, done: Callable[[], object]) -> None:
+        by_host: dict[str, list[str]] = defaultdict(list)
+        for url in urls:
+            try:
+                by_host[host_name(parse_url(url))].append(url)
+            except PhotoError as error:
+                self.outcomes.setdefault(url, error.outcome)
+                done()
+
+        async def fetch(url: str) -> None:
+            try:
+                self._record_url(url, await fetcher.fetch(parse_url(url), urls[url]))
+            except HostSkippedError as error:  # untried, so not for the ledger
+                self.outcomes.setdefault(url, error.outcome)
+            except PhotoError as error:
+                self._record_url(url, error.outcome)
+            done()
+
+        await _work_through(by_host.values(), self._settings.per_host, fetch)
+
+    def _record_url(self, url: str, outcome: Outcome) -> None:
+        if not outcome.content_hash:
+            outcome = self.outcomes.get(url, outcome)  # a cached photo outlives its URL
+        self.outcomes[url] = outcome
+        self._ledger.add(url, Entry(self._stamp(None, outcome), outcome, time.time() if outcome.content_hash else 0))
 
     def _known(self, cell: str, file: LocalFile | None) -> Entry | None:
         """An earlier run's entry, if it still holds."""
@@ -156,7 +183,26 @@ def _key(cell: str, file: LocalFile | None) -> str:
     return str(file.path) if file else cell
 
 
-def _run_apart(work: Coroutine[Any, Any, None]) -> None:
+async def _work_through(
+    queues: Iterable[list[str]], workers: int, work: Callable[[str], Coroutine[Any, Any, None]]
+) -> None:
+    """Each queue has its own `workers`, so a slow one holds up no other."""
+
+    async def worker(queue: Iterator[str]) -> None:
+        for location in queue:
+            await work(location)
+
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            for waiting in queues:
+                queue = iter(waiting)
+                for _ in range(min(workers, len(waiting))):
+                    tasks.create_task(worker(queue))
+    except ExceptionGroup as group:  # such as a full disk, which every worker meets alike
+        raise group.exceptions[0] from None
+
+
+def _run_in_thread(work: Coroutine[Any, Any, None]) -> None:
     """On a thread and a loop of its own, since the caller's thread may be running a loop, as a notebook's is."""
     with closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as thread:
         task = loop.create_task(work)

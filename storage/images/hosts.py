@@ -1,4 +1,4 @@
-"""Manners towards one host, and the patience we have with it."""
+"""One host's limits: its requests in flight, its Retry-After, and when to give up on it."""
 
 import asyncio
 import time
@@ -9,7 +9,7 @@ from windowshop.storage.images.outcome import PhotoError, Status
 from windowshop.storage.images.settings import CrawlSettings
 
 
-class HostLeftError(PhotoError):
+class HostSkippedError(PhotoError):
     """No request was sent, because the host has been left for a later run."""
 
 
@@ -19,24 +19,24 @@ class Host:
         self._slots = asyncio.Semaphore(settings.per_host)
         self._paused_until = 0.0
         self._failures_in_a_row = 0
-        self._why_left: str | None = None
+        self._skip_reason: str | None = None
 
     @asynccontextmanager
-    async def turn(self, shared_slots: asyncio.Semaphore) -> AsyncIterator[None]:
-        """Wait until a request may be sent. A paused host holds none of the shared slots."""
+    async def slot(self, shared_slots: asyncio.Semaphore) -> AsyncIterator[None]:
+        """Hold a host slot, once a request may be sent. A paused host holds none of the shared slots."""
         async with self._slots:
-            while self._why_left is None:
+            while self._skip_reason is None:
                 await asyncio.sleep(self._paused_until - time.monotonic())
                 async with shared_slots:
-                    if self._why_left is None and time.monotonic() >= self._paused_until:
+                    if self._skip_reason is None and time.monotonic() >= self._paused_until:
                         yield
                         return
-            raise HostLeftError(Status.UNAVAILABLE, f"left for a later run: {self._why_left}")
+            raise HostSkippedError(Status.UNAVAILABLE, f"left for a later run: {self._skip_reason}")
 
     def pause(self, seconds: float) -> None:
         """Retry-After speaks for the whole host, not for one URL."""
         if seconds > self._settings.max_wait:
-            self._why_left = f"the host asked for a wait of {seconds:,.0f} s, more than `max_wait`"
+            self._skip_reason = f"the host asked for a wait of {seconds:,.0f} s, more than `max_wait`"
         else:
             self._paused_until = max(self._paused_until, time.monotonic() + seconds)
 
@@ -47,4 +47,4 @@ class Host:
         """Count a URL that failed every attempt."""
         self._failures_in_a_row += 1
         if self._failures_in_a_row == self._settings.give_up_after:
-            self._why_left = f"{self._failures_in_a_row} URLs in a row failed on this host ({reason})"
+            self._skip_reason = f"{self._failures_in_a_row} URLs in a row failed on this host ({reason})"

@@ -45,7 +45,7 @@ class Ledger:
 
     def rewrite(self, without: Container[str | None] = ()) -> None:
         """Leave one line for each location, and none for the photos whose hashes are in `without`."""
-        self._entries = {key: held for key, held in self._entries.items() if held.outcome.content_hash not in without}
+        self._entries = {key: one for key, one in self._entries.items() if one.outcome.content_hash not in without}
         with replacing(self._path) as temporary:
             temporary.write_bytes(b"".join(_line(key, entry) for key, entry in self._entries.items()))
 

@@ -38,19 +38,19 @@ def locate(
     parent, name = os.path.split(location)
     try:
         path, inside = resolve_parent(folder, parent)
-        facts = (path := path / name).lstat()
-        if not (inside and stat.S_ISREG(facts.st_mode)):  # a link, or a name such as "..", may lead anywhere
+        status = (path := path / name).lstat()
+        if not (inside and stat.S_ISREG(status.st_mode)):  # a link, or a name such as "..", may lead anywhere
             path, inside = resolve(folder, location)
             if not inside:
                 raise PhotoError(Status.REFUSED, f"leads outside the image folder, {folder}")
-            facts = path.stat()
+            status = path.stat()
     except (FileNotFoundError, NotADirectoryError) as error:
         raise PhotoError(Status.NOT_FOUND, f"no such file in {folder}") from error
     except PermissionError as error:
         raise PhotoError(Status.UNAVAILABLE, f"cannot be read: {error.strerror}") from error
     except (OSError, ValueError) as error:
         raise PhotoError(Status.REFUSED, "not a usable file name") from error
-    if not stat.S_ISREG(facts.st_mode):  # reading a pipe or a device might never end
+    if not stat.S_ISREG(status.st_mode):  # reading a pipe or a device might never end
         raise PhotoError(Status.NOT_FOUND, "not a regular file")
     # ctime as well, because copying tools preserve mtime.
-    return LocalFile(path, f"{facts.st_size}:{facts.st_mtime_ns}:{facts.st_ctime_ns}")
+    return LocalFile(path, f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}")

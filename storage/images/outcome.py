@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 from windowshop.storage.errors import DataError
 
-MALFORMED = "not a well-formed http or https URL"
-
 
 class Status(StrEnum):
     OK = "ok"
@@ -16,7 +14,7 @@ class Status(StrEnum):
     BROKEN = "broken"  # not an image, or not a whole one
     TOO_LARGE = "too_large"
     REFUSED = "refused"  # by us: a non-public address, a file outside the folder, a malformed location
-    UNAVAILABLE = "unavailable"  # the only passing failure: a later run tries again
+    UNAVAILABLE = "unavailable"  # the only transient failure: a later run tries again
 
 
 class Outcome(NamedTuple):

@@ -10,7 +10,7 @@ class CrawlSettings(Settings):
     concurrency: int = Field(default=32, ge=1)  # requests in flight
     per_host: int = Field(default=16, ge=1)  # of those, to one host
     timeout: float = Field(default=30, gt=0)  # for one request, from connecting to its last byte
-    retries: int = Field(default=4, ge=0)  # further attempts after a passing failure
+    retries: int = Field(default=4, ge=0)  # further attempts after a transient failure
     backoff: float = Field(default=0.5, ge=0)  # the first wait; it doubles
     max_wait: float = Field(default=120, ge=0)  # a host whose Retry-After is longer is left for a later run
     give_up_after: int = Field(default=32, ge=1)  # so is a host where this many URLs in a row fail every attempt

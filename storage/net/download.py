@@ -26,7 +26,7 @@ class NotOnServerError(DataError):
     """The server says that it has no such file."""
 
 
-class _PassingError(Exception):
+class _TransientError(Exception):
     def __init__(self, reason: object, wait: float = 0) -> None:
         super().__init__(str(reason))
         self.wait = wait
@@ -70,13 +70,15 @@ class _Transfer:
         self._max_bytes = max_bytes
 
     def complete(self, retries: int, backoff: float) -> None:
-        failures, furthest = 0, self._size()
+        failures = 0
+        furthest = self._size()
         while True:
             try:
                 return self._attempt()
-            except _PassingError as error:
+            except _TransientError as error:
                 if self._size() > furthest:
-                    failures, furthest = 0, self._size()
+                    failures = 0
+                    furthest = self._size()
                 elif (failures := failures + 1) > retries:
                     raise self.error(str(error), "Run again to resume") from error
                 if error.wait > MAX_WAIT:
@@ -103,7 +105,7 @@ class _Transfer:
                     self._check_size(file.tell() + len(chunk))
                     bar.update(file.write(chunk))
         if total is not None and self._size() != total:
-            raise _PassingError(f"the transfer ended after {self._size():,} of {total:,} bytes")
+            raise _TransientError(f"the transfer ended after {self._size():,} of {total:,} bytes")
 
     def _open(self) -> HTTPResponse:
         headers = {"User-Agent": http.USER_AGENT}
@@ -118,13 +120,13 @@ class _Transfer:
                 self.discard()
             elif error.code in http.NOT_FOUND:
                 raise NotOnServerError(*self.error(f"HTTP {error.code}").args) from error
-            elif not http.is_passing(error.code):
+            elif not http.is_transient(error.code):
                 raise self.error(f"HTTP {error.code}") from error
-            raise _PassingError(f"HTTP {error.code}", http.retry_after(error.headers["Retry-After"])) from error
+            raise _TransientError(f"HTTP {error.code}", http.retry_after(error.headers["Retry-After"])) from error
         except URLError as error:
-            raise _PassingError(error.reason) from error
+            raise _TransientError(error.reason) from error
         except (OSError, HTTPException) as error:
-            raise _PassingError(error) from error
+            raise _TransientError(error) from error
         except ValueError as error:
             raise self.error(f"not a well-formed URL ({error})") from error
         return response
@@ -138,7 +140,7 @@ class _Transfer:
         same_version = _version(response) in ("", self._resumable_version())
         if not (found and int(found[1]) == self._size() and same_version):
             self.discard()
-            raise _PassingError("the server sent another part than the one asked for")
+            raise _TransientError("the server sent another part than the one asked for")
         return int(found[1]), int(found[2])
 
     def _resumable_version(self) -> str:
@@ -166,7 +168,7 @@ def _read(response: HTTPResponse) -> bytes:
     try:
         return response.read1(_CHUNK)
     except (OSError, HTTPException) as error:
-        raise _PassingError(error) from error
+        raise _TransientError(error) from error
 
 
 def _fault(path: Path, sha256: str | None, *, gzipped: bool) -> str | None:

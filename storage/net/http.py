@@ -1,4 +1,4 @@
-"""What the photo crawl and the file download agree on: which failures pass, and how long to wait for them."""
+"""What the photo crawl and the file download agree on: which failures are transient, and how long to wait for them."""
 
 import random
 from datetime import UTC, datetime
@@ -9,7 +9,7 @@ NOT_FOUND = (404, 410)
 _LONGEST_BACKOFF = 30.0
 
 
-def is_passing(status: int) -> bool:
+def is_transient(status: int) -> bool:
     """Whether asking again may get another answer."""
     return status in (408, 425, 429) or (status >= 500 and status not in (501, 505))
 
