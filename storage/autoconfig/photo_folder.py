@@ -19,9 +19,11 @@ def find_template(beside: Path, column: str, ids: Collection[str]) -> tuple[Path
         if stem not in ids and stem.lstrip("0") not in unpadded:
             continue
         padding = "" if stem in ids else f"0>{len(stem)}"
-        folder, name = photo.parent, f"{{{column}{':' if padding else ''}{padding}}}{photo.suffix}"
+        folder = photo.parent
+        name = f"{{{column}{':' if padding else ''}{padding}}}{photo.suffix}"
         if folder != beside and stem.startswith(folder.name):
-            folder, name = folder.parent, f"{{{column}:{padding}.{len(folder.name)}}}/{name}"
+            name = f"{{{column}:{padding}.{len(folder.name)}}}/{name}"
+            folder = folder.parent
         templates[folder, name] += 1
     return templates.most_common(1)[0][0] if templates else None
 

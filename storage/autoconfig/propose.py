@@ -14,13 +14,13 @@ from windowshop.storage.sources.shop.platforms import find_product_export, order
 from windowshop.storage.sources.shop.stock import STOCK_COLUMNS, is_in_stock
 from windowshop.storage.tables.delimited import DelimitedTable
 from windowshop.storage.tables.table import listed, simplified
-from windowshop.storage.tables.values.ids import damaged
+from windowshop.storage.tables.values.ids import canonical_id
 from windowshop.storage.tables.values.numbers import find_decimal_mark
 from windowshop.storage.tables.values.prices import parse_price
 
 _EVENT_ROWS = 50_000
 _CATALOGUE_ROWS = 250_000
-_FEW = 200  # the cells of a column that are enough to see its kind
+_PREVIEW_CELLS = 200  # the cells of a column that are enough to see its kind
 _MIN_OVERLAP = 0.1
 _MAX_EVENT_TYPES = 50
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?")
@@ -85,7 +85,9 @@ def _propose_visitor(proposal: Proposal, log: Sample) -> None:
 
 
 def _propose_time(proposal: Proposal, log: Sample) -> None:
-    clocks = [column for column, cells in log.values.items() if cells and all(map(_CLOCK.fullmatch, cells[:_FEW]))]
+    clocks = [
+        column for column, cells in log.values.items() if cells and all(map(_CLOCK.fullmatch, cells[:_PREVIEW_CELLS]))
+    ]
     # An ID can pass for an epoch, so a column of plain numbers needs a suggestive name.
     written = [column for column, cells in log.values.items() if cells and re.search(r"\d[-/.: ]\w+[-/.:, ]", cells[0])]
     suggestive = [column for column in log.values if re.search("time|date", simplified(column))]
@@ -105,9 +107,11 @@ def _propose_time(proposal: Proposal, log: Sample) -> None:
     if "session" in proposal.events:
         return
     if separate_clock or tried[column].has_clock:
-        proposal.session, proposal.comments["session"] = "30m", "A pause this long starts a new session."
+        proposal.session = "30m"
+        proposal.comments["session"] = "A pause this long starts a new session."
     else:
-        proposal.session, proposal.comments["session"] = "day", "The times are dates, so a visitor's day is a session."
+        proposal.session = "day"
+        proposal.comments["session"] = "The times are dates, so a visitor's day is a session."
 
 
 def _keys(proposal: Proposal, table: str) -> dict[str, Any]:
@@ -117,11 +121,11 @@ def _keys(proposal: Proposal, table: str) -> dict[str, Any]:
 def _propose_price(proposal: Proposal, table: str, sample: Sample) -> None:
     suggestive = [column for column in sample.values if "price" in simplified(column)]
     for column in sample.named(names.PRICE) + suggestive:
-        if any(map(parse_price, sample.values[column][:_FEW])):
+        if any(map(parse_price, sample.values[column][:_PREVIEW_CELLS])):
             _keys(proposal, table)["price"] = column
             try:
                 if isinstance(sample.table, DelimitedTable):  # other formats store numbers as numbers
-                    find_decimal_mark(set(sample.values[column][: 10 * _FEW]), parse_price, column)
+                    find_decimal_mark(set(sample.values[column][: 10 * _PREVIEW_CELLS]), parse_price, column)
             except DataError:
                 proposal.comments[f"{table}.decimal"] = 'A price such as 1.250 is ambiguous. Add decimal = "." or ",".'
             return
@@ -175,10 +179,10 @@ def _joining_columns(
 ) -> tuple[str, str, float]:
     """The events' column and the catalogue's that share their values. Small numbers do by chance, so names count."""
     taken = [proposal.events.get(key) for key in ("user", "session", "time", "price")] + log.named(names.QUANTITY)
-    known = {column: set(map(damaged, set(cells))) for column, cells in ids.items()}
+    known = {column: set(map(canonical_id, set(cells))) for column, cells in ids.items()}
     pairs = []
     for column, cells in log.values.items():
-        counts = Counter(map(damaged, cells[:: 1 + len(cells) // 5000])) if column not in taken else Counter()
+        counts = Counter(map(canonical_id, cells[:: 1 + len(cells) // 5000])) if column not in taken else Counter()
         for other, values in known.items():
             shared = counts.keys() & values
             overlap = sum(counts[value] for value in shared) / max(counts.total(), 1)
@@ -200,12 +204,14 @@ def _joining_columns(
 
 def _propose_description(proposal: Proposal, table: str, sample: Sample, home: Path) -> None:
     keys = _keys(proposal, table)
-    title, category = names.TITLE, names.CATEGORY
+    title = names.TITLE
+    category = names.CATEGORY
     if table == "items":  # among events, these are as likely the customer's name and the event's type
-        title, category = f"{title} name", f"{category} type"
+        title = f"{title} name"
+        category = f"{category} type"
     text = [found[0] for kind in (title, names.BRAND, names.COLOUR, names.DESCRIPTION) if (found := sample.named(kind))]
     if not text and table == "items":
-        text = [column for column, cells in sample.values.items() if _is_prose(cells[:_FEW])]
+        text = [column for column, cells in sample.values.items() if _is_prose(cells[:_PREVIEW_CELLS])]
     if text:
         keys["text"] = text
     else:
@@ -227,7 +233,8 @@ def _image_keys(sample: Sample, item: str, home: Path) -> dict[str, str]:
     like_photos = [
         column
         for column, cells in sample.values.items()
-        if sum(cell.partition("?")[0].lower().endswith(PHOTO_SUFFIXES) for cell in cells[:_FEW]) > len(cells[:_FEW]) / 2
+        if sum(cell.partition("?")[0].lower().endswith(PHOTO_SUFFIXES) for cell in cells[:_PREVIEW_CELLS])
+        > len(cells[:_PREVIEW_CELLS]) / 2
     ]
     named = [column for column in sample.named(names.IMAGE) if column in like_photos or "/" in sample.values[column][0]]
     for column in named + like_photos:

@@ -46,9 +46,9 @@ def audit(layout: Layout) -> list[Finding]:
 
 
 def _repeated_targets(test: pa.Table) -> Finding:
-    items, owners, places = _visits(test)
-    is_target = places >= test["first_target"].to_numpy()[owners]
-    share = _share(~_first_in_session(items, owners)[is_target])
+    items, session_rows, places = _events(test)
+    is_target = places >= test["first_target"].to_numpy()[session_rows]
+    share = _share(~_first_in_session(items, session_rows)[is_target])
     suspicious = share > 0.5 and is_target.sum() >= MIN_CASES
     message = f"{share:.1%} of test targets are already in their session."
     if suspicious:
@@ -73,9 +73,9 @@ def _tied_times(layout: Layout) -> Finding:
 
 def _global_order(sessions: pa.Table) -> Finding:
     """If a sorted file gave the order, each pair of items always comes the same way round."""
-    items, owners, _ = _visits(sessions)
-    first = _first_in_session(items, owners)
-    earlier, later = np.concatenate(list(_nearby_pairs(items[first], owners[first])), axis=1)
+    items, session_rows, _ = _events(sessions)
+    first = _first_in_session(items, session_rows)
+    earlier, later = np.concatenate(list(_nearby_pairs(items[first], session_rows[first])), axis=1)
     pairs = np.minimum(earlier, later) << 32 | np.maximum(earlier, later)
     _, example, pair_of, counts = np.unique(pairs, return_index=True, return_inverse=True, return_counts=True)
     ascending = np.bincount(pair_of, weights=earlier < later)
@@ -113,8 +113,10 @@ def _duplicated_sessions(train: pa.Table, test: pa.Table) -> Finding:
     test = _sample(test)
     copied, reversed_copied = np.isin([_fingerprints(test), _fingerprints(test, reverse=True)], seen)
     long = flatten(test)[1] >= MIN_DUPLICATE_LENGTH
-    share, chance = _share(copied), _share(reversed_copied)
-    long_share, long_chance = _share(copied[long]), _share(reversed_copied[long])
+    share = _share(copied)
+    chance = _share(reversed_copied)
+    long_share = _share(copied[long])
+    long_chance = _share(reversed_copied[long])
     suspicious = (long_share - long_chance > 0.1 and long.sum() >= MIN_CASES) or (
         share - chance > 0.5 and len(test) >= MIN_CASES
     )
@@ -137,31 +139,32 @@ def _chunks(sessions: pa.Table, rows: int = 100_000) -> Iterator[pa.Table]:
     return (sessions.slice(start, rows) for start in range(0, len(sessions), rows))
 
 
-def _visits(sessions: pa.Table) -> tuple[Array, Array, Array]:
+def _events(sessions: pa.Table) -> tuple[Array, Array, Array]:
     """For each event: its item, its session's row, and its place in that session from 0."""
     items, lengths = flatten(sessions)
-    owners = np.repeat(np.arange(len(lengths)), lengths)
-    return items.astype(np.int64), owners, np.arange(len(items)) - (lengths.cumsum() - lengths)[owners]
+    session_rows = np.repeat(np.arange(len(lengths)), lengths)
+    return items.astype(np.int64), session_rows, np.arange(len(items)) - (lengths.cumsum() - lengths)[session_rows]
 
 
-def _first_in_session(items: Array, owners: Array) -> Array:
+def _first_in_session(items: Array, session_rows: Array) -> Array:
     first = np.zeros(len(items), dtype=bool)
-    first[np.unique(owners << 32 | items, return_index=True)[1]] = True
+    first[np.unique(session_rows << 32 | items, return_index=True)[1]] = True
     return first
 
 
-def _nearby_pairs(items: Array, owners: Array) -> Iterator[Array]:
+def _nearby_pairs(items: Array, session_rows: Array) -> Iterator[Array]:
+    """For each distance, (2, pairs): the earlier items and the later ones."""
     for distance in range(1, PAIR_DISTANCE + 1):
-        together = owners[:-distance] == owners[distance:]
+        together = session_rows[:-distance] == session_rows[distance:]
         yield np.stack([items[:-distance][together], items[distance:][together]])
 
 
 def _fingerprints(sessions: pa.Table, *, reverse: bool = False) -> Array:
     """A 64-bit number for each session, which depends on its items and their order."""
-    items, owners, places = _visits(sessions)
+    items, session_rows, places = _events(sessions)
     starts = np.flatnonzero(places == 0)
     if reverse:
-        places = np.bincount(owners)[owners] - 1 - places
+        places = np.bincount(session_rows)[session_rows] - 1 - places
     mixed = ((places + 1) << 32 | items).astype(np.uint64)
     for _ in range(2):
         mixed *= np.uint64(0x9E3779B97F4A7C15)

@@ -78,7 +78,8 @@ def _describe(db: Connection, settings: SplitSettings, protocol: Protocol, owned
 
 
 def _reject_long_sessions(funnel: Funnel, layout: Layout, max_rejected: float) -> list[str]:
-    db, rejects = funnel.db, Rejects(layout.folder / "rejected_sessions.csv", max_rejected)
+    db = funnel.db
+    rejects = Rejects(layout.folder / "rejected_sessions.csv", max_rejected)
     too_long = f"size > {MAX_SESSION_EVENTS}"
     ((sessions, rows),) = db.execute(f"SELECT count(*), sum(size) FROM sessions WHERE {too_long}").fetchall()
     reason = f"in a session of more than {MAX_SESSION_EVENTS:,} events"
@@ -108,17 +109,17 @@ def _reject_long_sessions(funnel: Funnel, layout: Layout, max_rejected: float) -
 
 def _sessions(db: Connection, protocol: Protocol) -> pa.Table:
     # The lists are put together in Arrow: DuckDB's ordered list aggregate is slow, and cannot spill.
-    # `visits` was stored in order, and a plain scan keeps that order.
-    visits = db.sql("SELECT session, item FROM visits").fetchnumpy()
-    heads = db.sql("SELECT session, part, time FROM sessions ORDER BY rank").fetchnumpy()
+    # `interactions` was stored in order, and a plain scan keeps that order.
+    interactions = db.sql("SELECT session, item FROM interactions").fetchnumpy()
+    ordered = db.sql("SELECT session, part, time FROM sessions ORDER BY rank").fetchnumpy()
     kept_items = db.sql("SELECT item FROM catalogue").fetchnumpy()["item"]
     numbers = np.cumsum(np.bincount(kept_items), dtype=np.int32) - 1
-    lengths = np.bincount(visits["session"])
-    lists = pa.ListArray.from_arrays(np.concatenate([[0], lengths.cumsum()]), numbers[visits["item"]])
+    lengths = np.bincount(interactions["session"])
+    lists = pa.ListArray.from_arrays(np.concatenate([[0], lengths.cumsum()]), numbers[interactions["item"]])
     columns = [
-        pa.array(PARTS).take(heads["part"]),
-        heads["time"],
-        lists.take(heads["session"]),
-        np.maximum(1, lengths[heads["session"]] - protocol.max_targets),
+        pa.array(PARTS).take(ordered["part"]),
+        ordered["time"],
+        lists.take(ordered["session"]),
+        np.maximum(1, lengths[ordered["session"]] - protocol.max_targets),
     ]
     return pa.table(columns, schema=SESSIONS)

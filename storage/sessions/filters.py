@@ -1,4 +1,4 @@
-"""The filters and the split, as changes to the `visits` and `sessions` tables, with the counts after each."""
+"""The filters and the split, as changes to the `interactions` and `sessions` tables, with the counts after each."""
 
 from fractions import Fraction
 
@@ -30,7 +30,7 @@ class Funnel:
         ((events, sessions, items),) = self.db.execute(f"""
             SELECT count(*), bit_count(bitstring_agg(session, 0, {self._last_session})),
                 bit_count(bitstring_agg(item, 0, {self._last_item}))
-            FROM visits
+            FROM interactions
         """).fetchall()
         self.steps.append(Step(step=step, events=events, sessions=sessions or 0, items=items or 0))
         if self.steps[-1].sessions < len(PARTS):
@@ -68,16 +68,19 @@ class Funnel:
         if protocol.unseen_items == "drop":
             fix = 'Use a protocol that keeps unseen items, such as "default".'
             self._drop(
-                "items seen in training", f"item NOT IN (SELECT DISTINCT item FROM visits WHERE {in_training})", fix
+                "items seen in training",
+                f"item NOT IN (SELECT DISTINCT item FROM interactions WHERE {in_training})",
+                fix,
             )
             self._drop_single_events(fix)
         if protocol.split_by != "time":
             self._keep_recent(f"part = {TRAIN}")
-            self._carve_validation()
+            self._split_off_validation()
         self._check_parts()
 
     def _drop_incomplete_items(self) -> None:
-        required, size = self.protocol.required, self.protocol.min_category_size
+        required = self.protocol.required
+        size = self.protocol.min_category_size
         if not required:
             return
         fix = f'This protocol needs every item\'s {", ".join(required)}. Supply them, or use protocol = "default".'
@@ -95,30 +98,33 @@ class Funnel:
 
     def _drop_repeats(self) -> None:
         for first in range(0, self._last_session + 1, _REPEATS_BATCH):
-            batch = f"visits.session BETWEEN {first} AND {first + _REPEATS_BATCH - 1}"
+            batch = f"interactions.session BETWEEN {first} AND {first + _REPEATS_BATCH - 1}"
             self.db.execute(f"""
-                DELETE FROM visits USING (
-                    SELECT session, item, min(place) AS place FROM visits WHERE {batch} GROUP BY ALL HAVING count(*) > 1
+                DELETE FROM interactions USING (
+                    SELECT session, item, min(place) AS place FROM interactions WHERE {batch}
+                    GROUP BY ALL HAVING count(*) > 1
                 ) AS earliest
-                WHERE {batch} AND visits.session = earliest.session AND visits.item = earliest.item
-                    AND visits.place > earliest.place
+                WHERE {batch} AND interactions.session = earliest.session AND interactions.item = earliest.item
+                    AND interactions.place > earliest.place
             """)
         self.record("repeats dropped", "")
 
     def _drop_single_events(self, fix: str) -> None:
-        longer = "SELECT session FROM visits GROUP BY session HAVING count(*) > 1"
+        longer = "SELECT session FROM interactions GROUP BY session HAVING count(*) > 1"
         self.drop_sessions("sessions of two or more items", f"session NOT IN ({longer})", fix)
 
     def _drop_rare_items(self, scope: str) -> None:
         least = self.protocol.min_item_count
         if least > 1:
             fix = "Lower min_item_count, or supply more events."
-            rare = f"SELECT item FROM visits WHERE {scope} GROUP BY item HAVING count(*) < {least}"
+            rare = f"SELECT item FROM interactions WHERE {scope} GROUP BY item HAVING count(*) < {least}"
             self._drop(f"items seen {least} times or more", f"{scope} AND item IN ({rare})", fix)
             self._drop_single_events(fix)
 
     def _cut_long_sessions(self, length: int) -> None:
-        late = f"SELECT place FROM visits QUALIFY row_number() OVER (PARTITION BY session ORDER BY place) > {length}"
+        late = (
+            f"SELECT place FROM interactions QUALIFY row_number() OVER (PARTITION BY session ORDER BY place) > {length}"
+        )
         self._drop(f"first {length} items of a session", f"place IN ({late})", "")
 
     def _rank(self, ordered_sessions: str) -> None:
@@ -130,7 +136,8 @@ class Funnel:
     def _split_by_time(self) -> None:
         self._rank(_IN_TIME_ORDER)
         self._keep_recent("true")
-        count, last = self.steps[-1].sessions, self._number("SELECT max(rank) FROM sessions")
+        count = self.steps[-1].sessions
+        last = self._number("SELECT max(rank) FROM sessions")
         train, validation, test = (Fraction(str(share)) for share in self.protocol.split)
         total = train + validation + test
         # However few the sessions, each part gets one.
@@ -144,7 +151,8 @@ class Funnel:
     def _split_last_days(self) -> None:
         """SR-GNN's code compares whole seconds, and puts a session that ends on the boundary in neither part."""
         self._rank(_IN_TIME_ORDER)
-        days, second = self.protocol.test_days, "floor(epoch(time))"
+        days = self.protocol.test_days
+        second = "floor(epoch(time))"
         boundary = self._number(f"SELECT max({second}) FROM sessions") - round(days * 86400)
         if not self._number(f"SELECT count(*) FROM sessions WHERE {second} < {boundary}"):
             raise self._too_few(
@@ -164,9 +172,9 @@ class Funnel:
             JOIN (SELECT owner, min(coalesce("user", session)) AS name FROM owned_events GROUP BY owner) USING (owner)
             ORDER BY name || epoch(start)::BIGINT, session
         """)
-        common = f"SELECT item FROM visits GROUP BY item HAVING count(*) >= {self.protocol.min_item_count}"
+        common = f"SELECT item FROM interactions GROUP BY item HAVING count(*) >= {self.protocol.min_item_count}"
         last = self._number(f"""
-            SELECT coalesce(max(rank), 0) FROM sessions JOIN visits USING (session) WHERE item IN ({common})
+            SELECT coalesce(max(rank), 0) FROM sessions JOIN interactions USING (session) WHERE item IN ({common})
         """)
         self.db.execute(f"UPDATE sessions SET part = {TEST} WHERE rank >= {last * 9 // 10}")
 
@@ -176,14 +184,14 @@ class Funnel:
         if divisor > 1:
             older = f"""
                 SELECT session FROM sessions
-                JOIN (SELECT session, count(*) - 1 AS examples FROM visits GROUP BY session) USING (session)
+                JOIN (SELECT session, count(*) - 1 AS examples FROM interactions GROUP BY session) USING (session)
                 WHERE {scope}
                 QUALIFY sum(examples) OVER (ORDER BY rank DESC) - examples >= sum(examples) OVER () // {divisor}
             """
             step = f"newest 1/{divisor} of the examples"
             self.drop_sessions(step, f"session IN ({older})", "Choose a larger fraction.")
 
-    def _carve_validation(self) -> None:
+    def _split_off_validation(self) -> None:
         training = f"FROM sessions WHERE part = {TRAIN}"
         size = validation_size(self._number(f"SELECT count(*) {training}"))
         self.db.execute(f"""
@@ -201,7 +209,7 @@ class Funnel:
                 )
 
     def _drop(self, step: str, condition: str, fix: str) -> None:
-        if self._number(f"DELETE FROM visits WHERE {condition}"):
+        if self._number(f"DELETE FROM interactions WHERE {condition}"):
             self.record(step, fix)
         else:
             self.steps.append(self.steps[-1].model_copy(update={"step": step}))

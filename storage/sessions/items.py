@@ -10,7 +10,7 @@ from windowshop.storage.store.database import Connection
 
 def describe_items(db: Connection, protocol: Protocol) -> pa.Table:
     """Make the table `catalogue` of the products that can be recommended, and return it as ITEMS."""
-    in_sessions = "" if protocol.whole_catalogue else "WHERE item IN (SELECT DISTINCT item FROM visits)"
+    in_sessions = "" if protocol.whole_catalogue else "WHERE item IN (SELECT DISTINCT item FROM interactions)"
     db.execute(f"CREATE TABLE catalogue AS FROM products {in_sessions}")
     _count_sales(db)
     # Where the test part helped to choose the rows, being listed must not make an item known.
@@ -20,7 +20,7 @@ def describe_items(db: Connection, protocol: Protocol) -> pa.Table:
             coalesce(price, training_median) AS price, coalesce(price, overall_median) AS current_price,
             NULL::INTEGER AS price_level,
             {listed} OR item IN (
-                SELECT DISTINCT item FROM visits SEMI JOIN (FROM sessions WHERE part = {TRAIN}) USING (session)
+                SELECT DISTINCT item FROM interactions SEMI JOIN (FROM sessions WHERE part = {TRAIN}) USING (session)
             ) AS known
         FROM catalogue LEFT JOIN (
             SELECT item, {_median("training")} AS training_median, {_median("overall")} AS overall_median

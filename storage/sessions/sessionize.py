@@ -2,8 +2,8 @@
 
 The later steps work on two narrow tables of integers, which stay small whatever the IDs look like:
 
-    visits    one row for each event: session, place (rises through a session), item (a row of `products`)
-    sessions  one row for each session: session, owner, start, finish, time, size, tied, first_row
+    interactions  one row for each event: session, place (rises through a session), item (a row of `products`)
+    sessions      one row for each session: session, owner, start, finish, time, size, tied, first_row
 
 An owner is a 64-bit number for whoever an event belongs to: its session where the source names one, else its user.
 """
@@ -52,25 +52,28 @@ def find_owners(db: Connection, protocol: Protocol) -> list[str]:
 
 
 def cut_sessions(db: Connection, protocol: Protocol, timezone: str) -> None:
-    """Make `visits` and `sessions` from `owned_events` and `products`."""
+    """Make `interactions` and `sessions` from `owned_events` and `products`."""
     if protocol.ties == "file":
         db.execute("""
             CREATE TABLE files AS
             SELECT source, row_number() OVER (ORDER BY source) << 40 AS base FROM (SELECT DISTINCT source FROM events)
         """)
-        joins, tie = "JOIN files USING (source)", "base + position"
+        joins = "JOIN files USING (source)"
+        tie = "base + position"
         # The published scripts date a session by its last row, whatever the other rows say.
         dating = "arg_max(time, tie) AS time, min(tie) AS first_row"
     else:
         # The multiplier differs from one session to the next, so no pair of items has a usual order.
         multiplier = f"xor(owner >> 1, abs(epoch_us(time))::UBIGINT) % {_PRIME - 1} + 1"
-        joins, tie = "", f"(({multiplier}) * item_key % {_PRIME})::INTEGER"
+        joins = ""
+        tie = f"(({multiplier}) * item_key % {_PRIME})::INTEGER"
         dating = "max(time) AS time, 0::TINYINT AS first_row"
 
     if protocol.gap is None:
         _make_calendar(db, timezone)
         joins += f" JOIN calendar ON quarter = floor(epoch_us(time) / {_QUARTER_HOUR})::BIGINT"
-        day, pause = "day", "day > lag(day) OVER ()"
+        day = "day"
+        pause = "day > lag(day) OVER ()"
     else:
         day = "NULL"
         pause = f"epoch_us(time) - epoch_us(lag(time) OVER ()) > {protocol.gap // timedelta(microseconds=1)}"
@@ -101,7 +104,7 @@ def cut_sessions(db: Connection, protocol: Protocol, timezone: str) -> None:
             count(*)::INTEGER AS size, count_if(tied)::INTEGER AS tied
         FROM timeline GROUP BY session;
 
-        CREATE TABLE visits AS SELECT session, place, item FROM timeline;
+        CREATE TABLE interactions AS SELECT session, place, item FROM timeline;
         DROP TABLE timeline;
     """)
 

@@ -65,7 +65,7 @@ class Source(Settings, ABC):
         return False
 
     def feature_matrices(self, layout: Layout) -> "dict[str, NDArray[np.float32]]":
-        """Reduced vectors that come with the data, by modality, row for row with `items`."""
+        """Reduced vectors that come with the data, by modality: (items, width), row for row with `items`."""
         return {}
 
     def image_folder(self, layout: Layout) -> Path | None:

@@ -54,11 +54,11 @@ class DelimitedTable(Table):
                 records, unfinished = _parse(lines, first_line, self.delimiter, reject, more_follows=True)
                 if sum(map(len, unfinished)) > MAX_LINE_BYTES:
                     raise line_too_long(self.path, block.first_line + block.lines - len(unfinished))
-                batch = self._fitted(records, indexes, reject)
+                batch = self._fit_to_header(records, indexes, reject)
             yield batch
         if unfinished:
             first_line = block.first_line + block.lines - len(unfinished)
-            yield self._fitted(_parse(unfinished, first_line, self.delimiter, reject)[0], indexes, reject)
+            yield self._fit_to_header(_parse(unfinished, first_line, self.delimiter, reject)[0], indexes, reject)
         if self.padded:
             self.notes.append(f"Rows of {self.name} that end early ({self.padded:,}) were filled with empty cells.")
 
@@ -68,18 +68,21 @@ class DelimitedTable(Table):
             return None  # Arrow takes a quote after a space for text
         ragged: dict[int, str] = {}
 
-        def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        def collect_ragged(row: pyarrow.csv.InvalidRow) -> str:
             ragged[row.number - 1] = row.text
             return "skip"
 
         names = [str(index) for index in range(self.width)]
-        chosen, surplus = [names[index] for index in indexes], names[len(self.columns) :]
+        chosen = [names[index] for index in indexes]
+        surplus = names[len(self.columns) :]
         # A quote left open on the last line swallows the blank line added here, so the count below fails.
         data = (block.text + "\n").encode()
         parsed = pyarrow.csv.read_csv(
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
-            pyarrow.csv.ParseOptions(delimiter=self.delimiter, ignore_empty_lines=False, invalid_row_handler=set_aside),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.delimiter, ignore_empty_lines=False, invalid_row_handler=collect_ragged
+            ),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False, include_columns=chosen + surplus, column_types=dict.fromkeys(names, pa.string())
             ),
@@ -90,17 +93,17 @@ class DelimitedTable(Table):
         parsed = parsed.slice(0, len(offsets))
         batch = parsed.select(chosen).add_column(0, "position", pa.array(offsets + block.first_line))
         # Rows that may be blank or overfull get the same second look as ragged ones.
-        doubtful = ~_any_filled(parsed, chosen) | _any_filled(parsed, surplus)
-        if doubtful.any():
+        suspect = ~_any_filled(parsed, chosen) | _any_filled(parsed, surplus)
+        if suspect.any():
             lines = block.text.split("\n")
-            ragged |= {offset: lines[offset] for offset in offsets[doubtful].tolist()}
-            batch = batch.filter(~doubtful)
+            ragged |= {offset: lines[offset] for offset in offsets[suspect].tolist()}
+            batch = batch.filter(~suspect)
         if not ragged:
             return batch
         records = [(block.first_line + offset, _cells(text, self.delimiter)) for offset, text in ragged.items()]
-        return pa.concat_tables([batch, self._fitted(records, indexes, reject)]).sort_by("position")
+        return pa.concat_tables([batch, self._fit_to_header(records, indexes, reject)]).sort_by("position")
 
-    def _fitted(self, records: Sequence[Row], indexes: Sequence[int], reject: Reject) -> pa.Table:
+    def _fit_to_header(self, records: Sequence[Row], indexes: Sequence[int], reject: Reject) -> pa.Table:
         """Choose the records' cells, where they fit the header."""
         width = len(self.columns)
         rows: list[Row] = []

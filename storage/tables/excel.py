@@ -120,7 +120,8 @@ def _check_limits(path: Path) -> None:
         check_decompressed_size(path, sum(member.file_size for member in archive.infolist()))
         for member in archive.infolist():
             letters: set[bytes] = set()
-            height, tail = 0, b""
+            height = 0
+            tail = b""
             with archive.open(member) as file:
                 while chunk := file.read(1 << 22):
                     cells = _FILLED_CELL.findall(tail + chunk)

@@ -53,11 +53,11 @@ def open_jsonlines(path: Path, name: str, encoding: str, wanted: Sequence[str]) 
     missing = {simplified(column) for column in wanted}
     faults: dict[str, int] = {}
 
-    def remember(line: int, reason: str, _: object) -> None:
+    def note_fault(line: int, reason: str, _: object) -> None:
         faults.setdefault(reason, line)
 
     # A field may first appear far down, so read on until every wanted one has.
-    for count, (_, record) in enumerate(table.records(remember)):
+    for count, (_, record) in enumerate(table.records(note_fault)):
         if new := [key for key in record if key not in keys]:
             keys |= dict.fromkeys(new)
             missing -= {simplified(key) for key in new}

@@ -123,7 +123,8 @@ def _without_headers(table: Table, batch: pa.Table) -> pa.Table:
 
 def _as_text(batch: pa.Table, index: int, is_number: bool) -> str:
     """SQL that spells a column of any stored type as a person would."""
-    column, kind = f'"{index}"', batch[str(index)].type
+    column = f'"{index}"'
+    kind = batch[str(index)].type
     text = f"{column}::VARCHAR"
     if is_number and (pa.types.is_floating(kind) or pa.types.is_decimal(kind)):
         return f"{text} || CASE WHEN {text} LIKE '%.___' THEN '0' ELSE '' END"

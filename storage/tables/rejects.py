@@ -85,8 +85,8 @@ class Rejects:
         return self._path
 
     def _too_many(self, source: str, rows: int) -> str:
-        _, reason = commonest = next(key for key, _ in self._counts.most_common() if key[0] == source)
-        position, value = self._examples[commonest]
+        reason = next(reason for (name, reason), _ in self._counts.most_common() if name == source)
+        position, value = self._examples[source, reason]
         return (
             f"{self.count(source):,} of the {rows:,} rows of {source} were rejected, more than "
             f"max_rejected = {self._max_rejected:g} allows. The commonest reason is: {reason} "

@@ -42,7 +42,8 @@ class AmazonReader:
 
     def reviews(self, path: Path) -> Iterator[Row]:
         """Yield REVIEW_ROWS."""
-        lines, release = limits.read_lines(path), self._release
+        lines = limits.read_lines(path)
+        release = self._release
         parse = _csv_parser(header=next(lines, (0, b""))[1]) if ".csv" in path.suffixes else self._parse
 
         def review(line: bytes) -> Row:

@@ -6,7 +6,9 @@ from windowshop.storage.sources.base import IngestReport
 from windowshop.storage.sources.clicks.source import ClickLogSource
 from windowshop.storage.store.layout import Layout
 
-_VIEWS, _CATEGORIES, _PRODUCTS = "train-item-views.csv", "product-categories.csv", "products.csv"
+_VIEWS = "train-item-views.csv"
+_CATEGORIES = "product-categories.csv"
+_PRODUCTS = "products.csv"
 # Headers match in camelCase or snake_case. `timeframe` orders the views of a session; `eventdate` is only a day.
 _COLUMNS = {"visit": "sessionId", "visitor": "userId", "item": "itemId", "moment": "eventdate", "step": "timeframe"}
 _LOG_PRICE = "try_cast(cell AS DOUBLE)"
@@ -26,7 +28,8 @@ class DigineticaSource(ClickLogSource):
             if _CATEGORIES in files:
                 tables.read_attribute(files[_CATEGORIES], "category", "itemId", "categoryId", "cell")
             if _PRODUCTS in files:
-                price, valid = f"2 ** nullif({_LOG_PRICE}, 0)", f"coalesce(abs({_LOG_PRICE}) < 64, false)"
+                price = f"2 ** nullif({_LOG_PRICE}, 0)"
+                valid = f"coalesce(abs({_LOG_PRICE}) < 64, false)"
                 tables.read_attribute(files[_PRODUCTS], "price", "itemId", "pricelog2", price, valid)
             report = tables.write()
         for name, attribute in ((_CATEGORIES, "categories"), (_PRODUCTS, "prices")):

@@ -20,7 +20,8 @@ class ClickTables:
     """Read the clicks, then any attributes of their items, then `write`."""
 
     def __init__(self, db: Connection, source: Source, layout: Layout) -> None:
-        self._db, self._layout = db, layout
+        self._db = db
+        self._layout = layout
         self._tally = Tally(Rejects(layout.folder / "rejected.csv", source.max_rejected))
         db.execute("CREATE TABLE category (item_id VARCHAR, category VARCHAR)")
         db.execute("CREATE TABLE price (item_id VARCHAR, price DOUBLE)")
@@ -55,7 +56,8 @@ class ClickTables:
 
     def write(self) -> IngestReport:
         rejects = self._tally.rejects
-        rejected, rejected_file = rejects.reasons, rejects.finish(self._tally.rows)
+        rejected = rejects.reasons
+        rejected_file = rejects.finish(self._tally.rows)
         self._db.execute("""
             CREATE VIEW events AS
             SELECT "user", session, item_id, time, sequence, NULL::DOUBLE AS price, source, position

@@ -70,8 +70,9 @@ def write_published(
     return report
 
 
-def adopt_published(layout: Layout) -> SplitReport:
-    sessions, items = read_table(layout.table("published_sessions")), read_table(layout.table("published_items"))
+def save_published_split(layout: Layout) -> SplitReport:
+    sessions = read_table(layout.table("published_sessions"))
+    items = read_table(layout.table("published_items"))
     values, _ = flatten(sessions)
     step = Step(step="as published", events=len(values), sessions=len(sessions), items=len(np.unique(values)))
     notes = ["The test examples are the published ones. Validation is the last tenth of the training sessions."]
@@ -99,16 +100,19 @@ def _described(
     tally = Tally(Rejects(layout.folder / "rejected.csv", max_rejected))
     with connect(layout.folder) as connection:
         catalogue = read_catalogue(connection, settings, layout.home, tally)
-    rejected, rejected_file = tally.rejects.reasons, tally.rejects.finish(tally.rows)
-    ids, theirs = products["item_id"].to_pylist(), catalogue.products["item_id"]
+    rejected = tally.rejects.reasons
+    rejected_file = tally.rejects.finish(tally.rows)
+    ids = products["item_id"].to_pylist()
+    catalogue_ids = catalogue.products["item_id"]
     spellings = [next(iter(found)) if len(found := catalogue.ids.candidates(item)) == 1 else None for item in ids]
     unmatched = [row for row, spelling in enumerate(spellings) if spelling is None]
     if len(unmatched) == len(ids):
         raise DataError(
             f"No item of the split is in {settings.path}. The split's look like {listed(ids[:5])}; that file's like "
-            f"{listed(theirs[:5].to_pylist())}. Set `item` in `items` to the column that holds the split's numbers."
+            f"{listed(catalogue_ids[:5].to_pylist())}. "
+            "Set `item` in `items` to the column that holds the split's numbers."
         )
-    rows = catalogue.products.take(pc.index_in(pa.array(spellings), theirs))
+    rows = catalogue.products.take(pc.index_in(pa.array(spellings), catalogue_ids))
     columns = [
         products[name] if name == "item_id" else pc.coalesce(rows[name], products[name]) for name in PRODUCTS.names
     ]
@@ -135,14 +139,14 @@ def _check_pair(train: PublishedFile, test: PublishedFile, train_path: Path, tes
 
 
 def _events(sequences: pa.ListArray, published: list[PublishedSession], sources: list[str]) -> pa.Table:
-    owners = pc.list_parent_indices(sequences)
-    nothing = pa.nulls(len(owners))
+    session_rows = pc.list_parent_indices(sequences)
+    nothing = pa.nulls(len(session_rows))
     columns = {
-        "session": owners.cast(pa.string()),
+        "session": session_rows.cast(pa.string()),
         "item_id": sequences.values.cast(pa.string()),
-        "sequence": np.arange(len(owners)),
-        "source": pa.array(sources).take(owners),
-        "position": pa.array([session.position for session in published]).take(owners),
+        "sequence": np.arange(len(session_rows)),
+        "source": pa.array(sources).take(session_rows),
+        "position": pa.array([session.position for session in published]).take(session_rows),
     }
     return pa.table([columns.get(name, nothing) for name in EVENTS.names], schema=EVENTS)
 
@@ -167,7 +171,7 @@ def _items(products: pa.Table, price_levels: list[int] | None, trained: NDArray[
 
 
 def _read_matrix(path: Path, ids: NDArray[np.int64]) -> NDArray[np.float32]:
-    """Row i of the file belongs to item i + 1."""
+    """Return (items, width). Row i of the file belongs to item i + 1."""
     fix = "Use the matrices that were published with this train.txt."
     try:
         # Mapping checks the header's shape against the file's size, and never unpickles.

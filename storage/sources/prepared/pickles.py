@@ -38,7 +38,8 @@ def read_examples(path: Path) -> PublishedFile:
     content = _load(path)
     if len(content) not in (2, 6):
         raise _malformed(path, f"holds {len(content)} entries where 2 (SR-GNN's layout) or 6 (MMSBR's) are expected")
-    prefixes, targets = _sequences(content[0], path, shortest=1), _numbers(content[-1], path)
+    prefixes = _sequences(content[0], path, shortest=1)
+    targets = _numbers(content[-1], path)
     if len(prefixes) != len(targets):
         raise _malformed(path, f"holds {len(prefixes):,} prefixes and {len(targets):,} targets")
     examples = [
@@ -49,7 +50,8 @@ def read_examples(path: Path) -> PublishedFile:
         # SR-GNN writes a session's longest prefix first; some of its successors write the shortest first.
         return PublishedFile(min(_merge(examples), _merge(examples[::-1])[::-1], key=len))
 
-    levels, categories = _numbers(content[3], path), _numbers(content[4], path)
+    levels = _numbers(content[3], path)
+    categories = _numbers(content[4], path)
     if len(levels) != len(categories) or min(levels, default=0) < 1:
         raise _malformed(path, "does not give each item a category and a price level from 1")
     if any(not 1 <= item <= len(levels) for example in examples for item in example.items):

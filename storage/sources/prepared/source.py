@@ -47,7 +47,7 @@ class PreparedSource(Source):
 
     def split(self, settings: SplitSettings, layout: Layout) -> "SplitReport":
         """Write `sessions` and `items`. Keys that would change the published examples are errors."""
-        from windowshop.storage.sources.prepared.ingest import adopt_published
+        from windowshop.storage.sources.prepared.ingest import save_published_split
 
         keys = settings.split_overrides() | {"protocol": settings.protocol}
         if refused := [key for key, value in keys.items() if value not in ("keep", "default")]:
@@ -55,7 +55,7 @@ class PreparedSource(Source):
                 f"A prepared split is used as published, so {' and '.join(refused)} cannot change it. "
                 "Remove that from the data set's table, or start from the raw files."
             )
-        return adopt_published(layout)
+        return save_published_split(layout)
 
     def feature_matrices(self, layout: Layout) -> "dict[str, NDArray[np.float32]]":
         """The MMSBR authors' four matrices, row for row with `items`, where the folder has them."""

@@ -69,7 +69,8 @@ def read_catalogue(connection: Connection, settings: ItemsFile, home: Path, tall
         raise DataError(f"{name} has a header but no products. Export it again, or correct `path` in `items`.")
     if further := products.further_rows:
         tally.notes.append(
-            f"{name} is a {export.platform.name} export: further variant and photo rows ({further:,}) joined their product."
+            f"{name} is a {export.platform.name} export: "
+            f"further variant and photo rows ({further:,}) joined their product."
             if export
             else f"Rows of {name} repeat an ID ({further:,}); each value comes from the first row that has it."
         )
@@ -112,10 +113,12 @@ def _merge(
     rows: list[_Row], settings: ItemsFile, parent: str | None, stock: Stock | None, rejects: Rejects
 ) -> _Products:
     """`parent` is a column that groups variants, which inherit the cells they lack."""
-    products, column = _Products(), str(settings.item)
+    products = _Products()
+    column = str(settings.item)
     parents: dict[str | None, Cells] = {}
     for row in rows:
-        cells, item = row.cells, unwrapped(row.cells[column] or "")
+        cells = row.cells
+        item = unwrapped(row.cells[column] or "")
         if stock and item and not is_rounded(item):  # before a variant inherits: its stock is its own
             stock.add(item, cells, row.source, row.position)
         if parent:

@@ -116,11 +116,11 @@ def _apply_comparisons(connection: Connection, settings: EventsFile, rules: list
 
 
 def _create_log(connection: Connection, settings: EventsFile, timed: str) -> None:
-    whose = "session" if settings.session else "user"
+    owner = "session" if settings.session else "user"
     faults = [
-        ("item IS NULL", "no item", f'"{whose}"'),
-        (f'"{whose}" IS NULL', f"no {whose}", "item"),
-        (is_rounded_sql(f'"{whose}"'), ROUNDED, f'"{whose}"'),
+        ("item IS NULL", "no item", f'"{owner}"'),
+        (f'"{owner}" IS NULL', f"no {owner}", "item"),
+        (is_rounded_sql(f'"{owner}"'), ROUNDED, f'"{owner}"'),
         ("machine_time IS NULL AND day_text IS NULL", "no time", "item"),
         ("time IS NULL", "the time cannot be read", "time_text"),
         (f"NOT {is_plausible('time')}", "the time is before 1970 or after 2099", "time_text"),

@@ -18,7 +18,13 @@ from windowshop.storage.store.layout import Layout
 from windowshop.storage.tables.load import Tally, read_ahead
 from windowshop.storage.tables.rejects import Rejects
 from windowshop.storage.tables.table import listed
-from windowshop.storage.tables.values.ids import ROUNDED, is_rounded, merge_float_spellings, padded_alike, unwrapped
+from windowshop.storage.tables.values.ids import (
+    ROUNDED,
+    is_rounded,
+    merge_float_spellings,
+    restore_leading_zeros,
+    unwrapped,
+)
 from windowshop.storage.tables.values.nulls import NULL_WORDS
 
 # A catalogue that explains fewer events than this is the wrong file, or joined on the wrong column.
@@ -56,7 +62,8 @@ def ingest_files(
                 CASE WHEN fault IS NULL THEN item ELSE faulty_value END AS value
             FROM log LEFT JOIN spellings USING (item) WHERE reason IS NOT NULL ORDER BY serial""",
         )
-        reasons, rejected_file = tally.rejects.reasons, tally.rejects.finish(tally.rows)
+        reasons = tally.rejects.reasons
+        rejected_file = tally.rejects.finish(tally.rows)
         accepted = join.count(list(join.ids))
         if not accepted:
             raise DataError(f"Every row of {log.name} was rejected. The reasons are in {rejected_file}.")
@@ -127,7 +134,7 @@ def _join(connection: Connection, catalogue: Catalogue | None) -> _Join:
             join.faults[spelling] = "no item"
         else:
             join.unmatched.append(spelling)
-    join.ids |= merge_float_spellings(join.unmatched) | padded_alike(join.unmatched, join.ids)
+    join.ids |= merge_float_spellings(join.unmatched) | restore_leading_zeros(join.unmatched, join.ids)
     columns = [list(join.events), *([known.get(one) for one in join.events] for known in (join.ids, join.faults))]
     table = pa.table([pa.array(column, pa.string()) for column in columns], names=["item", "item_id", "item_fault"])
     connection.from_arrow(table).create("spellings")

@@ -70,7 +70,7 @@ class EventsFile(ProductColumns):
     drop: dict[str, Match] = Field(default_factory=dict)  # and in none of these
 
     @model_validator(mode="after")
-    def _says_whose(self) -> "EventsFile":
+    def _has_user_or_session(self) -> "EventsFile":
         if not self.user and not self.session:
             raise ValueError("name a `user` column, a `session` column or both")
         return self

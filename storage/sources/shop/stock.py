@@ -47,7 +47,8 @@ class Stock:
 
     def __init__(self, settings: ItemsFile, table: Table, export: ProductExport | None) -> None:
         self.by_item: dict[str, bool] = {}
-        self._column, self._table = str(settings.in_stock), table.name
+        self._column = str(settings.in_stock)
+        self._table = table.name
         self._out_of_stock = set(map(_folded, settings.out_of_stock))
         self._seen: set[str] = set()
         # A platform's rules apply to its own column of quantities only.

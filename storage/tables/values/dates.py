@@ -54,7 +54,8 @@ def _only_order(readings: dict[DateOrder, dict[str, date]], column: str) -> Date
     if fitting and all(readings[order] == readings[fitting[0]] for order in fitting):
         return fitting[0]
     if fitting:
-        first, second = readings[fitting[0]], readings[fitting[-1]]
+        first = readings[fitting[0]]
+        second = readings[fitting[-1]]
         text = min(readable, key=lambda text: (first[text] == second[text], text))
         cause = f'"{text}" may be {first[text]:%d %B %Y} or {second[text]:%d %B %Y}'
     else:

@@ -24,9 +24,10 @@ def is_rounded(text: str) -> bool:
 
 
 def is_rounded_sql(column: str) -> str:
-    digits, exponent = f"(strpos({column}, '+') - 4)", f"try_cast(split_part({column}, '+', 2) AS INT)"
-    looks_it = f"regexp_full_match({column}, '{_SCIENTIFIC}') AND {exponent} > {digits}"
-    return f"CASE WHEN contains({column}, '+') THEN {looks_it} ELSE false END"
+    digits = f"(strpos({column}, '+') - 4)"
+    exponent = f"try_cast(split_part({column}, '+', 2) AS INT)"
+    is_rounded = f"regexp_full_match({column}, '{_SCIENTIFIC}') AND {exponent} > {digits}"
+    return f"CASE WHEN contains({column}, '+') THEN {is_rounded} ELSE false END"
 
 
 def without_float_suffix_sql(column: str) -> str:
@@ -35,7 +36,7 @@ def without_float_suffix_sql(column: str) -> str:
     return f"CASE WHEN suffix({column}, '.0') OR suffix({column}, ',0') THEN {stripped} ELSE {column} END"
 
 
-def damaged(text: str) -> str:
+def canonical_id(text: str) -> str:
     """The one spelling of all that a spreadsheet may make of an ID."""
     text = unicodedata.normalize("NFC", unwrapped(text).removeprefix("'"))
     if match := _WHOLE_NUMBER.fullmatch(text):
@@ -46,25 +47,25 @@ def damaged(text: str) -> str:
 
 
 class IdIndex:
-    """Finds the catalogue's spelling of an ID: exactly, by an alias such as a SKU, or through damage."""
+    """Finds the catalogue's spelling of an ID: exactly, by an alias such as a SKU, or by its canonical form."""
 
     def __init__(self, ids: Iterable[str], aliases: Mapping[str, set[str]] | None = None) -> None:
         self._exact = dict(aliases or {}) | {one: {one} for one in ids}
-        self._damaged: dict[str, set[str]] = {}
+        self._canonical: dict[str, set[str]] = {}
         for spelling, meant in self._exact.items():
-            self._damaged.setdefault(damaged(spelling), set()).update(meant)
+            self._canonical.setdefault(canonical_id(spelling), set()).update(meant)
 
     def candidates(self, text: str) -> set[str]:
         """The IDs that `text` may mean. More than one is ambiguous."""
-        return self._exact.get(unwrapped(text)) or self._damaged.get(damaged(text), set())
+        return self._exact.get(unwrapped(text)) or self._canonical.get(canonical_id(text), set())
 
 
-def padded_alike(unmatched: Iterable[str], matched: Mapping[str, str]) -> dict[str, str]:
+def restore_leading_zeros(unmatched: Iterable[str], matched: Mapping[str, str]) -> dict[str, str]:
     """Where events lost the catalogue's leading zeros, a product gets them back after it has been withdrawn too."""
-    widths = {len(item) for one, item in matched.items() if item != one and damaged(item) == damaged(one)}
+    widths = {len(item) for one, item in matched.items() if item != one and canonical_id(item) == canonical_id(one)}
     if len(widths) != 1 or not all(item.isdigit() and len(item) in widths for item in matched.values()):
         return {}
-    return {one: damaged(one).zfill(min(widths)) for one in unmatched if damaged(one).isdigit()}
+    return {one: canonical_id(one).zfill(min(widths)) for one in unmatched if canonical_id(one).isdigit()}
 
 
 def merge_float_spellings(ids: Iterable[str]) -> dict[str, str]:

@@ -75,7 +75,7 @@ def find_decimal_mark(texts: Collection[str], meaning: Meaning, column: str, *, 
 def plain_number_sql(text: str) -> str:
     """SQL for `parse_number` of a cell such as 12.5, which needs no decimal mark; null for others, 1.234 included."""
     number = f"try_cast({text} AS DOUBLE)"
-    is_clear = f"({text} NOT LIKE '%.___' OR {text} LIKE '0.%')"
+    is_clear = f"strlen({text}) <= {_MAX_CHARACTERS} AND ({text} NOT LIKE '%.___' OR {text} LIKE '0.%')"
     # DuckDB also casts `1_000`, `inf` and `nan`.
     return f"CASE WHEN {is_clear} AND NOT contains({text}, '_') AND isfinite({number}) THEN {number} END"
 

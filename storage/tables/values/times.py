@@ -1,6 +1,6 @@
 """Times in any spelling, turned into UTC.
 
-Machines' spellings are read while the rows are loaded. Any other is split into a date and a clock time, which have
+ISO 8601 and epochs are read while the rows are loaded. Any other is split into a date and a clock time, which have
 few distinct values, and each of those is read once.
 """
 
@@ -39,7 +39,8 @@ def split_times(query: str, timezone: str) -> str:
     return f"""
         SELECT * EXCLUDE (written), replace(written, clock_text, {_CLOCK_PLACE}) AS day_text FROM (
             SELECT *, regexp_extract(written, {literal(_CLOCK)}) AS clock_text FROM (
-                SELECT * EXCLUDE (time_text), CASE WHEN machine_time IS NULL THEN {_regular("time_text")} END AS written
+                SELECT * EXCLUDE (time_text),
+                    CASE WHEN machine_time IS NULL THEN {_respelled("time_text")} END AS written
                 FROM (SELECT *, {_machine_time("time_text", timezone)} AS machine_time FROM ({query}))))"""
 
 
@@ -56,14 +57,15 @@ def read_times(
     days = {"day_text": pa.array(dates, pa.string()), "day": pa.array(dates.values(), pa.date32())}
     connection.from_arrow(pa.table(days)).create("days")
     connection.execute(
-        f"""CREATE TABLE clocks AS SELECT clock_text, {_clock_time()} AS since_midnight, {_offset(timezone)} AS east
+        f"""CREATE TABLE clocks AS
+        SELECT clock_text, {_clock_time()} AS since_midnight, {_offset(timezone)} AS utc_offset
         FROM (SELECT clock_text, regexp_extract(clock_text, {literal(_CLOCK)}, {_CLOCK_PARTS}) AS clock
             FROM (SELECT DISTINCT clock_text FROM {stored}))"""
     )
     local = "(day + to_microseconds(since_midnight))"
     query = f"""SELECT {stored}.*,
-            coalesce(machine_time, CASE WHEN east IS NULL THEN {_to_utc(local, timezone)}
-                WHEN abs(east) <= 15 * 60 THEN {local} - to_minutes(east) END) AS time,
+            coalesce(machine_time, CASE WHEN utc_offset IS NULL THEN {_to_utc(local, timezone)}
+                WHEN abs(utc_offset) <= 15 * 60 THEN {local} - to_minutes(utc_offset) END) AS time,
             coalesce(replace(day_text, {_CLOCK_PLACE}, clock_text), machine_time::VARCHAR) AS time_text
         FROM {stored} LEFT JOIN days USING (day_text) LEFT JOIN clocks USING (clock_text)"""
     return query, notes
@@ -103,9 +105,10 @@ def _to_utc(local: str, timezone: str) -> str:
     return local if timezone == "UTC" else f"timezone({literal(timezone)}, {local})::TIMESTAMP"
 
 
-def _regular(text: str) -> str:
+def _respelled(text: str) -> str:
     """SQL that respells 20240131T235959, 23.59.59, 3 PM and web servers' times, and odd spaces as plain ones."""
-    spaced = respelled = f"replace(replace({text}, chr(160), ' '), chr(8239), ' ')"
+    spaced = f"replace(replace({text}, chr(160), ' '), chr(8239), ' ')"
+    respelled = spaced
     for pattern, replacement in [
         (r"^(\d{4})(\d\d)(\d\d)[T ](\d\d):?(\d\d):?(\d\d)", r"\1-\2-\3 \4:\5:\6"),
         (r"^(\S+/\d{4}):", r"\1 "),
@@ -119,7 +122,8 @@ def _regular(text: str) -> str:
 
 def _clock_time() -> str:
     """SQL for the microseconds since midnight: 0 without a clock time, null for an impossible one."""
-    hour, minute = "try_cast(clock.hour AS BIGINT)", "try_cast(clock.minute AS BIGINT)"
+    hour = "try_cast(clock.hour AS BIGINT)"
+    minute = "try_cast(clock.minute AS BIGINT)"
     second = "coalesce(try_cast(replace(clock.second, ',', '.') AS DOUBLE), 0)"
     of_day = f"CASE lower(clock.half) WHEN 'a' THEN {hour} % 12 WHEN 'p' THEN {hour} % 12 + 12 ELSE {hour} END"
     return f"""CASE WHEN coalesce(clock.hour, '') = '' THEN 0 WHEN {hour} <= 24 AND {minute} < 60 AND {second} < 61
@@ -132,7 +136,7 @@ def _offset(timezone: str) -> str:
     seasons = [datetime(2024, month, 15, tzinfo=ZoneInfo(timezone)) for month in (1, 7)]
     zones = {day.tzname(): (day.utcoffset() or timedelta()) // timedelta(minutes=1) for day in seasons}
     known = " ".join(
-        f"WHEN {literal(name)} THEN {east}" for name, east in (zones | {"Z": 0, "UTC": 0, "GMT": 0}).items()
+        f"WHEN {literal(name)} THEN {utc_offset}" for name, utc_offset in (zones | {"Z": 0, "UTC": 0, "GMT": 0}).items()
     )
     minutes = "(try_cast(clock.hours AS INT) * 60 + coalesce(try_cast(clock.minutes AS INT), 0))"
     return f"""CASE clock.sign WHEN '+' THEN {minutes} WHEN '-' THEN -{minutes}
