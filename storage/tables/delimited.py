@@ -15,7 +15,7 @@ import pyarrow.csv
 
 from windowshop.storage.errors import DataError
 from windowshop.storage.tables.decoding import Block, read_blocks
-from windowshop.storage.tables.limits import MAX_LINE_BYTES, line_too_long
+from windowshop.storage.tables.limits import MAX_COLUMNS, MAX_LINE_BYTES, line_too_long
 from windowshop.storage.tables.settings import TableSettings
 from windowshop.storage.tables.table import (
     HEADER_SEARCH_ROWS,
@@ -51,14 +51,15 @@ class DelimitedTable(Table):
             if batch is None:
                 first_line = block.first_line - len(unfinished)
                 lines = unfinished + _lines(block.text)
-                records, unfinished = _parse(lines, first_line, self.delimiter, reject, more_follows=True)
+                records, unfinished = _parse(lines, first_line, self.delimiter, reject, self.width, more_follows=True)
                 if sum(map(len, unfinished)) > MAX_LINE_BYTES:
                     raise line_too_long(self.path, block.first_line + block.lines - len(unfinished))
                 batch = self._fit_to_header(records, indexes, reject)
             yield batch
         if unfinished:
             first_line = block.first_line + block.lines - len(unfinished)
-            yield self._fit_to_header(_parse(unfinished, first_line, self.delimiter, reject)[0], indexes, reject)
+            records, _ = _parse(unfinished, first_line, self.delimiter, reject, self.width)
+            yield self._fit_to_header(records, indexes, reject)
         if self.padded:
             self.notes.append(f"Rows of {self.name} that end early ({self.padded:,}) were filled with empty cells.")
 
@@ -154,7 +155,7 @@ def open_delimited(
 
 
 def _sample(lines: Sequence[str], delimiter: str) -> list[Row]:
-    records, _ = _parse(lines[: 20 * HEADER_SEARCH_ROWS], 1, delimiter, lambda *_: None)
+    records, _ = _parse(lines[: 20 * HEADER_SEARCH_ROWS], 1, delimiter, lambda *_: None, MAX_COLUMNS)
     return list(islice((record for record in records if not is_blank(record[1])), HEADER_SEARCH_ROWS))
 
 
@@ -166,11 +167,12 @@ def _plausibility(header: Row, rows: Sequence[Row], wanted: Sequence[str]) -> tu
 
 
 def _parse(
-    lines: Sequence[str], first_line: int, delimiter: str, reject: Reject, more_follows: bool = False
+    lines: Sequence[str], first_line: int, delimiter: str, reject: Reject, width: int, more_follows: bool = False
 ) -> tuple[list[Row], list[str]]:
     """Return the records, and the lines of a last one that is unfinished.
 
     A stray quote would swallow the lines below it, so a record that is badly quoted is given its first line only.
+    `width` is the most cells that a row may have.
     """
     records: list[Row] = []
     done = 0
@@ -181,7 +183,7 @@ def _parse(
         try:
             for cells in reader:
                 end = start + reader.line_num
-                if end - done > 1 and _are_rows(lines[done:end], delimiter, len(cells)):
+                if end - done > 1 and _swallows_rows(lines[done:end], cells, delimiter, width):
                     raise csv.Error("two stray quotes")
                 records.append((first_line + done, cells))
                 done = end
@@ -197,9 +199,13 @@ def _parse(
     return records, []
 
 
-def _are_rows(lines: Sequence[str], delimiter: str, width: int) -> bool:
-    """Whether each line of a record is a whole row. Prose has too many commas and spaces for those to tell."""
-    return delimiter not in ", " and width > 2 and all(line.count(delimiter) == width - 1 for line in lines)
+def _swallows_rows(lines: Sequence[str], cells: Sequence[str], delimiter: str, width: int) -> bool:
+    """Whether a record of several lines is really several rows, joined by a stray quote."""
+    # The quote that opens a later row's cell closed the stray one, and that cell's text spilled over.
+    if not is_blank(cells[width:]) and len(_cells(lines[-1], delimiter)) >= width and '"' in "".join(cells[width:]):
+        return True
+    # Each line is a whole row. Prose has too many commas and spaces for those to tell.
+    return delimiter not in ", " and len(cells) > 2 and all(line.count(delimiter) == len(cells) - 1 for line in lines)
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

@@ -28,7 +28,7 @@ _NUMBER = re.compile(
 )
 _LEADING_MINUS = re.compile(r"[-−–(]")
 _TRAILING_MINUS = re.compile(r"[-−–](?!\w)")  # straight after the digits: `5-` is negative, and `5,-` a price
-_SCIENTIFIC = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)[eE][-+]?\d+")
+_SCIENTIFIC = re.compile(r"\+?-?(?:\d+(?:[.,]\d*)?|[.,]\d+)[eE][-+]?\d+")
 _BELOW_ONE = re.compile(r"0?[.,]\d+")
 _THREE_PLACES = re.compile(r"[.,]\d{3}(?!\d)")
 _DECIMAL_MARK = re.compile(r"\d([.,])(?:\d{1,2}|\d{4,})(?![\d.,])|\b0([.,])\d")
@@ -42,7 +42,7 @@ def parse_number(text: str, decimal: DecimalMark | None = None) -> float | None:
     """
     text = " ".join(unicodedata.normalize("NFKC", text).replace("’", "'").split())
     if _SCIENTIFIC.fullmatch(text):
-        number = float(text.replace(",", "."))
+        number = float(text.removeprefix("+").replace(",", "."))
         return number if math.isfinite(number) else None
     match = _NUMBER.fullmatch(text) if len(text) <= _MAX_CHARACTERS else None
     if not match:

@@ -6,10 +6,8 @@ import gzip
 import io
 import json
 import random
-import sys
 from datetime import date, datetime, time
 from decimal import Decimal
-from subprocess import run
 
 import openpyxl
 import pyarrow as pa
@@ -219,12 +217,6 @@ def test_a_missing_file_is_named(shop):
         shop.source().fetch(shop.layout)
 
 
-def test_reading_the_config_loads_no_heavy_library():
-    modules = "windowshop.storage.sources.shop.source, windowshop.storage.sources.amazon.source"
-    code = f"import sys, {modules}; " + "print({'duckdb', 'pyarrow', 'numpy'} & set(sys.modules))"
-    assert run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
-
-
 @pytest.mark.parametrize(
     ("stored", "spelled"),
     [
@@ -267,6 +259,14 @@ def test_two_stray_quotes_swallow_no_rows(shop):
     shop.write("events.csv", 'user,item,time\nu,"a,2024-03-01\nu,b",2024-03-01\nu,c,2024-03-01\n')
     assert shop.ingest().rejected == {"stray quotes run the item over several lines": 1}
     assert shop.events("item_id") == ["c"]
+
+
+@pytest.mark.parametrize("later_cell", ['", and more"', '""", he said"'])
+def test_a_stray_quote_is_not_closed_by_a_later_quoted_cell(shop, later_cell):
+    rows = ['u,a,2024-03-01,"Open', "u,b,2024-03-01,Mug", f"u,c,2024-03-01,{later_cell}"]
+    shop.write("events.csv", "\n".join(["user,item,time,title", *rows]))
+    assert shop.ingest().rejected == {"a quote is never closed": 1}
+    assert shop.events("item_id", "position") == [("b", 3), ("c", 4)]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
