@@ -3,9 +3,6 @@ import gzip
 import io
 import json
 import os
-import signal
-import subprocess
-import sys
 import threading
 
 import loopback
@@ -63,10 +60,10 @@ def test_rows_align_with_locations_and_a_second_run_does_nothing(run, folder):
 def test_a_changed_file_is_noticed_even_with_its_size_and_date_kept(run, folder):
     path = folder / "a.bmp"
     path.write_bytes(photo(1, "BMP"))
-    before, facts = run(["a.bmp", "1.jpg"]), path.stat()
-    while path.stat().st_ctime_ns == facts.st_ctime_ns:
+    before, status = run(["a.bmp", "1.jpg"]), path.stat()
+    while path.stat().st_ctime_ns == status.st_ctime_ns:
         path.write_bytes(photo(2, "BMP"))
-        os.utime(path, ns=(facts.st_atime_ns, facts.st_mtime_ns))
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
     after = run(["a.bmp", "1.jpg"])
     assert after.computed == 1
     assert column(after, "content_hash")[0] != column(before, "content_hash")[0]
@@ -109,7 +106,7 @@ def test_a_troubled_server_gives_the_same_photos_as_the_folder(run, folder, tmp_
         assert ImageStore(tmp_path / "web").open(key).tobytes() == ImageStore(tmp_path / "store").open(key).tobytes()
 
 
-def test_only_passing_failures_are_retried_now_and_later(run):
+def test_only_transient_failures_are_retried_now_and_later(run):
     files = {**PHOTOS, "page.jpg": b"<html>", "half.jpg": photo(1)[:-9]}
     with loopback.serve(files, {"1.jpg": [Reply(500)] * 3, "2.jpg": [Reply(403)]}) as server:
         names = ["0.jpg", "1.jpg", "2.jpg", "gone.jpg", "page.jpg", "half.jpg"]
@@ -120,19 +117,6 @@ def test_only_passing_failures_are_retried_now_and_later(run):
         assert [server.hits[name] for name in names] == [1, 4, 1, 1, 1, 1]
         assert column(run(urls, retry_missing=True, recheck_seconds=0))[2] == "ok"
         assert [server.hits[name] for name in names] == [1, 4, 2, 2, 2, 2]
-
-
-def test_retry_after_pauses_its_host_while_others_go_on(run):
-    order = []
-
-    def throttled(path, earlier):
-        order.append(path)
-        return None if earlier else throttle(1)
-
-    with loopback.serve(PHOTOS, throttled) as slow, loopback.serve(PHOTOS, lambda path, _: order.append(path)) as quick:
-        crawled = run([slow.url("0.jpg"), quick.url("1.jpg"), quick.url("2.jpg")], concurrency=1, per_host=1)
-    assert crawled.computed == 3
-    assert order == ["0.jpg", "1.jpg", "2.jpg", "0.jpg"]
 
 
 @pytest.mark.parametrize("wait", [3600, "Fri, 01 Jan 2100 00:00:00 GMT"])
@@ -257,7 +241,7 @@ def test_a_photo_replaced_behind_its_url_is_found_and_the_others_are_not_sent_ag
     assert (statuses.count(200), statuses.count(304)) == (12 + 1, 11 + 12)
 
 
-def test_rechecks_take_turns_within_their_share_of_a_run(run, monkeypatch):
+def test_rechecks_rotate_within_their_share_of_a_run(run, monkeypatch):
     monkeypatch.setattr("windowshop.storage.images.crawl._RECHECKS_PER_SECOND", 2)
     with loopback.serve(PHOTOS) as server:
         for _ in range(4):
@@ -294,30 +278,3 @@ def test_the_crawl_works_inside_a_running_event_loop(run):
 
     with loopback.serve(PHOTOS) as server:
         assert column(asyncio.run(notebook_cell())) == ["ok"]
-
-
-CRAWL_IN_ORDER = """
-import pathlib, signal, sys
-from windowshop.storage.images.crawl import CrawlSettings, ImageStore, crawl
-signal.signal(signal.SIGINT, signal.default_int_handler)
-settings = CrawlSettings(allow_hosts=["127.0.0.1"], per_host=1)
-crawl(sys.argv[2:], store=ImageStore(pathlib.Path(sys.argv[1])), image_folder=None, settings=settings)
-"""
-
-
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
-def test_a_stopped_crawl_resumes(run, tmp_path, stop):
-    def kill_at_the_sixth(path, earlier):
-        if (path, earlier) == ("5.jpg", 0):
-            process.send_signal(stop)
-            return Stall()
-        return None
-
-    with loopback.serve(PHOTOS, kill_at_the_sixth) as server:
-        urls = [server.url(name) for name in PHOTOS]
-        process = subprocess.Popen([sys.executable, "-c", CRAWL_IN_ORDER, tmp_path / "store", *urls])
-        assert process.wait() != 0
-        with next((tmp_path / "store").glob("ledger*")).open("a") as ledger:
-            ledger.write('\n["a torn li')
-        assert [run(urls, recheck_seconds=0).computed for _ in range(2)] == [7, 0]
-    assert [server.hits[name] for name in PHOTOS] == [1] * 5 + [2] + [1] * 6

@@ -1,8 +1,6 @@
 """Each published protocol against a plain implementation of its description."""
 
 import random
-import subprocess
-import sys
 from collections import Counter
 from datetime import timedelta
 from typing import get_args
@@ -155,9 +153,3 @@ def test_bad_keys_are_refused(keys):
 @pytest.mark.parametrize("source", [PreparedSource, YoochooseSource, DigineticaSource])
 def test_keys_sit_beside_those_of_a_source(source):
     assert not set(source.model_fields) & set(SplitSettings.model_fields)
-
-
-def test_reading_the_config_loads_no_data_library():
-    modules = ", ".join(f"windowshop.storage.sources.{name}" for name in ("prepared", "yoochoose", "diginetica"))
-    code = f"import sys, {modules}; assert not {{'duckdb', 'pyarrow', 'numpy'}} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)

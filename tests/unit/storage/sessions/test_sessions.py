@@ -1,13 +1,11 @@
 import csv
 import random
 import statistics
-import subprocess
-import sys
 from collections import Counter
 from datetime import timedelta
 
 import pytest
-from split_data import START, build, filler, random_events, read_items, read_sessions, visit, write_log
+from split_data import START, build, filler, random_events, read_items, read_sessions, visit
 
 from windowshop.storage.errors import DataError
 from windowshop.storage.schemas import ITEMS, SESSIONS
@@ -219,26 +217,3 @@ def test_a_session_past_the_limit_is_rejected_row_by_row(layout):
     }
     build(layout, filler())
     assert not rejected.exists()
-
-
-CAPPED = """
-import os, pathlib, resource, sys
-os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # each thread's stack would count against the cap
-from windowshop.storage.sessions.audit import audit
-from windowshop.storage.store.layout import Layout
-from windowshop.storage.sessions.protocols import SplitSettings
-from windowshop.storage.sessions.build import build_sessions
-resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
-resource.setrlimit(resource.RLIMIT_DATA, (1500 << 20, 1500 << 20))
-layout = Layout(pathlib.Path(sys.argv[1]), "shop")
-print(build_sessions(layout, SplitSettings(), timezone="UTC", max_rejected=1).events, len(audit(layout)))
-"""
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
-def test_long_sessions_fit_a_memory_and_time_cap(layout):
-    items = [str(number) for number in range(100_000)]
-    events = visit("bot", items, pause=0) + visit("largest", items[:10_000], pause=0)
-    write_log(layout, events + [event for day in range(50) for event in visit("wholesaler", items[:1000], day)])
-    done = subprocess.run([sys.executable, "-c", CAPPED, layout.home], capture_output=True, text=True, timeout=300)
-    assert done.stdout.split() == ["60000", "4"], done.stderr

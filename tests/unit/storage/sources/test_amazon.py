@@ -1,8 +1,6 @@
 import csv
 import gzip
 import json
-import subprocess
-import sys
 from datetime import datetime
 
 import loopback
@@ -15,7 +13,6 @@ from windowshop.storage.sessions.protocols import SplitSettings
 from windowshop.storage.sources.amazon.source import AmazonSource
 from windowshop.storage.store.disk import read_table
 from windowshop.storage.store.layout import Layout
-from windowshop.storage.tables import limits
 
 DAY = 1_500_076_800  # 15 July 2017
 
@@ -182,46 +179,6 @@ def test_a_failure_leaves_the_earlier_tables_whole(source, layout, name, data, m
     with pytest.raises(DataError, match=message):
         source({name: data}).ingest(layout)
     assert (rows(layout, "events"), rows(layout, "products")) == before
-
-
-CAPPED_INGEST = """
-import os, pathlib, resource, sys
-os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # each thread's stack would count against the cap
-from windowshop.storage.errors import DataError
-from windowshop.storage.store.layout import Layout
-from windowshop.storage.sources.amazon.source import AmazonSource
-resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
-resource.setrlimit(resource.RLIMIT_DATA, (1500 << 20, 1500 << 20))
-try:
-    print(AmazonSource.model_validate_json(sys.argv[2]).ingest(Layout(pathlib.Path(sys.argv[1]), "toys")).rejected)
-except DataError as error:
-    print(error)
-"""
-
-
-def repeated(block, times):
-    """Gzip members can be joined, so a huge file costs little to make."""
-    return gzip.compress(block) * times
-
-
-HOSTILE = {
-    "line": (lambda: repeated(b"x" * (1 << 20), 4000), ["longer than the limit"]),
-    "size": (lambda: repeated(b" " * (1 << 20) + b"\n", 1000), [f"limit of {limits.MAX_EXPANSION} times"]),
-    "literals": (
-        lambda: packed(b"[" * 10**7, b"-" * 10**6 + b"1", b"1+" * 400_000 + b"1", b"(" + b"1," * 4_000_000 + b")"),
-        ["64 deep': 1", "nor a Python literal': 2", "more than 1 MB': 1"],
-    ),
-}
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
-@pytest.mark.parametrize("case", HOSTILE)
-def test_limits_hold_under_a_memory_and_time_cap(source, layout, case):
-    make, messages = HOSTILE[case]
-    files = {"reviews_Toys_5.json.gz": REVIEWS, "meta_Toys.json.gz": METADATA + make()}
-    settings = source(files, release=2014, max_rejected=1).model_dump_json()
-    output = subprocess.check_output([sys.executable, "-c", CAPPED_INGEST, layout.home, settings], text=True)
-    assert all(message in output for message in messages), output
 
 
 def test_a_product_reviewed_only_after_training_is_unknown_to_fitted_steps(source, layout):

@@ -4,6 +4,8 @@ import random
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from windowshop.storage.errors import DataError
@@ -93,6 +95,7 @@ def test_an_unknown_time_zone_is_an_error(shop):
         (["1.250", "12,50 €"], None, [1250, 12.5]),
         (["1.250", "12.5", "0.125"], None, [1.25, 12.5, 0.125]),
         (["$1,250", "$5 - $10"], None, [1250, 7.5]),
+        (["1.250", "12.00"], None, [1.25, 12]),
         (["1,250", "3"], ",", [1.25, 3]),
         (["ask us", "0", "-5", "", "inf", "2"], None, [None] * 5 + [2]),
     ],
@@ -140,3 +143,39 @@ def test_a_german_clock_time_and_a_weight_below_one(shop):
     shop.write("events.csv", "user;item;time;kg\nu;a;14.07.2024 um 15:30 Uhr;0,500\nu;b;14.07.2024;1,5\n")
     shop.ingest(keep={"kg": {"below": 1}})
     assert shop.events("item_id", "time") == [("a", datetime(2024, 7, 14, 15, 30))]
+
+
+@pytest.mark.parametrize(
+    ("prices", "decimal", "expected"),
+    [
+        (["1.250", "980"], ",", [1250]),
+        (["1.250", "9800"], ".", [9800]),
+        (["1.250", "12,50"], None, [1250]),  # a row that is filtered out tells the mark
+        (["nan", "inf", "2000"], None, [2000]),
+    ],
+)
+def test_a_comparison_reads_a_price_as_it_is_ingested(shop, prices, decimal, expected):
+    write_prices(shop, prices)
+    shop.ingest(price="price", decimal=decimal, keep={"price": {"above": 1000}})
+    assert shop.events("price") == expected
+
+
+def test_a_comparison_asks_for_the_decimal_mark_only_if_its_answer_depends_on_it(shop):
+    write_prices(shop, ["1,200", "-1,200", "5"])
+    assert shop.ingest(drop={"price": {"below": 0}}).filtered == 1
+    with pytest.raises(DataError, match=r'"price" of events.csv are ambiguous: "1,200" may be 1200 or 1.2. Set `dec'):
+        shop.ingest(drop={"price": {"above": 100}})
+
+
+def test_a_stored_number_is_compared_as_it_is_whatever_the_decimal_mark(shop):
+    columns = {"user": ["u", "u"], "item": ["a", "b"], "time": ["2024-03-01"] * 2, "kg": [1.234, 3.0]}
+    pq.write_table(pa.table(columns), shop.home / "events.parquet")
+    shop.ingest(path="events.parquet", decimal=",", keep={"kg": {"below": 2}})
+    assert shop.events("item_id") == ["a"]
+
+
+def test_rows_that_a_comparison_drops_decide_no_date_order_and_get_no_note(shop):
+    shop.write("events.csv", "user,item,time,price,quantity\nu,a,13/02/2024,5,1\nu,b,02/13/2024,ask us,-1\n")
+    report = shop.ingest(price="price", drop={"quantity": {"below": 0}})
+    assert shop.events("time") == [datetime(2024, 2, 13)]
+    assert report.notes == ['The dates in "time" of events.csv were read as day, month, year.']
