@@ -44,6 +44,7 @@ class DelimitedTable(Table):
     padded: int = 0
 
     def batches(self, indexes: Sequence[int], reject: Reject) -> Iterator[pa.Table]:
+        width = len(self.columns)
         unfinished: list[str] = []
         for block in read_blocks(self.path, self.encoding):
             block = _below(self.header_line, block)
@@ -51,14 +52,14 @@ class DelimitedTable(Table):
             if batch is None:
                 first_line = block.first_line - len(unfinished)
                 lines = unfinished + _lines(block.text)
-                records, unfinished = _parse(lines, first_line, self.delimiter, reject, self.width, more_follows=True)
+                records, unfinished = _parse(lines, first_line, self.delimiter, reject, width, more_follows=True)
                 if sum(map(len, unfinished)) > MAX_LINE_BYTES:
                     raise line_too_long(self.path, block.first_line + block.lines - len(unfinished))
                 batch = self._fit_to_header(records, indexes, reject)
             yield batch
         if unfinished:
             first_line = block.first_line + block.lines - len(unfinished)
-            records, _ = _parse(unfinished, first_line, self.delimiter, reject, self.width)
+            records, _ = _parse(unfinished, first_line, self.delimiter, reject, width)
             yield self._fit_to_header(records, indexes, reject)
         if self.padded:
             self.notes.append(f"Rows of {self.name} that end early ({self.padded:,}) were filled with empty cells.")
@@ -172,7 +173,7 @@ def _parse(
     """Return the records, and the lines of a last one that is unfinished.
 
     A stray quote would swallow the lines below it, so a record that is badly quoted is given its first line only.
-    `width` is the most cells that a row may have.
+    `width` is the number of columns.
     """
     records: list[Row] = []
     done = 0
