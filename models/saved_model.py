@@ -22,11 +22,11 @@ from windowshop.models.errors import ModelError
 from windowshop.models.evaluation.topk import commonest_first
 from windowshop.models.explanations import COLUMN_TYPE, Explanation, as_column, explanation
 from windowshop.models.filters import NO_FILTERS, Filters, Listing
+from windowshop.models.migrations import FORMAT_VERSION, migrate_description, migrate_weights
 from windowshop.models.recommenders import create, plugin_settings
 from windowshop.models.recommenders.base import Recommender
 from windowshop.models.settings import SETTINGS
 
-FORMAT_VERSION = 1
 FILES = "model.json", "items.parquet", "weights.safetensors"
 EXPLAINED_PER_CHUNK = 20_000  # reasons are Python objects until they reach their column
 
@@ -135,14 +135,14 @@ class SavedModel:
         try:
             if (path / "current.json").exists():
                 path /= json.loads((path / "current.json").read_bytes())["folder"]
-            description = describe(path)
+            description, saved_format = _read_description(path)
             with pq.ParquetFile(path / "items.parquet") as file:
                 items = file.read()
             state = load_file(path / "weights.safetensors")
             kind = plugin_settings(description["class"]) if "class" in description else SETTINGS[description["model"]]
             settings = kind.model_validate(description["settings"])
             model = create(settings, Catalogue.from_arrow(items), repeats=description["repeats"])
-            model.restore(state)
+            model.restore(migrate_weights(state, saved_format, type(model)))
         except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
             raise ModelError(
                 f"{path} is not a whole saved model ({error}). Name a folder that a run made below store/models; "
@@ -198,12 +198,17 @@ def is_whole(folder: Path) -> bool:
 
 def describe(folder: Path) -> dict[str, Any]:
     """A saved model's name, settings and record, without its weights."""
-    description: dict[str, Any] = json.loads((folder / "model.json").read_bytes())
-    if description["windowshop_format"] > FORMAT_VERSION or not (
-        description["model"] in SETTINGS or "class" in description
-    ):
-        raise ModelError(f"{folder} was saved by a newer Windowshop. Upgrade to open it.")
+    description, _ = _read_description(folder)
     return description
+
+
+def _read_description(folder: Path) -> tuple[dict[str, Any], int]:
+    """The description in the current format, and the format that the model was saved in."""
+    description: dict[str, Any] = json.loads((folder / "model.json").read_bytes())
+    saved_format = description["windowshop_format"]
+    if saved_format > FORMAT_VERSION or not (description["model"] in SETTINGS or "class" in description):
+        raise ModelError(f"{folder} was saved by a newer Windowshop. Upgrade to open it.")
+    return migrate_description(description), saved_format
 
 
 def _ids(session: Iterable[str]) -> list[str]:

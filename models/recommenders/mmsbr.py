@@ -14,7 +14,6 @@ from windowshop.models.data.sessions import Flags
 from windowshop.models.nn.layers import NEVER, Mlps, TransformerLayer, as_distance_target, distances, dropout
 from windowshop.models.nn.network import Batch, ItemTable, Network, Step, constant
 from windowshop.models.recommenders.neural import NeuralRecommender
-from windowshop.models.reuse import Reuse
 from windowshop.models.settings import MmsbrSettings
 
 View = Callable[[Tensor], Tensor]
@@ -182,7 +181,6 @@ class MmsbrNetwork(Network):
         self.modalities = [source for source in self.sources if isinstance(source, Modality)]
         self.offsets = ItemTable(len(seen), d + 1) if settings.item_offsets else None  # on the pivot, and on the score
         self.fusion = PivotTransformer(settings) if settings.fusion == "pivot" else MlpFusion(d)
-        self.reuse = Reuse(len(seen), settings.reuse_steps)
         self.prices = GaussianPrices(catalogue, d)
         self.taste = VanillaAttention(d, settings.max_length)
         self.price_range = WassersteinAttention(d) if settings.price == "gaussian" else PointAttention(d)
@@ -208,23 +206,12 @@ class MmsbrNetwork(Network):
             else:
                 inputs.append(source(items) * familiar)
                 present.append(torch.full_like(as_new, name not in self.settings.without))
-        e = normalize(self.fuse(items, inputs, present, offsets, as_new))
+        e = normalize(self.fusion(inputs, present, offsets))
         if self.settings.shortcut:
             content = (x for x, source in zip(inputs, self.sources, strict=True) if isinstance(source, Modality))
             e = normalize(sum(content, e + offsets))
         price = wasserstein_point(*self.prices(items, ~as_new))
         return torch.cat([e, bias, as_distance_target(price)], 1)
-
-    def fuse(self, items: Tensor, inputs: list[Tensor], present: list[Tensor], offsets: Tensor, new: Tensor) -> Tensor:
-        def fused(rows: Tensor | slice) -> Tensor:
-            vectors: Tensor = self.fusion([x[rows] for x in inputs], [has[rows] for has in present], offsets[rows])
-            return vectors
-
-        # A GPU's steps must keep their shapes, and the paper's schedule embeds everything.
-        if not self.training or items.is_cuda or self.settings.candidates == "catalogue":
-            return fused(slice(None))
-        # The offsets move fastest, so only what the fusion adds to them is reused.
-        return offsets + self.reuse(items, ~new, lambda rows: fused(rows) - offsets[rows])
 
     def forward(self, batch: Batch, vectors: Tensor) -> Tensor:
         d = self.settings.width

@@ -1,8 +1,8 @@
 """MMSBR's settings and variants."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from windowshop.models.settings.base import Attending, NeuralSettings
 
@@ -23,7 +23,13 @@ class MmsbrSettings(Attending):
     price: Literal["gaussian", "point"] = "gaussian"  # "point" is MMSBR_de
     item_offsets: bool = True  # learned offsets on the pivot and the score of each item seen in training
     shortcut: bool = True  # add the fusion's inputs to its output
-    new_item_rate: float = Field(default=0.1, ge=0, lt=1)  # the share of items that a step treats as never seen
-    reuse_steps: int = Field(default=8, ge=0)  # for so many, training on a CPU may keep an item's fused vector
+    new_item_rate: float = Field(default=0.1, ge=0, lt=1)  # the share of items that a training step treats as cold
     dropout: float = Field(default=0.1, ge=0, lt=1)
     scale: PositiveFloat = 12.0  # of the cosine between a session and an item
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_removed_key(cls, given: Any) -> Any:
+        if isinstance(given, dict) and "reuse_steps" in given:
+            raise ValueError("`reuse_steps` is gone, and MMSBR always trains as `reuse_steps = 0` did. Delete the line")
+        return given

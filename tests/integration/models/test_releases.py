@@ -4,7 +4,7 @@ import json
 
 import pytest
 from lifetime import STORED, released_home, served
-from shop import run, windowshop
+from shop import configure, run, windowshop
 
 from windowshop.models.settings import SETTINGS
 
@@ -52,3 +52,9 @@ def test_a_run_on_the_store_of_0_3_0_embeds_nothing_and_its_blend_can_be_rolled_
     windowshop(home, "gc")
     windowshop(home, "rollback", "--to", ANSWERS["0.3.0"]["status"]["version"])
     assert_answers(served(home), "0.3.0")
+
+
+def test_a_config_that_sets_reuse_steps_gets_the_upgrade_step(tmp_path):
+    configure(tmp_path, settings={"mmsbr": {"reuse_steps": 0}})
+    error = windowshop(tmp_path, "check", ok=False).stderr
+    assert "settings.mmsbr`: `reuse_steps` is gone" in error and "Delete the line." in error

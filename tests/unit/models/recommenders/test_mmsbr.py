@@ -201,12 +201,11 @@ def test_a_loss_that_is_not_finite_stops_training():
         recommender.fit(toy.sessions(50))
 
 
-@pytest.mark.parametrize(("keys", "halved"), [({}, True), ({"reuse_steps": 0}, False), ({"schedule": "paper"}, False)])
-def test_training_reuses_fused_vectors_unless_the_schedule_is_the_papers(keys, halved):
-    settings = MmsbrSettings.model_validate(keys | {"new_item_rate": 0})
-    network, fused = mmsbr.MmsbrNetwork(settings, toy.catalogue(), np.ones(toy.ITEMS, dtype=bool)), []
+def test_every_training_step_fuses_all_its_items():
+    network = model(new_item_rate=0).build(np.ones(toy.ITEMS, dtype=bool))
+    fused = []
     network.fusion.register_forward_hook(lambda _, inputs, output: fused.append(len(output)))
     first, second = (network.embed(torch.arange(toy.ITEMS)) for _ in range(2))
     torch.testing.assert_close(first, second)
     torch.testing.assert_close(first, network.eval().embed(torch.arange(toy.ITEMS)))
-    assert fused == [toy.ITEMS, toy.ITEMS // 2 if halved else toy.ITEMS, toy.ITEMS]
+    assert fused == [toy.ITEMS] * 3

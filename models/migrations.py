@@ -1,0 +1,47 @@
+"""Brings a saved model of an older format up to date, in memory. Its files are never rewritten.
+
+Format 1 is that of releases 0.1.0 to 0.3.0. Format 2 renames weights, and drops MMSBR's `reuse_steps`.
+"""
+
+from typing import Any
+
+from windowshop.models.recommenders.base import Recommender, State
+
+FORMAT_VERSION = 2
+
+# The start of a key in format 1, and in format 2. The first match counts.
+_BLEND_KEYS: dict[str, str] = {}
+_MMSBR_KEYS: dict[str, str] = {}
+# By class name, since importing the classes would import torch for the models that do without it.
+_RENAMED_KEYS = {"Blend": _BLEND_KEYS, "Mmsbr": _MMSBR_KEYS}
+
+# Settings that hold all of these are MMSBR's or extend them. That is known without importing a plug-in.
+_MMSBR_SETTINGS = {"reuse_steps", "pivots", "contrast_weight", "item_offsets"}
+
+
+def migrate_description(description: dict[str, Any]) -> dict[str, Any]:
+    """The content of `model.json` in the current format. Its record, of how the model was trained, stays as it is."""
+    if description["windowshop_format"] == FORMAT_VERSION:
+        return description
+    settings = dict(description["settings"])
+    if settings.keys() >= _MMSBR_SETTINGS:
+        del settings["reuse_steps"]
+    return description | {"windowshop_format": FORMAT_VERSION, "settings": settings}
+
+
+def migrate_weights(weights: State, saved_format: int, model_class: type[Recommender[Any]]) -> State:
+    """The weights under their current keys. Of a plug-in's, only those of a built-in base class are renamed."""
+    if saved_format == FORMAT_VERSION:
+        return weights
+    renames: dict[str, str] = {}
+    for base in model_class.__mro__:
+        if base.__module__.startswith("windowshop.models.recommenders."):
+            renames |= _RENAMED_KEYS.get(base.__name__, {})
+    return {_renamed(key, renames): array for key, array in weights.items()}
+
+
+def _renamed(key: str, renames: dict[str, str]) -> str:
+    for old, new in renames.items():
+        if key == old or key.startswith(f"{old}."):
+            return new + key.removeprefix(old)
+    return key
