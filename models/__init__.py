@@ -1,4 +1,4 @@
-"""The mathematics: encoders, recommenders, one trainer, one evaluator and the saved model."""
+"""Encoders, recommenders, their training and evaluation, and the saved model."""
 
 import gc
 from os import PathLike
@@ -10,13 +10,13 @@ if TYPE_CHECKING:
 
 def load(folder: str | PathLike[str]) -> "SavedModel":
     """Open a saved model's folder, or `store/models/DATASET` for the model that is published there."""
-    # Importing torch makes several hundred thousand lasting objects, which the collector would search many times over.
-    collecting = gc.isenabled()
+    # Importing torch makes several hundred thousand lasting objects, which the collector would scan over and over.
+    was_enabled = gc.isenabled()
     gc.disable()
     try:
         from windowshop.models.saved_model import SavedModel
 
         return SavedModel.load(folder)
     finally:
-        if collecting:
+        if was_enabled:
             gc.enable()

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -40,12 +40,17 @@ NO_FILTERS = Filters()
 WHATEVER_THE_STOCK = Filters(in_stock_only=False)  # to see that a model answers, also when its shop is sold out
 
 
+class _Categories(NamedTuple):
+    codes: dict[str, int]  # by folded name, from 1
+    of_items: Indices  # each item's code; 0 for no category
+
+
 class Listing:
     """A catalogue, indexed for filters. Each index is made when it is first needed."""
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
-        self._latest: tuple[Filters | None, Flags | None] = None, None  # a batch asks again for each of its parts
+        self._latest: tuple[Filters | None, Flags | None] = None, None  # the chunks of a batch share one mask
 
     @cached_property
     def rows(self) -> dict[str, int]:
@@ -57,20 +62,20 @@ class Listing:
 
     def check(self, filters: Filters) -> None:
         """Refuse a filter that this catalogue cannot answer."""
-        if filters.categories is not None and not self._categories[0]:
+        if filters.categories is not None and not self._categories.codes:
             raise _unanswerable("category", "categories")
         if (filters.min_price is not None or filters.max_price is not None) and self._prices is None:
             raise _unanswerable("price", "prices")
         if filters.in_stock_only and self._in_stock is None:
             raise _unanswerable("in_stock", "stock")
-        if unknown := [name for name in filters.categories or () if _folded(name) not in self._categories[0]]:
+        if unknown := [name for name in filters.categories or () if _folded(name) not in self._categories.codes]:
             name = min(unknown)[:_QUOTED_CHARACTERS]
-            nearest = get_close_matches(_folded(name), self._categories[0], cutoff=0.5)
+            nearest = get_close_matches(_folded(name), self._categories.codes, cutoff=0.5)
             hint = f" The nearest: {', '.join(map(repr, nearest))}." if nearest else ""
             raise ModelError(f"No item has the category {name!r}.{hint}")
 
     def allowed(self, filters: Filters) -> Flags | None:
-        """The items that pass, or None where nothing is filtered."""
+        """A mask of the items that pass, or None where nothing is filtered."""
         latest, mask = self._latest
         if filters is not latest:
             self.check(filters)
@@ -85,9 +90,9 @@ class Listing:
         if filters.exclude:
             yield ~self._among(filters.exclude)
         if filters.categories is not None:
-            numbers, of_items = self._categories
-            wanted = np.zeros(len(numbers) + 1, dtype=bool)
-            wanted[[numbers[_folded(name)] for name in filters.categories]] = True
+            codes, of_items = self._categories
+            wanted = np.zeros(len(codes) + 1, dtype=bool)
+            wanted[[codes[_folded(name)] for name in filters.categories]] = True
             yield wanted[of_items]
         if filters.min_price is not None and self._prices is not None:
             yield self._prices >= filters.min_price
@@ -102,16 +107,15 @@ class Listing:
         return mask
 
     @cached_property
-    def _categories(self) -> tuple[dict[str, int], Indices]:
-        """A number from 1 for each category, and each item's number, which is 0 for none."""
+    def _categories(self) -> _Categories:
         if (column := self._column("category_name")) is None:
-            return {}, np.zeros(len(self._catalogue), dtype=np.int64)
+            return _Categories({}, np.zeros(len(self._catalogue), dtype=np.int64))
         spellings = pc.unique(column)
-        numbers: dict[str, int] = {}
-        of_spellings = [
-            0 if name is None else numbers.setdefault(_folded(name), len(numbers) + 1) for name in spellings.to_pylist()
+        codes: dict[str, int] = {}
+        spelling_codes = [
+            0 if name is None else codes.setdefault(_folded(name), len(codes) + 1) for name in spellings.to_pylist()
         ]
-        return numbers, np.array(of_spellings)[pc.index_in(column, spellings).to_numpy()]
+        return _Categories(codes, np.array(spelling_codes)[pc.index_in(column, spellings).to_numpy()])
 
     @cached_property
     def _prices(self) -> Floats | None:

@@ -10,8 +10,30 @@ from windowshop.models.recommenders.base import Recommender, State
 FORMAT_VERSION = 2
 
 # The start of a key in format 1, and in format 2. The first match counts.
-_BLEND_KEYS: dict[str, str] = {}
-_MMSBR_KEYS: dict[str, str] = {}
+_BLEND_KEYS = {
+    "encoder.network.content.kin": "retriever.network.content.neighbours",
+    "encoder.network.content.kinship": "retriever.network.content.similarities",
+    "encoder.network.content.lenders": "retriever.network.content.neighbour_pool",
+    "encoder.network.content.trust": "retriever.network.content.gate",
+    "encoder.network.new_bias": "retriever.network.cold_bias",
+    "encoder.network.turn": "retriever.network.projection",
+    "encoder.network.weigh": "retriever.network.attention",
+    "encoder.network": "retriever.network",
+    "encoder.seen": "retriever.seen",
+    "encoder.vectors": "retriever.vectors",
+    "counts.pairs": "cooccurrence.pairs",
+    "counts.triples": "cooccurrence.triples",
+    "counts.category_pairs": "cooccurrence.category_pairs",
+    "counts.items": "cooccurrence.item_counts",
+    "counts.neighbours": "cooccurrence.neighbours",
+    "counts.strengths": "cooccurrence.neighbour_weights",
+    "ranker.spread": "ranker.std",
+    "ranker.read": "ranker.input",
+    "ranker.mix": "ranker.hidden",
+    "ranker.judge": "ranker.output",
+    "usual_new": "trained_cold_count",
+}
+_MMSBR_KEYS = {"network.taste": "network.session_attention"}
 # By class name, since importing the classes would import torch for the models that do without it.
 _RENAMED_KEYS = {"Blend": _BLEND_KEYS, "Mmsbr": _MMSBR_KEYS}
 

@@ -1,4 +1,4 @@
-"""A saved model: one folder that needs nothing else, and that speaks the shop's own IDs."""
+"""A saved model: one self-contained folder, which takes and returns the shop's own item IDs."""
 
 import json
 from collections.abc import Iterable
@@ -64,21 +64,25 @@ class SavedModel:
         self, sessions: Iterable[Iterable[str]], k: int = 20, *, filters: Filters | None = None, explain: bool = False
     ) -> list[Recommendations]:
         """What `recommend` gives for each session, worked out together."""
-        given, rows, names = list(map(_ids, sessions)), self.listing.rows, self.recommender.catalogue.ids
-        prefixes = Prefixes.of([[rows[item] for item in ids if item in rows] for ids in given])
+        sessions_as_ids = list(map(_ids, sessions))
+        rows = self.listing.rows
+        catalogue_ids = self.recommender.catalogue.ids
+        prefixes = Prefixes.of([[rows[item] for item in ids if item in rows] for ids in sessions_as_ids])
         items, scores = self._rank(prefixes, k, filters)
-        found = np.isfinite(scores)
-        best, best_scores = [names[item] for item in items[found].tolist()], scores[found].tolist()
+        found = np.isfinite(scores)  # (sessions, k)
+        # These hold all sessions' recommendations end to end.
+        best_ids = [catalogue_ids[item] for item in items[found].tolist()]
+        best_scores = scores[found].tolist()
         reasons = self._explain(prefixes, items, found) if explain else None
         spans = pairwise([0, *found.sum(1).cumsum().tolist()])
         return [
             Recommendations(
-                best[start:end],
+                best_ids[start:end],
                 best_scores[start:end],
                 [item for item in ids if item not in rows],
                 None if reasons is None else reasons[start:end],
             )
-            for ids, (start, end) in zip(given, spans, strict=True)
+            for ids, (start, end) in zip(sessions_as_ids, spans, strict=True)
         ]
 
     def recommend_many(
@@ -89,28 +93,36 @@ class SavedModel:
             raise ModelError(f"The sessions lack {' and '.join(missing)}; they have {', '.join(events.column_names)}.")
         if events["session_id"].null_count or events["item_id"].null_count:
             raise ModelError("Some rows have no session_id or no item_id. Fill them in, or leave those rows out.")
-        names = pa.array(self.recommender.catalogue.ids)
+        catalogue_ids = pa.array(self.recommender.catalogue.ids)
         try:
-            session_ids, ids = _plain(events["session_id"]), _plain(events["item_id"]).cast(pa.string())
+            session_ids = _plain(events["session_id"])
+            item_ids = _plain(events["item_id"]).cast(pa.string())
             sessions = pc.unique(session_ids)
         except pa.ArrowException as error:
             raise ModelError(f"session_id and item_id must hold one text or whole number a row ({error}).") from error
-        items = pc.index_in(ids, names).fill_null(-1).to_numpy()
-        owners = pc.index_in(session_ids, sessions).to_numpy()[items >= 0]
-        lengths = np.bincount(owners, minlength=len(sessions))
+        items = pc.index_in(item_ids, catalogue_ids).fill_null(-1).to_numpy()
+        known = items >= 0
+        session_rows = pc.index_in(session_ids, sessions).to_numpy()[known]
+        lengths = np.bincount(session_rows, minlength=len(sessions))
         ends = np.cumsum(lengths)
-        prefixes = Prefixes(items[items >= 0][np.argsort(owners, kind="stable")], ends - lengths, ends)
+        prefixes = Prefixes(items[known][np.argsort(session_rows, kind="stable")], ends - lengths, ends)
         best, scores = self._rank(prefixes, k, filters)
-        found = np.isfinite(scores)
-        rows, places = np.nonzero(found)
-        columns = sessions.take(rows), places + 1, names.take(best[found]), scores[found]
-        table = pa.table(list(columns), names=["session_id", "rank", "item_id", "score"])
+        found = np.isfinite(scores)  # (sessions, k)
+        rows, ranks = np.nonzero(found)
+        table = pa.table(
+            {
+                "session_id": sessions.take(rows),
+                "rank": ranks + 1,
+                "item_id": catalogue_ids.take(best[found]),
+                "score": scores[found],
+            }
+        )
         if explain:
             size = max(1, EXPLAINED_PER_CHUNK // best.shape[1])
             parts = (slice(start, start + size) for start in range(0, len(prefixes), size))
             chunks = [as_column(self._explain(prefixes[part], best[part], found[part])) for part in parts]
             table = table.append_column("reasons", pa.chunked_array(chunks, COLUMN_TYPE))
-        return table, pc.unique(ids.filter(pa.array(items < 0))).to_pylist()
+        return table, pc.unique(item_ids.filter(pa.array(~known))).to_pylist()
 
     def save(self, folder: Path) -> None:
         model = self.recommender
@@ -162,29 +174,33 @@ class SavedModel:
         return order, self.counts[order] / self.counts.sum()
 
     def _rank(self, prefixes: Prefixes, k: int, filters: Filters | None) -> tuple[Indices, Floats]:
-        """Each prefix's best `k` items and their scores, which are -inf where too few items pass the filters."""
+        """The best items and their scores, (sessions, k) each. A score is -inf where too few items pass the filters."""
         if k < 1:
             raise ModelError(f"k must be 1 or more, not {k}.")
-        k, allowed = min(k, len(self.counts)), self.listing.allowed(filters or NO_FILTERS)
-        items, scores = np.zeros((len(prefixes), k), dtype=np.int64), np.full((len(prefixes), k), -np.inf)
+        k = min(k, len(self.counts))
+        allowed = self.listing.allowed(filters or NO_FILTERS)
+        items = np.zeros((len(prefixes), k), dtype=np.int64)
+        scores = np.full((len(prefixes), k), -np.inf)
         empty = prefixes.lengths == 0
         if empty.any():
             popular, shares = self._popular
             places = np.arange(min(k, len(popular))) if allowed is None else np.flatnonzero(allowed[popular])[:k]
-            items[empty, : len(places)], scores[empty, : len(places)] = popular[places], shares[places]
+            items[empty, : len(places)] = popular[places]
+            scores[empty, : len(places)] = shares[places]
         if not empty.all():
             items[~empty], scores[~empty] = self.recommender.top(prefixes[~empty], k, allowed)
         return items, scores
 
     def _explain(self, prefixes: Prefixes, items: Indices, found: Flags) -> list[list[Explanation]]:
         """The reasons for each of the items that were `found`, row after row."""
-        names, asked = self.recommender.catalogue.ids, prefixes.lengths > 0
-        answers = iter(self.recommender.reasons(prefixes[asked], items[asked]) if asked.any() else ())
+        catalogue_ids = self.recommender.catalogue.ids
+        non_empty = prefixes.lengths > 0
+        answers = iter(self.recommender.reasons(prefixes[non_empty], items[non_empty]) if non_empty.any() else ())
         explained: list[list[Explanation]] = []
-        for has_items, row in zip(asked.tolist(), found.tolist(), strict=True):
+        for has_items, row in zip(non_empty.tolist(), found.tolist(), strict=True):
             if has_items:
                 explained += (
-                    [explanation(kind, None if item is None else names[item]) for kind, item in reasons]
+                    [explanation(kind, None if item is None else catalogue_ids[item]) for kind, item in reasons]
                     for reasons in compress(next(answers), row)
                 )
             else:

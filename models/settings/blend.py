@@ -1,4 +1,4 @@
-"""The settings of `blend`. Those that it shares with other neural models are its encoder's."""
+"""The settings of `blend`. Those that it shares with other neural models are its retriever's."""
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
@@ -20,10 +20,10 @@ class BlendSettings(NeuralSettings):
     max_epochs: PositiveInt = 8
     patience: PositiveInt = 1
 
-    shortlist: int = Field(default=100, ge=1, le=2000)  # the candidates that the re-ranker sees
+    shortlist: int = Field(default=100, ge=1, le=2000)  # how many candidates the ranker sees
     ranker_width: int = Field(default=128, ge=2)
     ranker_epochs: PositiveInt = 5
     ranker_examples: PositiveInt = 150_000  # at most
-    new_item_rate: float = Field(default=0.1, ge=0, lt=1)  # the share of items that training treats as never seen
-    # The most that is added to the log-odds of an item that has text or a photo but was never seen.
+    new_item_rate: float = Field(default=0.1, ge=0, lt=1)  # the share of items that training treats as cold
+    # The most that is added to the log-odds of a cold item that has text or a photo.
     new_item_boost: float = Field(default=1, ge=0)

@@ -1,192 +1,223 @@
-"""The candidates of a session, and all that the re-ranker is told of each."""
+"""What the ranker is told of each candidate. No feature of a candidate depends on the other candidates.
 
-import math
-from dataclasses import dataclass
+A saved ranker reads the features by position, so adding, removing or moving one takes a migration.
+"""
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding, normalize
+from torch.nn.functional import embedding
 
-from windowshop.models.data.sessions import Indices, Prefixes
-from windowshop.models.nn.layers import best_columns, by_column
 from windowshop.models.nn.session_graphs import paired
-from windowshop.models.recommenders.blend.cooccurrence import IN_SHORT, LATELY, LATER, NEXT, TOGETHER, Counts, triple
-from windowshop.models.recommenders.blend.retriever import Encoder
+from windowshop.models.recommenders.blend.candidates import CandidateGenerator, Candidates
+from windowshop.models.recommenders.blend.cooccurrence import (
+    AS_FIRST,
+    AS_LAST,
+    AS_REPEAT,
+    DECAYED_OCCURRENCES,
+    LATER,
+    NEXT,
+    OCCURRENCES,
+    TOGETHER,
+    TOGETHER_BY_LENGTH,
+    TOGETHER_DECAYED,
+    SparseTable,
+    triple,
+)
+from windowshop.models.recommenders.blend.recent import DECAYED_MEAN, MAX_RECENT, MEAN, POSITIONS, RecentItems
 
-RECENT = 12  # of a session's items are compared with each candidate
-NAMED = 4  # of those have signals of their own, beside the summaries of all
-MOST_NEW = 0.75  # new items for each sold one, beyond which they share their chances
-FADE = 0.75  # the weight of an item against the next one
-# What being a neighbour adds to the encoder's score when candidates are chosen, at most.
-NEIGHBOUR_LIFT, CONTENT_LIFT = 6.0, 1.5
+# Features by name. Each is (B, columns, C), or (B, columns, 1) if it is the same for all candidates of a session.
+Group = dict[str, Tensor]
 
-
-@dataclass(frozen=True)
-class Recent:
-    """Each session's newest items, the last one first."""
-
-    items: Tensor  # sessions x items x 1; a session that has run out repeats its first item
-    present: Tensor  # likewise
-    blends: Tensor  # sessions x 4 x items: weights for the last item, the one before, a fading mean and a plain one
-    lengths: Tensor
-
-    def summaries(self, values: Tensor) -> list[Tensor]:
-        """Of a value for each item and candidate: the last item's, the one before, two means and the largest."""
-        return [self.blends @ values, (values * self.present).amax(1, keepdim=True).relu()]
-
-    def fading(self, values: Tensor) -> Tensor:
-        return self.blends[:, 2:3] @ values
+VISIT_DECAY = 0.9  # the weight of an event against the one after it
 
 
-@dataclass(frozen=True)
-class Shortlist:
-    """All are sessions x candidates. The signals of a candidate do not depend on the other candidates."""
+class FeatureExtractor:
+    def __init__(self, generator: CandidateGenerator) -> None:
+        self.device = generator.device
+        self.network = generator.retriever.network
+        self.cooccurrence = generator.cooccurrence
+        self.content = generator.content
+        self.embeddings = generator.retriever.vectors[:, :-1].contiguous()  # (N, D)
+        self.biases = generator.retriever.vectors[:, -1]
+        self.categories = self.network.categories.long()
+        self.price_levels = self.network.levels * self.network.seen  # a cold item's price is not read
+        self.occurrences = self.cooccurrence.item_counts[:, OCCURRENCES]
+        self.inverse_occurrences = 1 / (self.occurrences + 1)
 
-    items: Tensor
-    first: Tensor  # the encoder's log-probability; -inf where the allowed items have run out
-    signals: Tensor  # x signals
+        self.positions = torch.arange(1.0, MAX_RECENT + 1, device=self.device)[:, None]
+        # The pair columns that are read for the items before the last, and those that are read as rates.
+        self.earlier_columns = torch.tensor([NEXT, LATER, TOGETHER], device=self.device)
+        self.rate_columns = torch.tensor([TOGETHER_BY_LENGTH, NEXT, TOGETHER, TOGETHER_DECAYED], device=self.device)
 
+        popularity = self._item_popularity()
+        columns = popularity | self._item_attributes() | self._item_content_neighbours()
+        self.item_table = torch.stack(list(columns.values()), 1)  # (N, columns)
+        self.popularity_columns = len(popularity)
 
-class Signals:
-    def __init__(self, encoder: Encoder, counts: Counts, usual_new: float = 0) -> None:
-        self.encoder, self.counts, self.device = encoder, counts, encoder.vectors.device
-        catalogue, network = encoder.catalogue, encoder.network
-        self.categories, self.levels = network.categories.long(), network.levels * network.seen
-        self.content = {
-            name: normalize(torch.tensor(catalogue.vectors[name].values, device=self.device))
-            for name in ("text", "image")
-            if name in catalogue.vectors
-        }
-        self.shared = torch.tensor([IN_SHORT, NEXT, TOGETHER, LATELY], device=self.device)
-        self.told_of_earlier = torch.tensor([NEXT, LATER, TOGETHER], device=self.device)
-        self.learned = encoder.vectors[:, :-1].contiguous()
-        occurrences = counts.items[:, 0]
-        self.rarity = 1 / (occurrences + 1)
-        described = [vectors.any(1) for vectors in self.content.values()]
-        self.new = (occurrences == 0) & torch.stack([occurrences < 0, *described]).any(0)
-        self.looks = by_column(torch.cat([*self.content.values(), self.new[:, None].float()], 1))
-        # Training shows what one new item is worth among so many. Any more of them share that, and crowd out no other.
-        offered_new = int((self.new & torch.tensor(catalogue.offered, device=self.device)).sum())
-        self.usual_new = max(1, min(offered_new, usual_new or math.inf, MOST_NEW * int((occurrences > 0).sum())))
-        self.crowding = math.log(max(1, offered_new / self.usual_new))
-        itself = torch.arange(len(catalogue), device=self.device)
-        of_item = [*counts.items[:, :4].log1p().T, *(counts.items[:, 4:].T / (occurrences + 2))]
-        of_item += [counts.pairs[paired(itself, itself)][:, NEXT] * self.rarity, encoder.vectors[:, -1]]
-        of_item += [occurrences == 0, *described, self.levels.log1p(), self.levels == 0]
-        if network.content:
-            kinship, sales = network.content.kinship, occurrences[network.content.kin]
-            of_item += [kinship[:, 0], kinship.mean(1), sales.log1p().mean(1)]
-            of_item += [(sales * kinship**16).sum(1).log1p(), (sales * kinship**32).amax(1).log1p()]
-        self.of_item = torch.stack(of_item, 1)
-
-    def recent(self, prefixes: Prefixes) -> Recent:
-        ages = np.arange(max(NAMED, min(RECENT, prefixes.lengths.max())))
-        present = ages < prefixes.lengths[:, None]
-        items = prefixes.items[np.maximum(prefixes.ends[:, None] - 1 - ages, prefixes.starts[:, None])]
-        blends = present[:, None] * np.stack([ages == 0, ages == 1, FADE**ages, np.ones_like(ages)])
-        floats = present[..., None], blends / blends.sum(2, keepdims=True).clip(1), prefixes.lengths[:, None, None]
-        return Recent(
-            torch.as_tensor(items[..., None], dtype=torch.int64, device=self.device),
-            *(torch.as_tensor(array, dtype=torch.float32, device=self.device) for array in floats),
-        )
+    def __call__(self, candidates: Candidates) -> Tensor:
+        """(B, C, F)."""
+        count = candidates.items.shape[1]
+        features = [feature for group in self.groups(candidates).values() for feature in group.values()]
+        return torch.cat([f if f.shape[2] == count else f.expand(-1, -1, count) for f in features], 1).mT
 
     @torch.inference_mode()
-    def shortlist(self, prefixes: Prefixes, barred: Indices, size: int, boost: float) -> tuple[Shortlist, Tensor]:
-        """The best `size` items by the encoder and by being neighbours of the session's, and that promise of all."""
-        recent, scores = self.recent(prefixes), self.encoder.device_scores(prefixes, barred[:0])
-        if self.crowding:
-            scores = scores.sub_(self.new.float(), alpha=self.crowding)
-        theirs, weights = recent.items[..., 0], recent.blends[:, 2, :, None]
-        neighbours = embedding(theirs, self.counts.neighbours).flatten(1).long()
-        strengths = embedding(theirs, self.counts.strengths)
-        promise = scores.scatter_add(1, neighbours, (NEIGHBOUR_LIFT * strengths.sqrt() * weights).flatten(1))
-        if self.content:
-            look = CONTENT_LIFT * recent.fading(embedding(theirs, self.looks))[:, 0]
-            look[:, -1] = boost
-            promise.addmm_(look, self.looks.T)
-        promise.index_fill_(1, torch.as_tensor(barred, device=self.device), -torch.inf)
-        promised, items = best_columns(promise, min(size, scores.shape[1]))
+    def groups(self, candidates: Candidates) -> dict[str, Group]:
+        recent = candidates.recent
+        items = candidates.items[:, None]  # (B, 1, C)
+        return {
+            "retrieval": self._retrieval(candidates),
+            "visits": self._visits(candidates),
+            "repetition": self._repetition(recent, items),
+            "similarity": self._similarity(recent, items),
+            "cooccurrence": self._cooccurrence(recent, items),
+            "category": self._category(recent, items),
+            "price": self._price(recent, items),
+            "session": self._session(recent),
+            "item": {"item_table": embedding(candidates.items, self.item_table).mT},
+        }
 
-        # From here on `scores` is scratch space: a fresh array as wide as the catalogue is slow to come by.
-        chosen, peak = scores.gather(1, items).clamp(min=-50), scores.amax(1, keepdim=True).clamp(min=-50)
-        doubt = scores.sub_(peak).clamp_(min=-50).exp_().sum(1, keepdim=True).log()
-        near = scores.zero_().scatter_add_(1, neighbours, (strengths * weights).flatten(1))
-        shared = near.gather(1, embedding(items, self.counts.neighbours).flatten(1).long())
-        two_steps = (shared.view(*items.shape, -1) * embedding(items, self.counts.strengths)).sum(2)
-        rows, own, ages = (torch.as_tensor(array, device=self.device) for array in prefixes.entries())
-        visits = [  # in the whole session, and not only its recent items
-            scores.scatter_(1, items, 0).index_put_((rows, own), fade**ages, accumulate=True).gather(1, items).log1p()
-            for fade in (1.0, 0.9)
-        ]
+    def _retrieval(self, candidates: Candidates) -> Group:
+        """What the first stage makes of the candidate, and how sure it is of the session."""
+        return {
+            "log_probability": candidates.log_probabilities.clamp(min=-20)[:, None],
+            "logit": candidates.logits[:, None],
+            "shared_neighbours": (candidates.shared_neighbours + 1e-5).log()[:, None],
+            "max_logit": candidates.max_logit[:, None],
+            "log_normaliser": candidates.log_normaliser[:, None],
+        }
 
-        first = chosen - peak - doubt
-        of_first_stage = first.clamp(min=-20), chosen, (two_steps + 1e-5).log(), peak, doubt, *visits, visits[0].sign()
-        offered = items[:, None]
-        signals = [  # each is sessions x some signals x candidates
-            torch.stack([signal.expand_as(first) for signal in of_first_stage], 1),
-            *self._repetition(recent, offered),
-            *self._likeness(recent, offered),
-            *self._co_occurrence(recent, offered),
-            *self._category_and_price(recent, offered),
-            self._session(recent).expand(-1, -1, items.shape[1]),
-            embedding(items, self.of_item).mT,
-        ]
-        return Shortlist(items, first.masked_fill(promised.isinf(), -torch.inf), torch.cat(signals, 1).mT), promise
+    def _visits(self, candidates: Candidates) -> Group:
+        """How often the candidate is in the whole session, and not only among its recent items."""
+        rows, items, ages = (torch.as_tensor(array, device=self.device) for array in candidates.prefixes.entries())
+        decayed = VISIT_DECAY**ages
+        table = SparseTable.summing(paired(rows, items), torch.stack([torch.ones_like(decayed), decayed], 1))
+        sessions = torch.arange(len(candidates.items), device=self.device)[:, None]
+        visits = table[paired(sessions, candidates.items)].log1p().mT  # (B, 2, C)
+        count, decayed_count = visits.chunk(2, 1)
+        return {"count": count, "decayed_count": decayed_count, "any": count.sign()}
 
-    def _repetition(self, recent: Recent, items: Tensor) -> list[Tensor]:
-        same = (recent.items == items) * recent.present
-        places = torch.arange(1, same.shape[1] + 1, device=self.device)[:, None]
-        signals = [same[:, :NAMED], recent.fading(same), (same / places).amax(1, keepdim=True)]
-        return [*signals, recent.blends[:, 3:] @ same, (items == recent.items[:, -1:]).float()]
+    def _repetition(self, recent: RecentItems, items: Tensor) -> Group:
+        """Where the candidate is among the recent items."""
+        same = (recent.items == items) * recent.mask  # (B, R, C)
+        return {
+            "at_position": same[:, :POSITIONS],
+            "decayed_share": recent.pool(same, DECAYED_MEAN),
+            "reciprocal_position": (same / self.positions[: same.shape[1]]).amax(1, keepdim=True),
+            "share": recent.pool(same, MEAN),
+            "is_oldest": (items == recent.items[:, -1:]).float(),
+        }
 
-    def _likeness(self, recent: Recent, items: Tensor) -> list[Tensor]:
-        theirs, its = embedding(recent.items[..., 0], self.learned), embedding(items[:, 0], self.learned).mT
-        other = recent.items != items
-        signals = recent.summaries(theirs @ its * other)
-        signals += recent.summaries(self.encoder.network.taste(theirs, theirs) @ its)  # had each item been seen alone
-        for vectors in self.content.values():
-            alike = cosines(vectors, recent, items[:, 0]) * other
-            signals += [*recent.summaries(alike), recent.present.mT @ alike.clamp(min=0.1) ** 16]  # near twins
-        return signals
+    def _similarity(self, recent: RecentItems, items: Tensor) -> Group:
+        """Cosines between the candidate and the recent items. Its cosine with itself is left out."""
+        different = recent.items != items  # (B, R, C)
+        recent_embeddings = recent.rows_of(self.embeddings)  # (B, R, D)
+        candidate_embeddings = embedding(items[:, 0], self.embeddings).mT  # (B, D, C)
+        one_item_sessions = self.network.session_embedding(recent_embeddings, recent_embeddings)  # (B, R, D)
+        group = _summaries("embedding", recent, recent_embeddings @ candidate_embeddings * different)
+        group |= _summaries("one_item_session", recent, one_item_sessions @ candidate_embeddings)
+        for name, vectors in self.content.items():
+            cosines = recent.cosines(vectors, items[:, 0]) * different
+            group |= _summaries(name, recent, cosines)
+            group[f"{name}_near_duplicates"] = recent.sum(cosines.clamp(min=0.1) ** 16)
+        return group
 
-    def _co_occurrence(self, recent: Recent, items: Tensor) -> list[Tensor]:
-        pairs = self.counts.pairs[paired(recent.items, items)].mT.contiguous()  # sessions x items x sums x candidates
-        logs, shares = pairs.log1p(), pairs.index_select(2, self.shared) * self.rarity[recent.items, None]
-        links = recent.present.mT @ pairs[:, :, TOGETHER].sign()
-        last, before = recent.items[:, :1], recent.items[:, 1:2]
-        runs = self.counts.triples[triple(torch.cat([before, last], 1), torch.cat([last, before], 1), items)][..., 0]
-        earlier = logs[:, 1:NAMED].index_select(2, self.told_of_earlier) * recent.present[:, 1:NAMED, None]
-        return [
-            logs[:, 0],
-            earlier.flatten(1, 2),
-            recent.fading(logs.flatten(2)).view_as(logs[:, 0]),
-            runs.log1p() * recent.present[:, 1:2],
-            links.log1p(),
-            links * recent.blends[:, 3:, :1],
-            *recent.summaries(shares[:, :, 0].sqrt()),
-            (recent.fading(shares[:, :, 1:].flatten(2)).view(len(items), 3, -1) + 1e-4).log(),
-        ]
+    def _cooccurrence(self, recent: RecentItems, items: Tensor) -> Group:
+        """How often the candidate occurred with the recent items in training."""
+        pairs = self.cooccurrence.pairs[paired(recent.items, items)].mT.contiguous()  # (B, R, pair columns, C)
+        log_pairs = pairs.log1p()
+        with_earlier = log_pairs[:, 1:POSITIONS].index_select(2, self.earlier_columns)
+        with_earlier = with_earlier * recent.mask[:, 1:POSITIONS, None]
+        # (B, R, 4, C): for each occurrence of the recent item.
+        rates = pairs.index_select(2, self.rate_columns) * self.inverse_occurrences[recent.items, None]
+        linked = recent.sum(pairs[:, :, TOGETHER].sign())  # (B, 1, C): the recent items that it ever occurred with
+        last_two = recent.items[:, :2]
+        triples = self.cooccurrence.triples[triple(last_two.flip(1), last_two, items)][..., 0]  # (B, 2, C)
+        return {
+            "pairs_with_last": log_pairs[:, 0],
+            "pairs_with_earlier": with_earlier.flatten(1, 2),
+            "pairs_decayed_mean": _decayed_mean_by_column(recent, log_pairs),
+            "after_last_two_in_each_order": triples.log1p() * recent.mask[:, 1:2],
+            "linked_items": linked.log1p(),
+            "linked_share": linked * recent.pooling[:, MEAN:, :1],
+            **_summaries("rate_by_length", recent, rates[:, :, 0].sqrt()),
+            "rates_decayed_mean": (_decayed_mean_by_column(recent, rates[:, :, 1:]) + 1e-4).log(),
+        }
 
-    def _category_and_price(self, recent: Recent, items: Tensor) -> list[Tensor]:
-        theirs, its = self.categories[recent.items], self.categories[items]
-        same = ((theirs == its) & (theirs > 0)).float()
-        moves = self.counts.category_pairs[torch.cat([paired(theirs[:, :1], its), paired(its, its)], 1)][..., 0]
-        theirs, its = self.levels[recent.items], self.levels[items]
-        gaps = ((theirs - its).abs() * (theirs * its > 0)).log1p()
-        return [recent.blends @ same, moves.log1p(), recent.blends[:, ::2] @ gaps]
+    def _category(self, recent: RecentItems, items: Tensor) -> Group:
+        recent_categories = self.categories.take(recent.items)  # (B, R, 1); 0 is no category
+        categories = self.categories.take(items)  # (B, 1, C)
+        same = ((recent_categories == categories) & (recent_categories > 0)).float()
+        from_last = paired(recent_categories[:, :1], categories)
+        from_own = paired(categories, categories)
+        transitions = self.cooccurrence.category_pairs[torch.cat([from_last, from_own], 1)][..., 0]  # (B, 2, C)
+        return {"same": recent.pool_every_way(same), "transitions_from_last_and_own": transitions.log1p()}
 
-    def _session(self, recent: Recent) -> Tensor:
-        of_items = embedding(recent.items[..., 0], self.of_item)
-        repeats = recent.blends[:, 3:] @ (recent.items == recent.items.mT).float() @ recent.present
-        step = (
-            self.counts.pairs[paired(recent.items[:, :1], recent.items[:, 1:2])][..., TOGETHER] * recent.present[:, 1:2]
-        )
-        popularity = of_items[..., :1]
-        signals = [recent.lengths.log(), (recent.lengths == 1).float(), repeats.log(), step.log1p()]
-        signals += [recent.fading(popularity), (popularity * recent.present)[:, 1:NAMED], of_items[:, 0, :7, None]]
-        return torch.cat(signals, 1)
+    def _price(self, recent: RecentItems, items: Tensor) -> Group:
+        recent_levels = self.price_levels.take(recent.items)  # (B, R, 1); 0 is no price
+        levels = self.price_levels.take(items)  # (B, 1, C)
+        gaps = ((recent_levels - levels).abs() * (recent_levels * levels > 0)).log1p()
+        return {"gap_to_last": gaps[:, :1], "gap_decayed_mean": recent.pool(gaps, DECAYED_MEAN)}
+
+    def _session(self, recent: RecentItems) -> Group:
+        """The same for all candidates of a session."""
+        popularity = recent.rows_of(self.item_table)[..., : self.popularity_columns]  # (B, R, columns)
+        log_occurrences = popularity[..., :1]
+        same = (recent.items == recent.items.mT).float()  # (B, R, R)
+        last_pair = self.cooccurrence.pairs[paired(recent.items[:, :1], recent.items[:, 1:2])]
+        return {
+            "length": recent.lengths.log(),
+            "is_one_item": (recent.lengths == 1).float(),
+            "visits_per_item": (recent.pool(same, MEAN) @ recent.mask).log(),
+            "last_two_together": (last_pair[..., TOGETHER] * recent.mask[:, 1:2]).log1p(),
+            "popularity_decayed_mean": recent.pool(log_occurrences, DECAYED_MEAN),
+            "popularity_of_earlier": (log_occurrences * recent.mask)[:, 1:POSITIONS],
+            "popularity_of_last": popularity[:, 0, :, None],
+        }
+
+    # The columns of `item_table`, which depend on no session. Each is (N,).
+
+    def _item_popularity(self) -> dict[str, Tensor]:
+        counts = self.cooccurrence.item_counts
+        return {
+            "occurrences": self.occurrences.log1p(),
+            **{f"decayed_occurrences_{column}": counts[:, column].log1p() for column in DECAYED_OCCURRENCES},
+            "first_rate": counts[:, AS_FIRST] / (self.occurrences + 2),
+            "last_rate": counts[:, AS_LAST] / (self.occurrences + 2),
+            "repeat_rate": counts[:, AS_REPEAT] / (self.occurrences + 2),
+        }
+
+    def _item_attributes(self) -> dict[str, Tensor]:
+        items = torch.arange(len(self.occurrences), device=self.device)
+        return {
+            "follows_itself_rate": self.cooccurrence.pairs[paired(items, items)][:, NEXT] * self.inverse_occurrences,
+            "retriever_bias": self.biases,
+            "is_cold": self.occurrences == 0,
+            **{f"has_{name}": vectors.any(1) for name, vectors in self.content.items()},
+            "price_level": self.price_levels.log1p(),
+            "has_no_price": self.price_levels == 0,
+        }
+
+    def _item_content_neighbours(self) -> dict[str, Tensor]:
+        """How well similar items sell, which is the best guess for a cold one."""
+        if not self.network.content:
+            return {}
+        similarities = self.network.content.similarities  # (N, K)
+        occurrences = self.occurrences[self.network.content.neighbours]  # (N, K)
+        return {
+            "max_similarity": similarities[:, 0],
+            "mean_similarity": similarities.mean(1),
+            "neighbour_popularity": occurrences.log1p().mean(1),
+            # The high powers leave only near duplicates.
+            "near_duplicate_popularity_sum": (occurrences * similarities**16).sum(1).log1p(),
+            "near_duplicate_popularity_max": (occurrences * similarities**32).amax(1).log1p(),
+        }
 
 
-def cosines(unit_vectors: Tensor, recent: Recent, items: Tensor) -> Tensor:
-    return embedding(recent.items[..., 0], unit_vectors) @ embedding(items, unit_vectors).mT
+def _summaries(name: str, recent: RecentItems, values: Tensor) -> Group:
+    """Five features from `values`, (B, R, C): the last item's, the second last's, two means and the largest."""
+    return {f"{name}_pooled": recent.pool_every_way(values), f"{name}_max": recent.max(values)}
+
+
+def _decayed_mean_by_column(recent: RecentItems, values: Tensor) -> Tensor:
+    """(B, R, columns, C) to (B, columns, C)."""
+    return recent.pool(values.flatten(2), DECAYED_MEAN).view(len(values), *values.shape[2:])

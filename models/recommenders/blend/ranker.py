@@ -1,4 +1,4 @@
-"""The second stage: a small network that corrects the encoder's scores, trained on whole shortlists."""
+"""The second stage: a small network that corrects the retriever's scores, trained with a softmax over candidates."""
 
 import math
 
@@ -8,77 +8,97 @@ from torch.nn.functional import cross_entropy, dropout
 
 from windowshop.models.device import fast_products
 from windowshop.models.nn.layers import NEVER
-from windowshop.models.recommenders.blend.features import Shortlist
 
-RIVALS = 20  # a lesson keeps this many of the best candidates, and as many drawn from the rest
+NEGATIVES = 20  # an example keeps this many of the best candidates, and samples as many from the rest
 DROPOUT = 0.2
+STANDARDISING_EXAMPLES = 2000  # about so many give the features' means and standard deviations
 
 
-class Lessons:
-    """The newest shortlists that held their target, which comes first in each. They lie in one block of memory."""
+class RankerExamples:
+    """A ring buffer of the newest examples. Each is a list of L candidates: the target, and then its negatives."""
+
+    features: Tensor  # (capacity, L, F), in float16
+    base_scores: Tensor  # (capacity, L)
 
     def __init__(self, capacity: int) -> None:
-        self.capacity, self.added = capacity, 0
+        self.capacity = capacity
+        self.added = 0
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
 
-    def add(self, shortlist: Shortlist, targets: Tensor) -> None:
-        is_target = (shortlist.items == targets[:, None]) & shortlist.first.isfinite()
-        rows, size = is_target.any(1).nonzero()[: self.capacity], is_target.shape[1]
-        best = torch.arange(size, device=targets.device) < RIVALS
-        luck = torch.rand(len(rows), size, device=targets.device) + best + 2 * is_target[rows[:, 0]]
-        columns = luck.topk(min(2 * RIVALS + 1, size)).indices
-        # A drawn candidate stands for those that were not.
-        drawn = ~best[columns] & ~is_target[rows, columns]
-        weight = max(size - RIVALS, 1) / max(columns.shape[1] - RIVALS, 1)
-        first = shortlist.first[rows, columns].clamp(min=NEVER) + math.log(weight) * drawn
-        signals = shortlist.signals[rows, columns].half()
+    def add(self, features: Tensor, base_scores: Tensor, is_target: Tensor) -> None:
+        """Take the sessions whose target is among their candidates, which are best first: (B, C, F), (B, C), (B, C)."""
+        device = is_target.device
+        count = is_target.shape[1]
+        rows = is_target.any(1).nonzero()[: self.capacity]  # (examples, 1)
+        is_best = torch.arange(count, device=device) < NEGATIVES
+        # The target comes first, then the best candidates, and then the rest in random order.
+        priorities = torch.rand(len(rows), count, device=device) + is_best + 2 * is_target[rows[:, 0]]
+        columns = priorities.topk(min(2 * NEGATIVES + 1, count)).indices  # (examples, L)
+
+        # The logQ correction: a sampled negative also counts for those that were left out.
+        is_sampled = ~is_best[columns] & ~is_target[rows, columns]
+        sample_weight = max(count - NEGATIVES, 1) / max(columns.shape[1] - NEGATIVES, 1)
+        base_scores = base_scores[rows, columns].clamp(min=NEVER) + math.log(sample_weight) * is_sampled
+        features = features[rows, columns].half()
+
         if not self.added:
-            self.signals, self.first = (part.new_empty(self.capacity, *part.shape[1:]) for part in (signals, first))
-        places = (self.added + torch.arange(len(rows), device=targets.device)) % self.capacity
-        self.signals[places], self.first[places] = signals, first
+            self.features = features.new_empty(self.capacity, *features.shape[1:])
+            self.base_scores = base_scores.new_empty(self.capacity, *base_scores.shape[1:])
+        slots = (self.added + torch.arange(len(rows), device=device)) % self.capacity
+        self.features[slots] = features
+        self.base_scores[slots] = base_scores
         self.added += len(rows)
 
 
 class Ranker(nn.Module):
-    def __init__(self, signals: int, width: int) -> None:
+    def __init__(self, feature_count: int, width: int) -> None:
         super().__init__()
-        self.mean, self.spread = nn.Buffer(torch.zeros(signals)), nn.Buffer(torch.ones(signals))
-        self.read, self.mix = nn.Linear(signals, width), nn.Linear(width, width // 2)
-        self.judge = nn.Linear(width // 2, 1, bias=False)
-        self.forget()
+        self.mean = nn.Buffer(torch.zeros(feature_count))
+        self.std = nn.Buffer(torch.ones(feature_count))
+        self.input = nn.Linear(feature_count, width)
+        self.hidden = nn.Linear(width, width // 2)
+        self.output = nn.Linear(width // 2, 1, bias=False)
+        self.reset()
 
-    def forget(self) -> None:
-        """Agree with the encoder."""
-        nn.init.zeros_(self.judge.weight)
+    def reset(self) -> None:
+        """Make no correction, so that the retriever's scores stand."""
+        nn.init.zeros_(self.output.weight)
 
-    def forward(self, signals: Tensor, first: Tensor) -> Tensor:
-        weight = self.read.weight / self.spread  # cheaper than standardising the signals
-        hidden = (signals @ weight.T).add_(self.read.bias - weight @ self.mean).relu_()
-        if self.training:  # one mask for a whole list
-            hidden = hidden * dropout(torch.ones_like(hidden[:, :1]), DROPOUT)
-        scores: Tensor = first + self.judge(self.mix(hidden).relu_())[..., 0]
+    def forward(self, features: Tensor, base_scores: Tensor) -> Tensor:
+        """(B, C, F) and (B, C) to (B, C)."""
+        # Folding the standardisation into the first layer is cheaper than applying it to the features.
+        weight = self.input.weight / self.std
+        activations = (features @ weight.T).add_(self.input.bias - weight @ self.mean).relu_()  # (B, C, width)
+        if self.training:  # one mask for all candidates of a session
+            activations = activations * dropout(torch.ones_like(activations[:, :1]), DROPOUT)
+        scores: Tensor = base_scores + self.output(self.hidden(activations).relu_())[..., 0]
         return scores
 
-    def fit(self, lessons: Lessons, epochs: int) -> None:
-        signals, first = lessons.signals[: len(lessons)], lessons.first[: len(lessons)]
-        sample = signals[:: max(1, len(signals) // 2000)].flatten(0, 1).float()
-        if not self.judge.weight.any():  # one that has learned already keeps its scales
+    def fit(self, examples: RankerExamples, epochs: int) -> None:
+        count = len(examples)
+        features = examples.features[:count]
+        sample = features[:: max(1, count // STANDARDISING_EXAMPLES)].flatten(0, 1).float()  # (candidates, F)
+        if not self.output.weight.any():  # a ranker that trains on keeps its standardisation
             self.mean.copy_(sample.mean(0))
-            self.spread.copy_(sample.std(0, correction=0).clamp(min=0.1))
-        size = min(max(len(first) // 100, 32), 256)
-        optimiser = torch.optim.AdamW(self.parameters(), 0.005, weight_decay=0.1, fused=True)
-        schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, epochs * math.ceil(len(first) / size))
+            self.std.copy_(sample.std(0, correction=0).clamp(min=0.1))
+
+        batch_size = min(max(count // 100, 32), 256)
+        optimiser = torch.optim.AdamW(self.parameters(), lr=0.005, weight_decay=0.1, fused=True)
+        steps = epochs * math.ceil(count / batch_size)
+        schedule = torch.optim.lr_scheduler.LinearLR(optimiser, start_factor=1, end_factor=0, total_iters=steps)
         self.train()
-        with fast_products(signals.device):
+        with fast_products(features.device):
             for _ in range(epochs):
-                for rows in torch.split(torch.randperm(len(first), device=first.device), size):
-                    scores = self(signals.index_select(0, rows).float(), first[rows])
+                for rows in torch.split(torch.randperm(count, device=features.device), batch_size):
+                    scores = self(features.index_select(0, rows).float(), examples.base_scores[rows])
+                    targets = torch.zeros_like(rows)  # the first of each list
                     optimiser.zero_grad()
-                    cross_entropy(scores, torch.zeros_like(rows)).backward()  # type: ignore[no-untyped-call]
+                    cross_entropy(scores, targets).backward()  # type: ignore[no-untyped-call]
                     optimiser.step()
                     schedule.step()
         self.eval()
-        # A signal that never varied kept its random weights, which would act once a changed catalogue varies it.
-        self.read.weight.data[:, (sample == sample[0]).all(0)] = 0
+        # A constant feature keeps its random weights, which would act once a changed catalogue makes it vary.
+        is_constant = (sample == sample[0]).all(0)
+        self.input.weight.data[:, is_constant] = 0

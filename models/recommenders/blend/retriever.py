@@ -1,4 +1,4 @@
-"""The first stage: a session becomes one vector, which scores the whole catalogue."""
+"""The retriever: a session becomes one embedding, whose cosine with each item's scores the whole catalogue."""
 
 from typing import Self
 
@@ -17,150 +17,189 @@ from windowshop.models.settings import BlendSettings
 from windowshop.models.training.batches import batch_size
 
 ATTENTION_WIDTH = 64
-MIN_STEPS, MAX_LATER_EPOCHS = 200, 2  # of training on; fewer steps leave the weights noisy
-KIN = 6  # the items of most similar content, from which an item borrows
-MAX_LENDERS = 30_000  # kin are sought among the most popular items, so the search grows in line with the catalogue
+CONTENT_NEIGHBOURS = 6  # the items of most similar content, whose learned embeddings add to an item's own
+MAX_NEIGHBOUR_POOL = 30_000  # of the most popular items, so that the search is linear in the catalogue's size
+SEARCH_CHUNK = 128  # items whose neighbours are sought at once
+# Few steps leave the weights noisy. So training on aims at MIN_STEPS, and takes up to MAX_PADDED_EPOCHS to get there.
+MIN_STEPS = 200
+MAX_PADDED_EPOCHS = 2
 
 
-class Content(nn.Module):
-    """An item's vector and bias as far as its text and photo tell: directly, and through what its kin have learned."""
+class ContentEncoder(nn.Module):
+    """An item's embedding and bias from its text and photo: directly, and through its content neighbours."""
 
     def __init__(self, catalogue: Catalogue, d: int) -> None:
         super().__init__()
-        self.values = constant(catalogue.content())
+        self.values = constant(catalogue.content())  # (N, width)
         size, width = self.values.shape
-        self.projection = nn.Parameter(nn.init.orthogonal_(torch.empty(width, d)))  # alike items start alike
+        self.projection = nn.Parameter(nn.init.orthogonal_(torch.empty(width, d)))  # similar items start out similar
         self.mlp = nn.Sequential(nn.Linear(width, 4 * d), nn.ReLU(), nn.Linear(4 * d, d + 1))
-        self.trust = nn.Sequential(nn.Linear(3, 16), nn.ReLU(), nn.Linear(16, 2), nn.Sigmoid())
-        self.lenders = nn.Buffer(torch.zeros(size, dtype=torch.bool))
-        self.kin, self.kinship = nn.Buffer(torch.zeros(size, KIN, dtype=torch.int64)), nn.Buffer(torch.zeros(size, KIN))
+        # How much of a neighbour's embedding, and of its bias, an item takes on.
+        self.gate = nn.Sequential(nn.Linear(3, 16), nn.ReLU(), nn.Linear(16, 2), nn.Sigmoid())
+        self.neighbour_pool = nn.Buffer(torch.zeros(size, dtype=torch.bool))  # the items that may be neighbours
+        self.neighbours = nn.Buffer(torch.zeros(size, CONTENT_NEIGHBOURS, dtype=torch.int64))  # the most similar first
+        self.similarities = nn.Buffer(torch.zeros(size, CONTENT_NEIGHBOURS))  # their cosines; 0 for no neighbour
 
-    def find_kin(self, lenders: Tensor, changed: Tensor) -> None:
-        """Bring each item's kin up to date with new `lenders`, and with the items whose content has `changed`."""
-        joined, left = lenders & (changed | ~self.lenders), changed | ~lenders
-        anew = changed | left[self.kin].any(1)
-        self.kinship[anew] = -1
-        self._compare(anew, lenders)
-        self._compare(~anew, joined)  # for them, no other lender can displace one of their kin
-        self.kinship.clamp_(min=0)
-        self.lenders.copy_(lenders)
+    def update_neighbours(self, pool: Tensor, changed: Tensor) -> None:
+        """Follow a new neighbour `pool`, and the items whose content has `changed`. Both are masks, (N,)."""
+        joined = pool & (changed | ~self.neighbour_pool)
+        left = changed | ~pool
+        stale = changed | left[self.neighbours].any(1)
+        self.similarities[stale] = -1
+        self._search(stale, pool)
+        self._search(~stale, joined)  # only an item that joined the pool can displace one of their neighbours
+        self.similarities.clamp_(min=0)
+        self.neighbour_pool.copy_(pool)
 
-    def _compare(self, seekers: Tensor, lenders: Tensor) -> None:
-        if not (seekers.any() and lenders.any()):
+    def _search(self, queries: Tensor, pool: Tensor) -> None:
+        """Merge the most similar items of `pool` into the neighbours of `queries`. Both are masks, (N,)."""
+        if not (queries.any() and pool.any()):
             return
-        device, among = best_device(), lenders.nonzero()[:, 0]
-        theirs, places = normalize(self.values[among]).T.to(device), torch.where(lenders, lenders.cumsum(0) - 1, -1)
-        for rows in torch.split(seekers.nonzero()[:, 0], 128):
-            alike = normalize(self.values[rows]).to(device) @ theirs
-            lending = (places[rows] >= 0).nonzero()[:, 0]
-            alike[lending, places[rows][lending]] = -1  # no item is its own kin
-            kinship, kin = (found.to(rows.device) for found in best_columns(alike, min(KIN, len(among))))
-            self.kinship[rows], best = torch.cat([self.kinship[rows], kinship], 1).topk(KIN)
-            self.kin[rows] = torch.cat([self.kin[rows], among[kin]], 1).gather(1, best)
+        device = best_device()
+        pool_items = pool.nonzero()[:, 0]
+        pool_vectors = normalize(self.values[pool_items]).T.to(device)  # (width, pool)
+        pool_columns = torch.where(pool, pool.cumsum(0) - 1, -1)  # (N,); -1 outside the pool
+        for rows in torch.split(queries.nonzero()[:, 0], SEARCH_CHUNK):
+            cosines = normalize(self.values[rows]).to(device) @ pool_vectors  # (rows, pool)
+            in_pool = (pool_columns[rows] >= 0).nonzero()[:, 0]
+            cosines[in_pool, pool_columns[rows][in_pool]] = -1  # no item is its own neighbour
+            best_cosines, columns = best_columns(cosines, min(CONTENT_NEIGHBOURS, len(pool_items)))
+            similarities = torch.cat([self.similarities[rows], best_cosines.to(rows.device)], 1)
+            neighbours = torch.cat([self.neighbours[rows], pool_items[columns.to(rows.device)]], 1)
+            self.similarities[rows], kept = similarities.topk(CONTENT_NEIGHBOURS)
+            self.neighbours[rows] = neighbours.gather(1, kept)
 
-    def forward(self, items: Tensor, familiar: Tensor, offsets: ItemTable, biases: ItemTable) -> Tensor:
-        # The factors set how fast each part learns beside the others.
-        values, kin, kinship = self.values[items], self.kin[items], self.kinship[items]
-        closeness = 10 * (kinship - 0.8), 10 * (kinship - kinship[:, :1]), familiar.expand_as(kinship).float()
-        trust = self.trust(torch.stack(closeness, 2)) * (kinship > 0)[..., None]
-        # With strided weights a CPU would multiply item by item, at a tenth of the speed.
-        vector = 3 * values @ self.projection + 0.5 * (trust[:, None, :, 0].contiguous() @ offsets(kin))[:, 0]
-        bias = 0.3 * (trust[..., 1:] * biases(kin)).sum(1)
-        described: Tensor = torch.cat([vector, bias], 1) + 0.3 * self.mlp(4 * values)
-        return described
+    def forward(self, items: Tensor, warm: Tensor, offsets: ItemTable, biases: ItemTable) -> Tensor:
+        """(n,) and (n, 1) to (n, D + 1): an embedding and then a bias."""
+        values = self.values[items]
+        neighbours = self.neighbours[items]  # (n, K)
+        similarities = self.similarities[items]  # (n, K)
+        # The constant factors below set how fast each part learns beside the others.
+        gate_inputs = [
+            10 * (similarities - 0.8),
+            10 * (similarities - similarities[:, :1]),
+            warm.expand_as(similarities).float(),
+        ]
+        gates = self.gate(torch.stack(gate_inputs, 2)) * (similarities > 0)[..., None]  # (n, K, 2)
+        # With strided gates a CPU would multiply item by item, at a tenth of the speed.
+        offset_gates = gates[:, None, :, 0].contiguous()  # (n, 1, K)
+        embedding = 3 * values @ self.projection + 0.5 * (offset_gates @ offsets(neighbours))[:, 0]
+        bias = 0.3 * (gates[..., 1:] * biases(neighbours)).sum(1)
+        encoded: Tensor = torch.cat([embedding, bias], 1) + 0.3 * self.mlp(4 * values)
+        return encoded
 
 
-class EncoderNetwork(Network):
+class RetrieverNetwork(Network):
     static_shapes = True
 
     def __init__(self, settings: BlendSettings, catalogue: Catalogue, seen: Flags) -> None:
         super().__init__()
         d = settings.width
-        self.settings, self.seen = settings, constant(seen)
-        self.categories, self.levels = constant(catalogue.categories), constant(catalogue.price_levels)
-        self.offsets, self.biases = ItemTable(len(seen), d, SPREAD), ItemTable(len(seen), 1)
+        self.settings = settings
+        self.seen = constant(seen)
+        self.categories = constant(catalogue.categories)
+        self.levels = constant(catalogue.price_levels)
+
+        # An item's embedding and bias.
+        self.offsets = ItemTable(len(seen), d, SPREAD)
+        self.biases = ItemTable(len(seen), 1)
         self.category = ItemTable(catalogue.categories.max() + 1, d, SPREAD)
         self.level = small_embedding(catalogue.price_levels.max() + 1, d, 0.01)
-        self.content = Content(catalogue, d) if catalogue.vectors else None
-        self.new_bias = nn.Parameter(torch.zeros(()))
+        self.content = ContentEncoder(catalogue, d) if catalogue.vectors else None
+        self.cold_bias = nn.Parameter(torch.zeros(()))
 
+        # A session's embedding.
         self.ages = nn.Embedding(settings.max_length, ATTENTION_WIDTH)
-        self.key, self.query = nn.Linear(d, ATTENTION_WIDTH), nn.Linear(2 * d, ATTENTION_WIDTH, bias=False)
-        self.weigh = nn.Sequential(Gelu(), nn.Linear(ATTENTION_WIDTH, 1, bias=False))
-        self.turn = nn.Linear(2 * d, d, bias=False)  # from what was seen to what comes next
-        nn.init.zeros_(self.turn.weight)
+        self.key = nn.Linear(d, ATTENTION_WIDTH)
+        self.query = nn.Linear(2 * d, ATTENTION_WIDTH, bias=False)
+        self.attention = nn.Sequential(Gelu(), nn.Linear(ATTENTION_WIDTH, 1, bias=False))
+        self.projection = nn.Linear(2 * d, d, bias=False)  # from what was seen to what comes next
+        nn.init.zeros_(self.projection.weight)
 
     def observe(self, sessions: Sessions) -> None:
         if self.content:
             counts = torch.as_tensor(sessions.counts(len(self.seen)), device=self.seen.device)
-            popular = counts.argsort(descending=True, stable=True).argsort() < MAX_LENDERS
-            self.content.find_kin(popular & (counts > 0), torch.zeros_like(popular))
+            popularity_ranks = counts.argsort(descending=True, stable=True).argsort()
+            pool = (popularity_ranks < MAX_NEIGHBOUR_POOL) & (counts > 0)
+            self.content.update_neighbours(pool, changed=torch.zeros_like(pool))
 
     def embed(self, items: Tensor) -> Tensor:
-        familiar = self.seen[items, None]
-        if self.training and self.content:  # so that content learns to suffice
-            familiar = familiar & (torch.rand(familiar.shape, device=items.device) >= self.settings.new_item_rate)
+        """(n,) to (n, D + 1): a unit embedding and then a bias."""
+        warm = self.seen[items, None]  # (n, 1)
+        if self.training and self.content:  # some warm items are shown as cold, so that content learns to suffice
+            warm = warm & (torch.rand(warm.shape, device=items.device) >= self.settings.new_item_rate)
         categories = self.categories[items]
-        # Where prices come from sales, a new item has none.
-        e = self.offsets(items) * familiar + self.level(self.levels[items] * familiar[:, 0])
-        e = e + self.category(categories) * (categories > 0)[:, None]
-        bias = torch.where(familiar, self.biases(items), self.new_bias)
+        levels = self.levels[items] * warm[:, 0]  # where prices come from sales, a cold item has none
+        embedding = self.offsets(items) * warm + self.level(levels)
+        embedding = embedding + self.category(categories) * (categories > 0)[:, None]
+        bias = torch.where(warm, self.biases(items), self.cold_bias)
         if self.content:
-            described = self.content(items, familiar, self.offsets, self.biases)
-            e, bias = e + described[:, :-1], bias + described[:, -1:]
-        else:  # no step ever shows it a new item, so it cannot learn how far to trust a category alone
-            bias = bias - self.settings.scale / 3 * ~familiar
-        return torch.cat([normalize(e), bias], 1)
+            from_content = self.content(items, warm, self.offsets, self.biases)
+            embedding = embedding + from_content[:, :-1]
+            bias = bias + from_content[:, -1:]
+        else:  # training shows no cold item, so `cold_bias` cannot learn, and a fixed penalty takes its place
+            bias = bias - self.settings.scale / 3 * ~warm
+        return torch.cat([normalize(embedding), bias], 1)
 
     def forward(self, batch: Batch, vectors: Tensor) -> Tensor:
-        e = dropout(vectors.index_select(0, batch.items)[:, :-1], self.settings.dropout, self.training)
-        last = e.index_select(0, batch.last)
-        match = self.key(e) + batch.spread(self.query(torch.cat([last, batch.mean(e)], 1)))
-        weights = batch.softmax(self.weigh(3 * match + self.ages(batch.ages))[:, 0])
-        taste = self.taste(batch.sum(weights[:, None] * e), last)
-        return pad(self.settings.scale * taste, (0, 1), value=1) @ vectors.T  # the 1 meets the item's bias
+        """(n, D + 1) to logits, (B, n)."""
+        embeddings = vectors.index_select(0, batch.items)[:, :-1]  # (entries, D)
+        embeddings = dropout(embeddings, self.settings.dropout, self.training)
+        last = embeddings.index_select(0, batch.last)  # (B, D)
+        # Additive attention, with the last item and the session's mean as the query.
+        keys = self.key(embeddings)
+        queries = batch.spread(self.query(torch.cat([last, batch.mean(embeddings)], 1)))
+        weights = batch.softmax(self.attention(3 * (keys + queries) + self.ages(batch.ages))[:, 0])  # (entries,)
+        sessions = self.session_embedding(batch.sum(weights[:, None] * embeddings), last)
+        return pad(self.settings.scale * sessions, (0, 1), value=1) @ vectors.T  # the 1 multiplies the item's bias
 
-    def taste(self, pooled: Tensor, last: Tensor) -> Tensor:
-        # With content, a sharp turn would lead away from the session's look-alikes, and lose the new ones.
-        return normalize(pooled + (0.2 if self.content else 1) * self.turn(torch.cat([pooled, last], -1)), dim=-1)
+    def session_embedding(self, pooled: Tensor, last: Tensor) -> Tensor:
+        """A unit vector from a session's pooled embeddings and its last item's. All are (..., D)."""
+        # With content, a strong projection would lead away from the session's similar items, and lose the cold ones.
+        strength = 0.2 if self.content else 1
+        return normalize(pooled + strength * self.projection(torch.cat([pooled, last], -1)), dim=-1)
 
 
-class Encoder(NeuralRecommender[BlendSettings]):
-    network: EncoderNetwork
+class Retriever(NeuralRecommender[BlendSettings]):
+    network: RetrieverNetwork
 
     def build(self, seen: Flags) -> Network:
-        return EncoderNetwork(self.settings, self.catalogue, seen)
+        return RetrieverNetwork(self.settings, self.catalogue, seen)
 
     def with_catalogue(self, catalogue: Catalogue) -> Self:
-        encoder = self._moved_to(catalogue, self.seen)
-        encoder._use(encoder.network)
-        return encoder
+        retriever = self._copy(catalogue, self.seen)
+        retriever._use(retriever.network)
+        return retriever
 
-    def knowing(self, sessions: Sessions, catalogue: Catalogue) -> Self:
-        """A copy to which the items of `sessions` are familiar, and all others new."""
-        encoder = self._introduced(sessions, catalogue)
-        encoder._use(encoder.network)
-        return encoder
-
-    def _introduced(self, sessions: Sessions, catalogue: Catalogue) -> Self:
-        """As `knowing`, but with the old item vectors, which training on replaces anyway."""
-        encoder = self._moved_to(catalogue, sessions.counts(len(catalogue)) > 0)
-        encoder.seed += 1  # training on should not repeat the last order of the sessions
-        encoder.network.observe(sessions)
-        return encoder
-
-    def _moved_to(self, catalogue: Catalogue, seen: Flags) -> Self:
-        encoder = self._untrained(catalogue)
-        encoder.restore(self.state() | {"seen": seen})
-        if (old := self.network.content) and (new := encoder.network.content):
-            changed = torch.ones_like(new.lenders)
-            changed[: len(old.values)] = (new.values[: len(old.values)] != old.values).any(1)
-            new.find_kin(new.lenders, changed)
-        return encoder
+    def with_warm_items(self, sessions: Sessions, catalogue: Catalogue) -> Self:
+        """A copy, not trained further, to which the items of `sessions` are warm and all others cold."""
+        retriever = self._copy_for_sessions(sessions, catalogue)
+        retriever._use(retriever.network)
+        return retriever
 
     def trained_on(self, sessions: Sessions, catalogue: Catalogue, epochs: int) -> Self:
-        """A copy that has gone on to learn `sessions`, which hold those that this one knows."""
-        encoder, examples = self._introduced(sessions, catalogue), len(sessions.items) - len(sessions)
-        epochs = max(epochs, min(round(MIN_STEPS * batch_size(self.settings, examples) / examples), MAX_LATER_EPOCHS))
-        encoder._learn(sessions, None, epochs, resumed=True)
-        return encoder
+        """A copy that has gone on to learn `sessions`, which include those that this one has learned."""
+        retriever = self._copy_for_sessions(sessions, catalogue)
+        examples = len(sessions.items) - len(sessions)
+        epochs_for_min_steps = round(MIN_STEPS * batch_size(self.settings, examples) / examples)
+        retriever._learn(sessions, None, max(epochs, min(epochs_for_min_steps, MAX_PADDED_EPOCHS)), resumed=True)
+        return retriever
+
+    def _copy_for_sessions(self, sessions: Sessions, catalogue: Catalogue) -> Self:
+        """As `_copy`, with the warm items and the neighbour pool of `sessions`."""
+        retriever = self._copy(catalogue, sessions.counts(len(catalogue)) > 0)
+        retriever.seed += 1  # training on should not repeat the last order of the sessions
+        retriever.network.observe(sessions)
+        return retriever
+
+    def _copy(self, catalogue: Catalogue, seen: Flags) -> Self:
+        """The same weights on another catalogue. The item vectors are stale until `_use` or training renews them."""
+        retriever = self._untrained(catalogue)
+        retriever.restore(self.state() | {"seen": seen})
+        old = self.network.content
+        new = retriever.network.content
+        if old and new:
+            changed = torch.ones_like(new.neighbour_pool)
+            changed[: len(old.values)] = (new.values[: len(old.values)] != old.values).any(1)
+            new.update_neighbours(new.neighbour_pool, changed)
+        return retriever

@@ -1,11 +1,15 @@
 """What earlier releases stored opens whole, and answers as it did."""
 
 import json
+import shutil
+from dataclasses import replace
 
 import pytest
 from lifetime import STORED, released_home, served
 from shop import configure, run, windowshop
 
+from windowshop.models import load
+from windowshop.models.saved_model import describe
 from windowshop.models.settings import SETTINGS
 
 RELEASES = "0.1.0", "0.3.0"
@@ -58,3 +62,31 @@ def test_a_config_that_sets_reuse_steps_gets_the_upgrade_step(tmp_path):
     configure(tmp_path, settings={"mmsbr": {"reuse_steps": 0}})
     error = windowshop(tmp_path, "check", ok=False).stderr
     assert "settings.mmsbr`: `reuse_steps` is gone" in error and "Delete the line." in error
+
+
+@pytest.mark.parametrize(("release", "model"), [("0.1.0", "mmsbr"), ("0.3.0", "mmsbr"), ("0.3.0", "blend")])
+def test_an_old_model_follows_its_catalogue_and_is_saved_in_the_current_format(untouched, tmp_path, release, model):
+    old = served(untouched[release], model)
+    replace(old, recommender=old.recommender.with_catalogue(old.recommender.catalogue)).save(tmp_path)
+    assert json.loads((tmp_path / "model.json").read_text())["windowshop_format"] == 2
+    assert_answers(load(tmp_path), release)
+
+
+@pytest.mark.parametrize("model", ["blend", "mmsbr"])
+def test_a_plug_in_of_0_3_0_that_extends_a_built_in_model_answers_as_it_did(untouched, tmp_path, monkeypatch, model):
+    (folder,) = (untouched["0.3.0"] / "store/models/shop" / model).glob("*/")
+    file = shutil.copytree(folder, tmp_path / "model") / "model.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"class": f"my_{model}:Mine"}))
+    described = describe(file.parent)  # which does not import the plug-in
+    assert described["windowshop_format"] == 2 and "reuse_steps" not in described["settings"]
+
+    module, name = SETTINGS[model].implementation.split(":")
+    (tmp_path / f"my_{model}.py").write_text(
+        f"from windowshop.models.recommenders{module} import {name}\n"
+        f"from windowshop.models.settings import {name}Settings\n"
+        f"class Mine({name}):\n    Settings = {name}Settings\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    loaded = load(file.parent)
+    assert type(loaded.recommender).__name__ == "Mine"
+    assert_answers(loaded, "0.3.0")

@@ -90,10 +90,11 @@ def test_a_score_is_the_scaled_cosine_less_the_wasserstein_distance():
     vectors = network.embed(torch.arange(toy.ITEMS))
     e, bias = vectors[:, :16], network.offsets.weight[:, -1]
     mean, variance = network.prices(torch.arange(toy.ITEMS), True)
-    taste, price_range = network.taste(BATCH, e[:4])[0], network.price_range(BATCH, mean[:4], variance[:4])
+    session = network.session_attention(BATCH, e[:4])[0]
+    price_range = network.price_range(BATCH, mean[:4], variance[:4])
     distance = wasserstein((price_range[0][0], price_range[1][0]), (mean[9], variance[9]))
     assert variance.min() > 0
-    torch.testing.assert_close(network(BATCH, vectors)[0, 9], 12 * taste @ e[9] / taste.norm() + bias[9] - distance)
+    torch.testing.assert_close(network(BATCH, vectors)[0, 9], 12 * session @ e[9] / session.norm() + bias[9] - distance)
 
 
 def test_the_contrastive_loss_is_infonce_over_the_items_that_have_both_vectors():
