@@ -8,21 +8,10 @@ from windowshop.storage.settings import Settings
 
 
 class ScheduleSettings(Settings):
-    schedule: str | None = None  # a cron expression
+    schedule: str | None = None  # a cron expression; Dagster checks it when the definitions are built
     schedule_timezone: str | None = None  # by default the data set's `timezone`
     watch: bool = True  # run when a source file changes,
     settle_seconds: float = Field(default=20, ge=0, allow_inf_nan=False)  # and has then stayed as it is for this long
-
-    @field_validator("schedule")
-    @classmethod
-    def _is_cron(cls, cron: str) -> str:
-        from dagster._utils.schedules import has_out_of_range_cron_interval, is_valid_cron_string
-
-        if not is_valid_cron_string(cron):
-            raise ValueError('write minute, hour, day, month and weekday as cron does: "0 3 * * *" is daily at 03:00')
-        if has_out_of_range_cron_interval(cron):
-            raise ValueError('a step must fit its field: every two hours is "0 */2 * * *", not "*/120 * * * *"')
-        return cron
 
     @field_validator("schedule_timezone")
     @classmethod

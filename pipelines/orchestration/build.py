@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import dagster as dg
-from dagster._core.definitions.utils import DISALLOWED_NAMES
 
 from windowshop.pipelines.config.dataset import load_config
 from windowshop.pipelines.config.project import CONFIG_NAME
@@ -42,5 +41,13 @@ def build_definitions(
 def _refuse_clashes(models: Iterable[str], steps: list[str]) -> None:
     """A model's name becomes an asset's."""
     for model in models:
-        if steps.count(model) > 1 or model in (JOB, *DISALLOWED_NAMES, *experiments.NAMES):
+        if steps.count(model) > 1 or model in (JOB, *experiments.NAMES) or _is_reserved(model):
             raise DataError(f"{CONFIG_NAME}: the pipeline uses the name `{model}` itself. Rename that plug-in model.")
+
+
+def _is_reserved(name: str) -> bool:
+    try:
+        dg.op(name=name)(lambda: None)
+    except dg.DagsterInvalidDefinitionError:
+        return True
+    return False

@@ -9,7 +9,6 @@ import dagster as dg
 
 from windowshop.pipelines.config.dataset import Dataset, load_dataset
 from windowshop.pipelines.orchestration.changes import Inputs
-from windowshop.pipelines.orchestration.instance import reusing_engines
 from windowshop.pipelines.orchestration.liveness import POOL, alive, clear_dead_runs
 from windowshop.storage.store.layout import Layout
 from windowshop.storage.store.locks import Announce, holding
@@ -59,7 +58,7 @@ def turn_resource(home: Path, announce: Announce) -> dg.ResourceDefinition:
 
         # Runs wait here and not at the pool, where Dagster's in-process executor would keep a core busy.
         store = holding(Layout(home, "").store, tell)
-        with alive(home, instance, run.run_id), reusing_engines(instance, run.run_id), store:
+        with alive(home, instance, run.run_id), store:
             clear_dead_runs(home, instance, run.run_id)
             # In the database, not in dagster.yaml, which is the user's. A limit that they have set stays.
             if POOL not in instance.event_log_storage.get_concurrency_keys():

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import dagster as dg
-from dagster._core.errors import DagsterAssetCheckFailedError
-from dagster._core.instance.ref import InstanceRef
 
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.orchestration.assets.spec import COMPUTED
@@ -22,7 +20,7 @@ from windowshop.storage.store.step_cache import recall
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 # Capturing the output for the UI would take the terminal away from the progress bars.
 UNCAPTURED = {
-    "compute_logs": {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
+    "compute_logs": {"module": "dagster.core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
 }
 COUNTED_ASSETS = {
     "images": "images",
@@ -49,8 +47,7 @@ def materialise(
     """Run a job, or some of its `assets`, and return the findings of the checks that warned too."""
     home, run_id = data.layout.home, str(uuid.uuid4())
     job = build_definitions(home, announce, with_experiments=job_name != JOB).resolve_job_def(job_name)
-    reference = InstanceRef.from_dir(str(instance_folder(home)), overrides=UNCAPTURED)
-    with dg.DagsterInstance.from_ref(reference) as instance:
+    with dg.DagsterInstance.local_temp(str(instance_folder(home)), UNCAPTURED) as instance:
         try:
             result = job.execute_in_process(
                 QUIET | (config or {}), instance, data.name, asset_selection=assets, run_id=run_id
@@ -59,8 +56,10 @@ def materialise(
             raise DataError(failure.description) from None
         except dg.DagsterExecutionInterruptedError:
             raise KeyboardInterrupt from None
-        except DagsterAssetCheckFailedError:
-            raise DataError(" ".join(_failed_checks(instance, run_id, dg.AssetCheckSeverity.ERROR))) from None
+        except dg.DagsterError:
+            if blocking := _failed_checks(instance, run_id, dg.AssetCheckSeverity.ERROR):
+                raise DataError(" ".join(blocking)) from None
+            raise
         return result, _failed_checks(instance, run_id, dg.AssetCheckSeverity.WARN)
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import astuple
 from pathlib import Path
@@ -11,6 +12,7 @@ import dagster as dg
 
 from windowshop.models.errors import ModelError
 from windowshop.pipelines.config.dataset import Dataset, load_dataset
+from windowshop.pipelines.config.project import CONFIG_NAME
 from windowshop.pipelines.orchestration.changes import Inputs, awaits_gate, changes, has_unwatched_photos
 from windowshop.pipelines.orchestration.liveness import active_run, clear_dead_runs
 from windowshop.storage.errors import DataError
@@ -26,6 +28,7 @@ RETRY_SECONDS = 600
 
 def schedule(data: Dataset, job: str) -> dg.ScheduleDefinition:
     assert data.when.schedule
+    _check_cron(data.when.schedule, f"{CONFIG_NAME}: `datasets.{data.name}.schedule`")
 
     @dg.schedule(
         data.when.schedule,
@@ -54,6 +57,20 @@ def sensor(data: Dataset, job: str) -> dg.SensorDefinition:
         return _decide(data.layout.home, data.name, context.instance, lambda data: _on_change(data, context), None)
 
     return watch
+
+
+def _check_cron(cron: str, place: str) -> None:
+    try:
+        # Dagster only warns of a step that is too large, and then runs more often than was meant.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "Found a cron schedule with an interval")
+            dg.ScheduleDefinition("probe", cron_schedule=cron, job_name="probe")
+    except dg.DagsterInvalidDefinitionError:
+        advice = 'write minute, hour, day, month and weekday as cron does: "0 3 * * *" is daily at 03:00'
+        raise DataError(f"{place}: {advice}.") from None
+    except UserWarning:
+        advice = 'a step must fit its field: every two hours is "0 */2 * * *", not "*/120 * * * *"'
+        raise DataError(f"{place}: {advice}.") from None
 
 
 def _name(verb: str, data: Dataset) -> str:

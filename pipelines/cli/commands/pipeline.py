@@ -53,7 +53,7 @@ def check(home: Path, names: tuple[str, ...]) -> None:
     from windowshop.pipelines.cli.inspection import inspect
 
     def report(data: Any) -> None:
-        if data.run.plugins:  # whose names may clash with an asset's
+        if data.run.plugins or data.when.schedule:  # Dagster has a say in a model's name and in a schedule
             from windowshop.pipelines.orchestration.build import build_definitions
 
             build_definitions(home)

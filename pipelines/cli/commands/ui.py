@@ -13,14 +13,14 @@ from windowshop.pipelines.cli.commands.base import command
 @click.option("--no-daemon", is_flag=True, help="Leave schedules, sensors and queued runs to `windowshop daemon`.")
 def ui(home: Path, host: str, port: int, no_daemon: bool) -> None:
     """Open Dagster on this folder, and run its schedules and sensors."""
-    program = ["dagster_webserver"] if no_daemon else ["dagster", "dev"]
+    program = ["dagster-webserver"] if no_daemon else ["dagster", "dev"]
     _start(home, *program, "--host", host, "--port", str(port))
 
 
 @command()
 def daemon(home: Path) -> None:
     """Run this folder's schedules and sensors, without the UI."""
-    _start(home, "dagster._daemon", "run")
+    _start(home, "dagster-daemon", "run")
 
 
 def _start(home: Path, *program: str) -> None:
