@@ -5,7 +5,7 @@ from typing import Any
 import tomlkit
 from tabulate import tabulate
 
-from windowshop.pipelines.experiments.context import Bench
+from windowshop.pipelines.experiments.context import ExperimentContext
 from windowshop.pipelines.experiments.papers.definitions import Experiment, Paper
 from windowshop.pipelines.experiments.papers.measure import is_done
 from windowshop.pipelines.experiments.papers.plan import Options, plan
@@ -14,8 +14,8 @@ from windowshop.pipelines.experiments.tuning.study import Study
 from windowshop.storage.store.disk import digest
 
 
-def study_text(bench: Bench, study: Study, space: Space, metric: str) -> str:
-    configured = bench.settings(study.model, {}).model_dump()
+def study_text(context: ExperimentContext, study: Study, space: Space, metric: str) -> str:
+    configured = context.settings(study.model, {}).model_dump()
     rows = [
         [
             number,
@@ -30,33 +30,33 @@ def study_text(bench: Bench, study: Study, space: Space, metric: str) -> str:
     ]
     table = tabulate(rows, ["trial", *space, f"validation {metric} (%)", "seconds", ""], disable_numparse=True)
     searched = f"the search has {size(space):,} combinations" if space else "there is nothing to search"
-    lines = [f"{bench.data.name}, {study.model}: {searched}", table, ""]
+    lines = [f"{context.data.name}, {study.model}: {searched}", table, ""]
     if not study.best.changes:
         return "\n".join([*lines, "The configured settings stay.\n"])
     # TOML has no null, and leaving a key out says the same.
-    best = {key: value for key, value in (bench.given(study.model) | study.best.changes).items() if value is not None}
-    config: dict[str, Any] = {"datasets": {bench.data.name: {"settings": {study.model: best}}}}
+    best = {key: value for key, value in (context.given(study.model) | study.best.changes).items() if value is not None}
+    config: dict[str, Any] = {"datasets": {context.data.name: {"settings": {study.model: best}}}}
     return "\n".join([*lines, "For the config, in place of this model's present settings:", tomlkit.dumps(config)])
 
 
-def plan_text(bench: Bench, paper: Paper, experiments: list[Experiment], options: Options) -> str:
+def plan_text(context: ExperimentContext, paper: Paper, experiments: list[Experiment], options: Options) -> str:
     rows, to_train = [], set[str]()
     for experiment in experiments:
-        planned = plan(bench, paper, experiment, options)
+        planned = plan(context, paper, experiment, options)
         if not planned.labels:
             rows.append([experiment.name, "", "nothing to train"])
         for label in planned.labels:
             state = []
             if run := planned.runs.get(label):
                 whose = str(run.data.layout.folder), run.data.run.hide_items, run.settings.identity()
-                left = {digest(whose, x) for x in planned.seeds if not (bench.is_built(run.data) and is_done(run, x))}
+                left = {digest(whose, x) for x in planned.seeds if not (context.is_built(run.data) and is_done(run, x))}
                 state = [f"{len(left - to_train)} to train" if left - to_train else "as above" if left else "done"]
                 to_train |= left
             rows.append([experiment.name, label, "; ".join([*state, *filter(None, [planned.remarks.get(label)])])])
     basis = (
         "by the data as the last run left it"
-        if bench.is_built(bench.data)
+        if context.is_built(context.data)
         else "as a guess: the data set has not been run, so what it supports is not known yet"
     )
     table = tabulate(rows, ["experiment", "row", "trials"], disable_numparse=True)
-    return f"{table}\n\n{bench.data.name}: {len(to_train)} to train, {basis}."
+    return f"{table}\n\n{context.data.name}: {len(to_train)} to train, {basis}."

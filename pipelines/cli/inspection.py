@@ -16,6 +16,7 @@ from windowshop.pipelines.steps.features.photos import crawl_locations
 from windowshop.storage.errors import DataError
 from windowshop.storage.images.crawl import is_url
 from windowshop.storage.sessions.audit import audit
+from windowshop.storage.store.locks import dataset_lock
 
 SAMPLED_URLS = 200
 SAMPLED_FILES = 20_000
@@ -26,7 +27,7 @@ PLACEHOLDER_PRODUCTS = 5
 def inspect(data: Dataset) -> Iterator[str]:
     """The report, line by line. The tables and photos that it reads are kept, so a run does not read them again."""
     yield f"== {data.name} =="
-    with data.exclusive():
+    with dataset_lock(data.layout):
         yield from _rows(data)
         yield from _split(data)
         items = tables.read_items(data)

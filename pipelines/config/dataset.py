@@ -1,7 +1,6 @@
 """`windowshop.toml`, checked."""
 
 import re
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -24,7 +23,6 @@ from windowshop.storage.sources import source_kinds
 from windowshop.storage.sources.base import Source
 from windowshop.storage.store.disk import digest, file_digest
 from windowshop.storage.store.layout import Layout
-from windowshop.storage.store.locks import holding
 from windowshop.storage.store.registry import Registry
 
 # Part of each step's inputs, so that an upgrade redoes the cheap steps and the models. The version number would not
@@ -80,10 +78,6 @@ class Dataset:
 
     def with_run(self, **changes: Any) -> Self:
         return replace(self, run=self.run.model_copy(update=changes))
-
-    def exclusive(self) -> AbstractContextManager[None]:
-        """One step at a time on a data set. A second run then finds the first one's work in the cache."""
-        return holding(self.layout.folder)
 
 
 def load_config(home: Path) -> dict[str, Dataset]:

@@ -1,8 +1,8 @@
-"""A data set for work that takes hours: the store is held for one trial at a time."""
+"""A data set for work that takes hours, during which the project is locked for one trial at a time."""
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 from pydantic import ValidationError
@@ -13,24 +13,24 @@ from windowshop.pipelines.experiments import catalogues
 from windowshop.pipelines.steps.models.trials import trial_key
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.layout import Layout
-from windowshop.storage.store.locks import Announce, holding
+from windowshop.storage.store.locks import dataset_lock, run_lock
 
 HANDOVER_SECONDS = 0.2  # a run that waits for the lock asks for it every 0.05 s
 
 
-class Bench:
-    def __init__(self, data: Dataset, announce: Announce, *, dry: bool = False, holds_store: bool = False) -> None:
-        self.data, self.announce, self.dry = data, announce, dry
-        self._holds_store = holds_store
+class ExperimentContext:
+    def __init__(self, data: Dataset, *, dry: bool = False) -> None:
+        self.data = data
+        self.dry = dry
         self._began_with: str | None = None
         self._built: set[Layout] = {data.layout}
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
-        """Hold the store, provided that the data is as it was in the first turn."""
-        store = nullcontext() if self._holds_store else holding(self.data.layout.store, self.announce)
-        with store, self.data.exclusive():
-            started, key = time.monotonic(), data_key(self.data)
+    def trial_lock(self) -> Iterator[None]:
+        """Keep runs out, provided that the data is as it was for the first trial."""
+        with run_lock(self.data.layout), dataset_lock(self.data.layout):
+            started = time.monotonic()
+            key = data_key(self.data)
             self._began_with = self._began_with or key
             if key != self._began_with:
                 raise DataError("Another run changed the data meanwhile, so the trials would not compare. Start again.")
@@ -64,7 +64,7 @@ class Bench:
 
     def _made(self, data: Dataset) -> Dataset:
         if not self.dry and data.layout not in self._built:
-            with self.turn():
+            with self.trial_lock():
                 catalogues.build(data)
             self._built.add(data.layout)
         return data

@@ -10,21 +10,18 @@ from windowshop.pipelines.config.project import CONFIG_NAME
 from windowshop.pipelines.orchestration import triggers
 from windowshop.pipelines.orchestration.assets import data, embeddings, experiments, report, training
 from windowshop.storage.errors import DataError
-from windowshop.storage.store.locks import Announce
 
 JOB = "windowshop"
 
 
-def build_definitions(
-    home: Path, announce: Announce = lambda asset: None, *, with_experiments: bool = False
-) -> dg.Definitions:
+def build_definitions(home: Path, *, with_experiments: bool = False) -> dg.Definitions:
     """The experiments take hours, so they are there only on request: "Materialize all" would start them."""
     datasets = load_config(home)
     partitions = dg.StaticPartitionsDefinition(list(datasets))
     models = dict.fromkeys(name for dataset in datasets.values() for name in dataset.models)
     steps = [*data.ASSETS, *embeddings.ASSETS, *training.assets(models), *report.ASSETS]
     _refuse_clashes(models, [step.name for step in steps])
-    assets = [step.define(home, partitions, announce) for step in steps]
+    assets = [step.define(home, partitions) for step in steps]
     pipeline = dg.Definitions(
         assets=assets,
         jobs=[dg.define_asset_job(JOB, assets, description="Everything, from raw files to the published model.")],
@@ -34,7 +31,7 @@ def build_definitions(
         executor=dg.in_process_executor,
     )
     if with_experiments or any(dataset.run.experiments for dataset in datasets.values()):
-        return dg.Definitions.merge(pipeline, experiments.definitions(home, partitions, announce))
+        return dg.Definitions.merge(pipeline, experiments.definitions(home, partitions))
     return pipeline
 
 

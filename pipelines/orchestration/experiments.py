@@ -11,20 +11,17 @@ from windowshop.pipelines.orchestration.assets import data as data_assets
 from windowshop.pipelines.orchestration.assets import embeddings
 from windowshop.pipelines.orchestration.assets.experiments import asset_key, job_name
 from windowshop.pipelines.orchestration.runner import materialise
-from windowshop.storage.store.locks import Announce
 
 
-def prepare(data: Dataset, announce: Announce) -> None:
+def prepare(data: Dataset) -> None:
     """Bring the split and the item features up to date, as `run` does. No model is trained or published."""
     keys = [dg.AssetKey(asset.name) for asset in (*data_assets.ASSETS, *embeddings.ASSETS)]
-    materialise(data, announce, assets=keys)
+    materialise(data, assets=keys)
 
 
-def run_experiments(
-    data: Dataset, paper: Paper, experiments: list[Experiment], options: Options, announce: Announce
-) -> list[Result]:
-    prepare(data, announce)
+def run_experiments(data: Dataset, paper: Paper, experiments: list[Experiment], options: Options) -> list[Result]:
+    prepare(data)
     keys = [asset_key(paper, experiment) for experiment in experiments]
     configs = {key.to_python_identifier(): {"config": options.model_dump(exclude_none=True)} for key in keys}
-    materialise(data, announce, job_name(paper), keys, {"ops": configs})
+    materialise(data, job_name(paper), keys, {"ops": configs})
     return [read_result(data, paper.name, experiment.name) for experiment in experiments]

@@ -1,6 +1,8 @@
 """The runs of a home take turns, since a step uses every core. A Dagster resource holds the turn for a whole run."""
 
+import logging
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -10,8 +12,11 @@ import dagster as dg
 from windowshop.pipelines.config.dataset import Dataset, load_dataset
 from windowshop.pipelines.orchestration.changes import Inputs
 from windowshop.pipelines.orchestration.liveness import POOL, alive, clear_dead_runs
+from windowshop.pipelines.progress import showing_progress
 from windowshop.storage.store.layout import Layout
-from windowshop.storage.store.locks import Announce, holding
+from windowshop.storage.store.locks import run_lock
+
+step_log = logging.getLogger("windowshop.steps")  # which step has started and which check warned; the UI has its own
 
 
 @dataclass
@@ -46,19 +51,14 @@ class Turn:
 
 
 @lru_cache(maxsize=1)  # Dagster wants the very same object from each asset
-def turn_resource(home: Path, announce: Announce) -> dg.ResourceDefinition:
+def turn_resource(home: Path) -> dg.ResourceDefinition:
     @dg.resource(description="Held for a whole run, so that the runs of a home take turns.")
     def turn(context: dg.InitResourceContext) -> Iterator[Turn]:
         instance, run, log = context.instance, context.run, context.log
         assert instance and run and log
 
-        def tell(news: str) -> None:
-            announce(news)
-            log.info(news)
-
         # Runs wait here and not at the pool, where Dagster's in-process executor would keep a core busy.
-        store = holding(Layout(home, "").store, tell)
-        with alive(home, instance, run.run_id), store:
+        with alive(home, instance, run.run_id), progress_in_ui(log), run_lock(Layout(home, "")):
             clear_dead_runs(home, instance, run.run_id)
             # In the database, not in dagster.yaml, which is the user's. A limit that they have set stays.
             if POOL not in instance.event_log_storage.get_concurrency_keys():
@@ -66,3 +66,11 @@ def turn_resource(home: Path, announce: Announce) -> dg.ResourceDefinition:
             yield Turn(home)
 
     return turn
+
+
+def progress_in_ui(run_log: logging.Logger) -> AbstractContextManager[None]:
+    def show(record: logging.LogRecord) -> None:
+        if record.name != step_log.name:
+            run_log.log(record.levelno, record.getMessage())
+
+    return showing_progress(show)

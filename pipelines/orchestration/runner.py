@@ -13,7 +13,6 @@ from windowshop.pipelines.orchestration.instance import instance_folder
 from windowshop.pipelines.report.page import report_path
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import read_json
-from windowshop.storage.store.locks import Announce
 from windowshop.storage.store.registry import version_of
 from windowshop.storage.store.step_cache import recall
 
@@ -32,21 +31,20 @@ COUNTED_ASSETS = {
 }
 
 
-def run_dataset(data: Dataset, announce: Announce) -> dict[str, Any]:
+def run_dataset(data: Dataset) -> dict[str, Any]:
     """Materialise everything for one data set, and sum it up as `run --json` does."""
-    return _summary(data, *materialise(data, announce))
+    return _summary(data, *materialise(data))
 
 
 def materialise(
     data: Dataset,
-    announce: Announce,
     job_name: str = JOB,
     assets: Sequence[dg.AssetKey] | None = None,
     config: dict[str, Any] | None = None,
 ) -> tuple[dg.ExecuteInProcessResult, list[str]]:
     """Run a job, or some of its `assets`, and return the findings of the checks that warned too."""
     home, run_id = data.layout.home, str(uuid.uuid4())
-    job = build_definitions(home, announce, with_experiments=job_name != JOB).resolve_job_def(job_name)
+    job = build_definitions(home, with_experiments=job_name != JOB).resolve_job_def(job_name)
     with dg.DagsterInstance.local_temp(str(instance_folder(home)), UNCAPTURED) as instance:
         try:
             result = job.execute_in_process(

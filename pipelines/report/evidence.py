@@ -1,5 +1,6 @@
 """The trials that a report rests on."""
 
+import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -13,10 +14,11 @@ from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps.models.training import compare
 from windowshop.pipelines.steps.models.trials import StoredTrial, ensure_trial, stored_trial, trial_key
 from windowshop.storage.errors import DataError
-from windowshop.storage.store.locks import Announce
 from windowshop.storage.store.step_cache import recall
 
 Trials = list[StoredTrial]  # one for each seed
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,9 @@ def gather(
     data: Dataset,
     *,
     ablate: bool = False,
-    announce: Announce = lambda step: None,
-    turn: Callable[[], AbstractContextManager[None]] = nullcontext,
+    lock: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> Evidence:
-    """Train the seeds that are missing, and with `ablate` the ablations too. Each trial takes a `turn`."""
+    """Train the seeds that are missing, and with `ablate` the ablations too. Each trial takes the `lock`."""
     seeds = range(data.run.seed, data.run.seed + data.run.seeds)
 
     def stored(settings: ModelSettings) -> Trials:
@@ -45,12 +46,12 @@ def gather(
         trials = stored(settings)
         for seed, trial in zip(seeds, trials, strict=True):
             if not trial.exists:
-                announce(f"training {label}, seed {seed}")
-                with turn():
+                log.info(f"training {label}, seed {seed}")
+                with lock():
                     ensure_trial(data, settings, seed)
         return trials
 
-    with turn():
+    with lock():
         names, inputs = list(compare(data)), _inputs(data)
     found = {name: trained(name, data.models[name]) for name in names}
     models = dict(sorted(found.items(), key=lambda pair: -validation(pair[1])))

@@ -19,7 +19,7 @@ from windowshop.storage.images.ledger import Ledger
 from windowshop.storage.store.compaction import Compaction
 from windowshop.storage.store.disk import read_json, read_table
 from windowshop.storage.store.layout import Layout
-from windowshop.storage.store.locks import Announce, holding
+from windowshop.storage.store.locks import dataset_lock, run_lock
 from windowshop.storage.store.references import Claims
 from windowshop.storage.store.registry import POINTER, Registry, version_of
 
@@ -55,21 +55,18 @@ class Plan:
 
 
 @contextmanager
-def holding_store(home: Path, configured: Iterable[str], announce: Announce) -> Iterator[list[Layout]]:
+def holding_store(home: Path, configured: Iterable[str]) -> Iterator[list[Layout]]:
     """Hold every lock that a writer may, and yield each data set that the config names or the store holds."""
-    store = Layout(home, "").store
+    shared = Layout(home, "")
     with ExitStack() as locks:
-
-        def hold(folder: Path) -> None:
-            if folder.is_dir():
-                locks.enter_context(holding(folder, announce))
-
-        hold(store)
-        stored = (folder.name for kind in ("datasets", "models") for folder in store.glob(f"{kind}/*/"))
+        if shared.store.is_dir():  # a lock would make its folder
+            locks.enter_context(run_lock(shared))
+        stored = (folder.name for kind in ("datasets", "models") for folder in shared.store.glob(f"{kind}/*/"))
         layouts = [Layout(home, name) for name in sorted({*configured, *stored})]
-        for layout in layouts:
-            hold(layout.folder)
-            hold(layout.models)
+        wanted = [dataset_lock(layout) for layout in layouts if layout.folder.is_dir()]
+        wanted += [Registry(layout.models).lock() for layout in layouts if layout.models.is_dir()]
+        for lock in wanted:
+            locks.enter_context(lock)
         yield layouts
 
 

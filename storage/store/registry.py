@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import read_json, sync, write_json
-from windowshop.storage.store.locks import holding
+from windowshop.storage.store.locks import registry_lock
 
 POINTER = "current.json"
 
@@ -86,8 +86,7 @@ class Registry:
         return sorted(found, key=lambda folder: (places.get(folder, -1), folder), reverse=True)
 
     def lock(self) -> AbstractContextManager[None]:
-        """To be held while a folder is refreshed or the history is added to. A rollback need not wait for training."""
-        return holding(self.folder)
+        return registry_lock(self.folder)
 
     @contextmanager
     def adding(self, folder: Path) -> Iterator[Path]:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import click
 from windowshop.models.errors import ModelError
 from windowshop.pipelines.cli.full_disk import explaining_full_disk
 from windowshop.pipelines.config.project import CONFIG_NAME, chosen, dataset_names
+from windowshop.pipelines.progress import showing_progress
 from windowshop.storage.errors import DataError
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -47,9 +49,9 @@ def one_dataset(home: Path, wanted: str | None) -> str:
     return first
 
 
-def announcer(name: str) -> Callable[[str], None]:
+def progress(prefix: str = "") -> AbstractContextManager[None]:
     """Progress goes to standard error, which leaves standard output to the result."""
-    return lambda news: click.echo(f"{name}: {news}", err=True)
+    return showing_progress(lambda record: click.echo(prefix + record.getMessage(), err=True))
 
 
 def for_each_dataset(home: Path, names: tuple[str, ...], work: Callable[[Any], None]) -> None:
@@ -59,7 +61,7 @@ def for_each_dataset(home: Path, names: tuple[str, ...], work: Callable[[Any], N
     datasets, faults = load_config(home), []
     for name in chosen(datasets, names):
         try:
-            with explaining_full_disk(datasets[name].layout.store):
+            with explaining_full_disk(datasets[name].layout.store), progress(f"{name}: "):
                 work(datasets[name])
         except EXPECTED_ERRORS as error:
             faults.append(f"{name}: {error}")

@@ -1,5 +1,6 @@
 """Tuning, and the papers' experiments."""
 
+import logging
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
@@ -8,10 +9,12 @@ from typing import Any
 
 import click
 
-from windowshop.pipelines.cli.commands.base import FILE, announcer, command, datasets_option, for_each_dataset
+from windowshop.pipelines.cli.commands.base import FILE, command, datasets_option, for_each_dataset
 from windowshop.storage.errors import DataError
 
 METRICS = [f"{name}@{k}" for name in ("hit", "mrr", "ndcg") for k in (10, 20)]
+
+log = logging.getLogger(__name__)
 
 
 def _listed(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[str]:
@@ -43,7 +46,7 @@ def tune(
     """Choose each model's settings on validation data, with the same budget for all."""
     from windowshop.models.evaluation.metrics import SELECTION_METRIC
     from windowshop.pipelines.cli.experiments_text import study_text
-    from windowshop.pipelines.experiments.context import Bench
+    from windowshop.pipelines.experiments.context import ExperimentContext
     from windowshop.pipelines.experiments.tuning import study as tuning
     from windowshop.pipelines.experiments.tuning.search import checked_space, read_spaces
     from windowshop.pipelines.orchestration.experiments import prepare
@@ -51,17 +54,17 @@ def tune(
     given, goal = read_spaces(search_file, search), metric or SELECTION_METRIC
 
     def work(data: Any) -> None:
-        bench = Bench(data, announcer(data.name))
-        bench.require([*models, *given])
+        context = ExperimentContext(data)
+        context.require([*models, *given])
         spaces = {
-            name: checked_space(bench, name, given.get(name), grid=grid) for name in models or data.models | given
+            name: checked_space(context, name, given.get(name), grid=grid) for name in models or data.models | given
         }
         with redirect_stdout(sys.stderr):
-            prepare(data, bench.announce)
+            prepare(data)
         for name, space in spaces.items():
             with redirect_stdout(sys.stderr):
-                study = tuning.tune(bench, name, space, trials, goal, grid=grid)
-            click.echo(study_text(bench, study, space, goal))
+                study = tuning.tune(context, name, space, trials, goal, grid=grid)
+            click.echo(study_text(context, study, space, goal))
 
     for_each_dataset(home, names, work)
 
@@ -81,7 +84,7 @@ def reproduce(
 ) -> None:
     """Run a paper's experiments, and set its figures beside the measured ones."""
     from windowshop.pipelines.cli.experiments_text import plan_text
-    from windowshop.pipelines.experiments.context import Bench
+    from windowshop.pipelines.experiments.context import ExperimentContext
     from windowshop.pipelines.experiments.papers.definitions import PAPERS
     from windowshop.pipelines.experiments.papers.files import folder_of
     from windowshop.pipelines.experiments.papers.formats import FORMATS
@@ -93,15 +96,15 @@ def reproduce(
     experiments, results = chosen.chosen(only, options.models), list[Result]()
 
     def work(data: Any) -> None:
-        bench = Bench(data, announcer(data.name), dry=True)
-        check(bench, chosen, options)
+        context = ExperimentContext(data, dry=True)
+        check(context, chosen, options)
         if dry_run:
-            click.echo(plan_text(bench, chosen, experiments, options))
+            click.echo(plan_text(context, chosen, experiments, options))
             return
         with redirect_stdout(sys.stderr):  # whatever a library prints must not break an export
-            found = run_experiments(data, chosen, experiments, options, bench.announce)
+            found = run_experiments(data, chosen, experiments, options)
         results.extend(found)
-        bench.announce(f"trained {sum(x.trained for x in found)}; tables and figures are in {folder_of(data, paper)}")
+        log.info(f"trained {sum(x.trained for x in found)}; tables and figures are in {folder_of(data, paper)}")
         if failed := [result.experiment for result in found if result.failed]:
             raise DataError(f"A model failed in {', '.join(failed)}. The notes below the table say why.")
 

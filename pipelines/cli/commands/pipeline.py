@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from windowshop.pipelines.cli.commands.base import FILE, FOLDER, announcer, command, datasets_option, for_each_dataset
+from windowshop.pipelines.cli.commands.base import FILE, FOLDER, command, datasets_option, for_each_dataset
 from windowshop.pipelines.config.project import DEMO_FOLDER
 
 
@@ -79,7 +79,7 @@ def _run(home: Path, names: tuple[str, ...], as_json: bool) -> None:
         from windowshop.pipelines.orchestration.runner import run_dataset
 
         with redirect_stdout(sys.stderr):  # whatever a library prints must not break the JSON
-            summaries[data.name] = run_dataset(data, announcer(data.name))
+            summaries[data.name] = run_dataset(data)
         if not as_json:
             print_summary(data.name, summaries[data.name])
 

@@ -1,13 +1,16 @@
 """The report."""
 
+import logging
 import shutil
 from pathlib import Path
 from typing import Any
 
 import click
 
-from windowshop.pipelines.cli.commands.base import FILE, announcer, command, datasets_option, for_each_dataset
+from windowshop.pipelines.cli.commands.base import FILE, command, datasets_option, for_each_dataset
 from windowshop.pipelines.config.project import dataset_names
+
+log = logging.getLogger(__name__)
 
 
 @command()
@@ -23,22 +26,21 @@ def report(home: Path, names: tuple[str, ...], out: Path | None, ablate: bool, s
         raise click.UsageError(f"--out takes one data set. Choose it with --dataset: {', '.join(sorted(wanted))}.")
 
     def write(data: Any) -> None:
-        from windowshop.pipelines.experiments.context import Bench
+        from windowshop.pipelines.experiments.context import ExperimentContext
         from windowshop.pipelines.report.evidence import gather
         from windowshop.pipelines.report.page import report_path, write_report
         from windowshop.storage.store.disk import replacing
 
-        announce = announcer(data.name)
         if seeds:
             data = data.with_run(seeds=seeds)
-        turn = Bench(data, announce).turn  # so that a run can come between two trials
-        evidence = gather(data, ablate=ablate, announce=announce, turn=turn)
-        with turn():
+        lock = ExperimentContext(data).trial_lock  # so that a run can come between two trials
+        evidence = gather(data, ablate=ablate, lock=lock)
+        with lock():
             verdict = write_report(data, evidence).facts
             if out:
                 with replacing(out) as temporary:
                     shutil.copyfile(report_path(data), temporary)
-        announce(f"use {verdict['model']}. {verdict['badge']}. {verdict['reason']}")
+        log.info(f"use {verdict['model']}. {verdict['badge']}. {verdict['reason']}")
         click.echo(out or report_path(data))
 
     for_each_dataset(home, names, write)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from windowshop.pipelines.cli.commands.base import command
+from windowshop.pipelines.cli.commands.base import command, progress
 
 
 @command()
@@ -19,7 +19,7 @@ def gc(home: Path, dry_run: bool, keep: int, force: bool) -> None:
     from windowshop.pipelines.steps.gc import holding_store, make_plan
 
     datasets = load_config(home)
-    with holding_store(home, datasets, lambda text: click.echo(text, err=True)) as layouts:
+    with progress(), holding_store(home, datasets) as layouts:
         plan = make_plan(datasets, layouts, keep, force=force)
         rows = [(kind, count, size / 1e6) for kind, (count, size) in plan.totals().items()]
         if not dry_run:

@@ -7,7 +7,6 @@ from typing import Any
 import click
 
 from windowshop.pipelines.cli.commands.base import (
-    announcer,
     command,
     dataset_option,
     datasets_option,
@@ -57,11 +56,11 @@ def publish(home: Path, dataset: str | None, resume: bool) -> None:
 def refit(home: Path, names: tuple[str, ...]) -> None:
     """Fit the PCA on the present catalogue. The next run then trains every model."""
     from windowshop.pipelines.steps.features import item_features as features
-    from windowshop.storage.store.locks import holding
+    from windowshop.storage.store.locks import dataset_lock, run_lock
 
     def work(data: Any) -> None:
         # Between two steps of a run, a new PCA would make that run fail.
-        with holding(data.layout.store, announcer(data.name)), data.exclusive():
+        with run_lock(data.layout), dataset_lock(data.layout):
             version = features.refit(data).facts["pca"]
         click.echo(f"{data.name}: the PCA is now version {version}. The next run trains every model on it.")
 

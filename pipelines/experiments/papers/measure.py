@@ -1,5 +1,6 @@
 """An experiment, run: each figure with its interval, its test against the paper's model, and the published one."""
 
+import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,7 +14,7 @@ from windowshop.models.errors import ModelError
 from windowshop.models.evaluation.metrics import gains, length_masks
 from windowshop.models.statistics import ALPHA, Resampled
 from windowshop.pipelines.config.dataset import Dataset
-from windowshop.pipelines.experiments.context import Bench
+from windowshop.pipelines.experiments.context import ExperimentContext
 from windowshop.pipelines.experiments.papers.definitions import Experiment, Paper
 from windowshop.pipelines.experiments.papers.plan import Options, Plan, Runnable, plan
 from windowshop.pipelines.experiments.papers.published import Column
@@ -24,6 +25,8 @@ from windowshop.storage.store.step_cache import recall
 ALL = "all"
 SHORT_AND_LONG = {"2-3": (2, 3), "4+": (4, np.inf)}  # the paper's two groups
 LENGTHS = {"2": (2, 2), "3": (3, 3), "4": (4, 4), "5": (5, 5), "6+": (6, np.inf)}
+
+log = logging.getLogger(__name__)
 
 
 class Figure(BaseModel):
@@ -55,11 +58,11 @@ class Result(BaseModel):
     failed: int = 0
 
 
-def measure(bench: Bench, paper: Paper, experiment: Experiment, options: Options) -> Result:
-    data = bench.data
-    with bench.turn():
+def measure(context: ExperimentContext, paper: Paper, experiment: Experiment, options: Options) -> Result:
+    data = context.data
+    with context.trial_lock():
         facts, counts = recall(data.layout, "sessions"), _statistics(data)
-    planned = plan(bench, paper, experiment, options)
+    planned = plan(context, paper, experiment, options)
     column, source, sentence = _published(data, paper, counts, options.published)
     about = f"Measured on {data.name}: protocol {facts['protocol']}, split {facts['hash'][:8]}"
     hidden = f", {data.run.hide_items:.0%} of the items hidden from training" if data.run.hide_items else ""
@@ -78,7 +81,7 @@ def measure(bench: Bench, paper: Paper, experiment: Experiment, options: Options
     if experiment.kind == "statistics":
         result.figures = list(_data_figures(counts, column, source))
     elif planned.labels:
-        examples, ranks = _train(bench, planned, result)
+        examples, ranks = _train(context, planned, result)
         result.figures = list(_figures(experiment, planned, examples, ranks))
         printed = column.figures[experiment.figures] if column and experiment.figures else {}
         for figure in result.figures:
@@ -95,16 +98,18 @@ def is_done(run: Runnable, seed: int) -> bool:
     return stored_trial(run.data, trial_key(run.data, run.settings, seed)).exists
 
 
-def _train(bench: Bench, planned: Plan, result: Result) -> tuple[pa.Table | None, dict[str, list[Floats]]]:
+def _train(
+    context: ExperimentContext, planned: Plan, result: Result
+) -> tuple[pa.Table | None, dict[str, list[Floats]]]:
     """The test examples, which all rows share, and each row's ranks for each seed."""
     examples, ranks = None, {}
     for label, run in planned.runs.items():
         by_seed = []
         try:
             for seed in planned.seeds:
-                with bench.turn():
+                with context.trial_lock():
                     if not is_done(run, seed):
-                        bench.announce(f"{result.experiment}: training {label}, seed {seed}")
+                        log.info(f"{result.experiment}: training {label}, seed {seed}")
                         result.trained += 1
                     examples = ensure_trial(run.data, run.settings, seed).ranks
                 by_seed.append(examples["rank"].to_numpy())

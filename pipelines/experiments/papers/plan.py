@@ -11,7 +11,7 @@ from windowshop.models.settings import ModelSettings
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.config.features import OFF
 from windowshop.pipelines.experiments import catalogues
-from windowshop.pipelines.experiments.context import Bench, fault
+from windowshop.pipelines.experiments.context import ExperimentContext, fault
 from windowshop.pipelines.experiments.papers.definitions import Experiment, Paper, Row, Sweep, model_row
 from windowshop.pipelines.experiments.tuning.tuned import Tuned, is_tuned, read_tuned, spelled
 from windowshop.pipelines.steps.models.trials import read_split
@@ -53,29 +53,33 @@ class Plan:
     notes: list[str] = field(default_factory=list)
 
 
-def check(bench: Bench, paper: Paper, options: Options) -> None:
+def check(context: ExperimentContext, paper: Paper, options: Options) -> None:
     """What can be refused before any work is done."""
-    bench.require(options.models)
+    context.require(options.models)
     if options.published is not None:
         paper.column(options.published)
-    if options.tuned and not any(is_tuned(bench, row.model) for row in _all_models(paper, options)):
+    if options.tuned and not any(is_tuned(context, row.model) for row in _all_models(paper, options)):
         raise DataError("None of these models has been tuned. Run `windowshop tune` first, or leave out --tuned.")
 
 
-def plan(bench: Bench, paper: Paper, experiment: Experiment, options: Options) -> Plan:
-    first = bench.data.run.seed
-    seeds = range(first, first + (options.seeds or bench.data.run.seeds))
+def plan(context: ExperimentContext, paper: Paper, experiment: Experiment, options: Options) -> Plan:
+    first = context.data.run.seed
+    seeds = range(first, first + (options.seeds or context.data.run.seeds))
     tuned: dict[str, Tuned | None] = {}
 
     def chosen_settings(model: str) -> dict[str, Any]:
         if options.tuned and model not in tuned:
-            tuned[model] = read_tuned(bench, model)
+            tuned[model] = read_tuned(context, model)
         return found.changes if (found := tuned.get(model)) else {}
 
     if isinstance(sweep := experiment.rows, Sweep):
         if options.models and paper.name not in options.models:
             return Plan(seeds)
-        own = bench.settings(paper.name, chosen_settings(paper.name)) if sweep.of == "settings" else bench.data.features
+        own = (
+            context.settings(paper.name, chosen_settings(paper.name))
+            if sweep.of == "settings"
+            else context.data.features
+        )
         rows = [_point(paper, sweep, value) for value in sorted({*sweep.values, getattr(own, sweep.key)})]
         reference: str | None = _point(paper, sweep, getattr(own, sweep.key)).label
     else:
@@ -84,33 +88,33 @@ def plan(bench: Bench, paper: Paper, experiment: Experiment, options: Options) -
         reference = next((row.label for row in reversed(rows) if row.model == paper.name), None)
 
     made = Plan(seeds, [row.label for row in rows], reference=reference)
-    hides = experiment.kind == "cold start" and _lacks_unseen_targets(bench)
+    hides = experiment.kind == "cold start" and _lacks_unseen_targets(context)
     if hides:
         made.notes.append(f"Too few test targets are new, so {HIDDEN_SHARE:.0%} of the items are hidden from training.")
     for row in rows:
-        if row.model not in bench.data.kinds:
+        if row.model not in context.data.kinds:
             made.remarks[row.label] = "not run: there is no such model here; a plug-in of this name would be used"
             continue
         try:
-            base = bench.settings(row.model, chosen_settings(row.model))
+            base = context.settings(row.model, chosen_settings(row.model))
             changes = row.settings | {"without": [*base.without, *row.settings.get("without", ())]}
-            settings = bench.settings(row.model, chosen_settings(row.model) | changes)
+            settings = context.settings(row.model, chosen_settings(row.model) | changes)
         except ValidationError as error:
             made.remarks[row.label] = f"not run: {fault(error)}"
             continue
-        present = _inputs(bench, row.model)
+        present = _inputs(context, row.model)
         lacking = [name for name in settings.needs if name not in present]
         # The paper's own model is the point of the exercise, so it runs on as little as one of its inputs.
         tolerated = row.model == paper.name and len(lacking) < len(settings.needs)
         if blocking := [name for name in row.needs if name not in present] + ([] if tolerated else lacking):
-            made.remarks[row.label] = f"not run: {_lack(bench.data, blocking)}"
+            made.remarks[row.label] = f"not run: {_lack(context.data, blocking)}"
             continue
         if lacking:
-            made.remarks[row.label] = f"not the paper's full model: {_lack(bench.data, lacking)}"
-        data = bench.data_for(row.model, row.features)
+            made.remarks[row.label] = f"not the paper's full model: {_lack(context.data, lacking)}"
+        data = context.data_for(row.model, row.features)
         share = max(HIDDEN_SHARE, data.run.hide_items)
         made.runs[row.label] = Runnable(data.with_run(hide_items=share) if hides else data, settings)
-    made.notes.extend(_settings_notes(bench, (row.model for row in rows if row.label in made.runs), tuned))
+    made.notes.extend(_settings_notes(context, (row.model for row in rows if row.label in made.runs), tuned))
     return made
 
 
@@ -124,19 +128,19 @@ def _point(paper: Paper, sweep: Sweep, value: float) -> Row:
     return Row(f"{sweep.symbol} = {value:g}", paper.name, needs=sweep.needs, **{sweep.of: {sweep.key: value}})
 
 
-def _inputs(bench: Bench, model: str) -> set[str]:
-    data = bench.data_for(model)
-    if bench.is_built(data):
+def _inputs(context: ExperimentContext, model: str) -> set[str]:
+    data = context.data_for(model)
+    if context.is_built(data):
         return catalogues.inputs(data)
-    return catalogues.expected_inputs(bench.data) if bench.is_built(bench.data) else set(WORDS)
+    return catalogues.expected_inputs(context.data) if context.is_built(context.data) else set(WORDS)
 
 
-def _lacks_unseen_targets(bench: Bench) -> bool:
-    if not bench.is_built(bench.data):
+def _lacks_unseen_targets(context: ExperimentContext) -> bool:
+    if not context.is_built(context.data):
         return False
-    split = read_split(bench.data)
+    split = read_split(context.data)
     unseen = split.learned_from.counts(len(split.catalogue))[split.test.examples().targets] == 0
-    return bool(unseen.sum() < MIN_UNSEEN_TARGETS) and bench.data.run.hide_items < HIDDEN_SHARE
+    return bool(unseen.sum() < MIN_UNSEEN_TARGETS) and context.data.run.hide_items < HIDDEN_SHARE
 
 
 def _lack(data: Dataset, inputs: list[str]) -> str:
@@ -147,12 +151,12 @@ def _lack(data: Dataset, inputs: list[str]) -> str:
     return f"no {', no '.join(WORDS.get(name, name) for name in dict.fromkeys(inputs))}{advice}"
 
 
-def _settings_notes(bench: Bench, models: Iterable[str], tuned: dict[str, Tuned | None]) -> Iterable[str]:
+def _settings_notes(context: ExperimentContext, models: Iterable[str], tuned: dict[str, Tuned | None]) -> Iterable[str]:
     for model in dict.fromkeys(models):
         found = tuned.get(model)
-        given = bench.given(model) | (found.changes if found else {})
+        given = context.given(model) | (found.changes if found else {})
         facts = [spelled(given)] if given else []
-        if model in tuned and (found or bench.data.kinds[model].search):
+        if model in tuned and (found or context.data.kinds[model].search):
             facts.append(f"tuned in {found.trials} trials" if found else "not tuned")
         if facts:
             yield f"Settings of {model}: {'; '.join(facts)}."

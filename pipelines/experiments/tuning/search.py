@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from windowshop.pipelines.config.project import parse_toml
-from windowshop.pipelines.experiments.context import Bench
+from windowshop.pipelines.experiments.context import ExperimentContext
 from windowshop.storage.errors import DataError
 
 Space = dict[str, list[Any]]  # by key
@@ -40,19 +40,19 @@ def _parsed(text: str) -> Any:
         return text.strip()  # a word, whose quotes the shell would take away
 
 
-def checked_space(bench: Bench, model: str, given: Space | None, *, grid: bool) -> Space:
+def checked_space(context: ExperimentContext, model: str, given: Space | None, *, grid: bool) -> Space:
     """Refuse a mistake now, and not hours later."""
-    space = {key: list(values) for key, values in bench.data.kinds[model].search.items()} if given is None else given
+    space = {key: list(values) for key, values in context.data.kinds[model].search.items()} if given is None else given
     for key, values in space.items():
         if not (isinstance(values, list) and values):
             raise DataError(f"The search for {model}.{key} needs a list of one value or more.")
         for value in values:
             try:
-                bench.settings(model, {key: value})
+                context.settings(model, {key: value})
             except ValidationError as error:
                 # A fault without a place lies between keys, and another combination may not have it.
                 for found in (found for found in error.errors() if found["loc"]):
-                    keys = f"it is not one of {', '.join(bench.data.kinds[model].model_fields)}"
+                    keys = f"it is not one of {', '.join(context.data.kinds[model].model_fields)}"
                     reason = keys if found["type"] == "extra_forbidden" else found["msg"]
                     raise DataError(f"The search cannot set {model}.{key} to {value!r}: {reason}.") from error
     if grid and size(space) > MAX_GRID:

@@ -4,6 +4,7 @@ Each finished trial is a file, and the study itself lives in memory. Its sampler
 for the same trials again, finds them done, and goes on where it was.
 """
 
+import logging
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,13 +13,15 @@ from pydantic import ValidationError
 
 from windowshop.models.errors import ModelError
 from windowshop.models.trial import select
-from windowshop.pipelines.experiments.context import Bench, fault
+from windowshop.pipelines.experiments.context import ExperimentContext, fault
 from windowshop.pipelines.experiments.tuning.search import Space, size
 from windowshop.pipelines.experiments.tuning.tuned import save_tuned
 from windowshop.pipelines.steps.models.trials import read_split, trial_key
 from windowshop.storage.store.disk import digest, read_json, write_json
 
 RANDOM_TRIALS = 4  # before the sampler goes by what it has seen
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -39,22 +42,22 @@ class Study:
         return max((trial for trial in self.trials if trial.score is not None), key=lambda trial: trial.score or 0)
 
 
-def tune(bench: Bench, model: str, space: Space, budget: int, metric: str, *, grid: bool) -> Study:
+def tune(context: ExperimentContext, model: str, space: Space, budget: int, metric: str, *, grid: bool) -> Study:
     tried: dict[str, Tried] = {}
     visited: set[tuple[int, ...]] = set()
 
     def attempt(changes: dict[str, Any]) -> float:
         try:
-            key = digest(bench.settings(model, changes).model_dump())
+            key = digest(context.settings(model, changes).model_dump())
         except ValidationError as error:
             tried[digest(changes)] = Tried(changes, failure=fault(error))
             return 0
         if key not in tried:
-            tried[key] = _validated(bench, model, changes, metric, f"{model}, trial {len(tried) + 1}")
+            tried[key] = _validated(context, model, changes, metric, f"{model}, trial {len(tried) + 1}")
         return tried[key].score or 0
 
     # Optuna picks places in the lists, since a value may be a list itself.
-    places, seed = {key: range(len(values)) for key, values in space.items()}, bench.data.run.seed % 2**32
+    places, seed = {key: range(len(values)) for key, values in space.items()}, context.data.run.seed % 2**32
     random = optuna.samplers.RandomSampler(seed)
     guided = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
 
@@ -76,16 +79,16 @@ def tune(bench: Bench, model: str, space: Space, budget: int, metric: str, *, gr
     study = Study(model, list(tried.values()))
     if all(trial.failure for trial in study.trials):
         raise ModelError(f"Every trial of {model} failed. The first: {study.trials[0].failure}")
-    save_tuned(bench, model, study.best.changes, len(study.trials))
+    save_tuned(context, model, study.best.changes, len(study.trials))
     return study
 
 
-def _validated(bench: Bench, model: str, changes: dict[str, Any], metric: str, name: str) -> Tried:
-    data, settings = bench.data_for(model), bench.settings(model, changes)
-    with bench.turn():
+def _validated(context: ExperimentContext, model: str, changes: dict[str, Any], metric: str, name: str) -> Tried:
+    data, settings = context.data_for(model), context.settings(model, changes)
+    with context.trial_lock():
         path = data.layout.folder / "tuning" / "trials" / f"{trial_key(data, settings, data.run.seed)}.json"
         if not path.exists():
-            bench.announce(f"training {name}")
+            log.info(f"training {name}")
             try:
                 selected = select(settings, read_split(data), data.run.seed)
             except ModelError as error:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from windowshop.pipelines.experiments.context import Bench, data_key
+from windowshop.pipelines.experiments.context import ExperimentContext, data_key
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import read_json, write_json
 
@@ -15,17 +15,17 @@ class Tuned:
     trials: int
 
 
-def save_tuned(bench: Bench, model: str, changes: dict[str, Any], trials: int) -> None:
-    data = bench.data_for(model)
-    with bench.turn():
-        write_json({"data": data_key(data), "changes": changes, "trials": trials}, _path(bench, model))
+def save_tuned(context: ExperimentContext, model: str, changes: dict[str, Any], trials: int) -> None:
+    data = context.data_for(model)
+    with context.trial_lock():
+        write_json({"data": data_key(data), "changes": changes, "trials": trials}, _path(context, model))
 
 
-def read_tuned(bench: Bench, model: str) -> Tuned | None:
-    if not is_tuned(bench, model):
+def read_tuned(context: ExperimentContext, model: str) -> Tuned | None:
+    if not is_tuned(context, model):
         return None
-    stored = read_json(_path(bench, model))
-    if bench.is_built(data := bench.data_for(model)) and stored["data"] != data_key(data):
+    stored = read_json(_path(context, model))
+    if context.is_built(data := context.data_for(model)) and stored["data"] != data_key(data):
         raise DataError(
             f"{model} was tuned on other data, or by another version of Windowshop. Run `windowshop tune --models "
             f"{model}`, or put its choice in the config: {spelled(stored['changes']) or 'no change'}."
@@ -33,13 +33,13 @@ def read_tuned(bench: Bench, model: str) -> Tuned | None:
     return Tuned(stored["changes"], stored["trials"])
 
 
-def is_tuned(bench: Bench, model: str) -> bool:
-    return _path(bench, model).exists()
+def is_tuned(context: ExperimentContext, model: str) -> bool:
+    return _path(context, model).exists()
 
 
 def spelled(settings: dict[str, Any]) -> str:
     return ", ".join(f"{key} = {value}" for key, value in settings.items())
 
 
-def _path(bench: Bench, model: str) -> Path:
-    return bench.data.layout.folder / "tuning" / f"{model}.json"
+def _path(context: ExperimentContext, model: str) -> Path:
+    return context.data.layout.folder / "tuning" / f"{model}.json"

@@ -1,12 +1,12 @@
 """The papers' experiments: an asset for each, and a job for each paper. The default job has none of them."""
 
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 
 import dagster as dg
 
 from windowshop.pipelines.config.dataset import load_dataset
-from windowshop.pipelines.experiments.context import Bench
+from windowshop.pipelines.experiments.context import ExperimentContext
 from windowshop.pipelines.experiments.papers.definitions import PAPERS, Experiment, Paper
 from windowshop.pipelines.experiments.papers.files import folder_of, write_result
 from windowshop.pipelines.experiments.papers.formats import markdown
@@ -14,8 +14,8 @@ from windowshop.pipelines.experiments.papers.measure import measure
 from windowshop.pipelines.experiments.papers.plan import Options, check
 from windowshop.pipelines.orchestration.assets.spec import COMPUTED, plain_failures
 from windowshop.pipelines.orchestration.liveness import alive
+from windowshop.pipelines.orchestration.run_lock import progress_in_ui
 from windowshop.storage.store.disk import digest
-from windowshop.storage.store.locks import Announce
 
 GROUP = "experiments"
 
@@ -35,7 +35,7 @@ NAMES = {  # of the jobs and ops
 }
 
 
-def definitions(home: Path, partitions: dg.StaticPartitionsDefinition, announce: Announce) -> dg.Definitions:
+def definitions(home: Path, partitions: dg.StaticPartitionsDefinition) -> dg.Definitions:
     def define(paper: Paper, experiment: Experiment) -> dg.AssetsDefinition:
         @dg.asset(
             key=asset_key(paper, experiment),
@@ -47,25 +47,22 @@ def definitions(home: Path, partitions: dg.StaticPartitionsDefinition, announce:
             op_tags={"dagster/priority": -paper.experiments.index(experiment)},  # the main table first
         )
         def asset(context: dg.AssetExecutionContext, config: Options) -> dg.MaterializeResult[None]:
-            def tell(news: str) -> None:
-                context.log.info(news)
-                announce(news)
-
-            # A run with assets of the pipeline in it holds the store from start to end, and would wait for itself.
-            held = any(key.path[0] != GROUP for key in context.job_def.asset_layer.executable_asset_keys)
-            with plain_failures():
-                bench = Bench(load_dataset(home, context.partition_key), tell, holds_store=held)
-                check(bench, paper, config)
-                with nullcontext() if held else alive(home, context.instance, context.run.run_id):
-                    result = measure(bench, paper, experiment, config)
-            write_result(bench.data, result)
+            with plain_failures(), ExitStack() as run:
+                # With assets of the pipeline in the run, its resource has seen to these.
+                if all(key.path[0] == GROUP for key in context.job_def.asset_layer.executable_asset_keys):
+                    run.enter_context(alive(home, context.instance, context.run.run_id))
+                    run.enter_context(progress_in_ui(context.log))
+                work = ExperimentContext(load_dataset(home, context.partition_key))
+                check(work, paper, config)
+                result = measure(work, paper, experiment, config)
+            write_result(work.data, result)
             return dg.MaterializeResult(
                 data_version=dg.DataVersion(digest(result.model_dump(exclude={"trained"}))),
                 metadata={
                     "table": dg.MetadataValue.md(markdown([result])),
                     COMPUTED: result.trained,
                     "rows that failed": result.failed,
-                    "exports": dg.MetadataValue.path(folder_of(bench.data, paper.name)),
+                    "exports": dg.MetadataValue.path(folder_of(work.data, paper.name)),
                 },
             )
 

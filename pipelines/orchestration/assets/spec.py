@@ -12,10 +12,10 @@ import dagster as dg
 from windowshop.models.errors import ModelError
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.orchestration.liveness import POOL
-from windowshop.pipelines.orchestration.run_lock import Turn, turn_resource
+from windowshop.pipelines.orchestration.run_lock import Turn, step_log, turn_resource
 from windowshop.pipelines.steps.checks import Check
 from windowshop.storage.errors import DataError
-from windowshop.storage.store.locks import Announce
+from windowshop.storage.store.locks import dataset_lock
 
 COMPUTED = "computed in this run"
 
@@ -39,7 +39,7 @@ class Asset:
         """Encoders, painting, and whatever trains or scores a model."""
         return self.kind not in ("file", "duckdb", "parquet", "numpy") and self.name != "images"
 
-    def define(self, home: Path, partitions: dg.StaticPartitionsDefinition, announce: Announce) -> dg.AssetsDefinition:
+    def define(self, home: Path, partitions: dg.StaticPartitionsDefinition) -> dg.AssetsDefinition:
         with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):  # checks by partition
             specs = [
                 dg.AssetCheckSpec(
@@ -66,24 +66,24 @@ class Asset:
         )
         def asset(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
             with plain_failures():
-                made, results = self._materialise(context.resources.turn, context.partition_key, announce)
+                made, results = self._materialise(context.resources.turn, context.partition_key)
             yield dg.MaterializeResult(
                 data_version=dg.DataVersion(made.version), metadata=made.metadata, check_results=results
             )
 
-        return dg.with_resources([asset], {"turn": turn_resource(home, announce)})[0]
+        return dg.with_resources([asset], {"turn": turn_resource(home)})[0]
 
-    def _materialise(self, turn: Turn, name: str, announce: Announce) -> tuple[Made, list[dg.AssetCheckResult]]:
+    def _materialise(self, turn: Turn, name: str) -> tuple[Made, list[dg.AssetCheckResult]]:
         data = turn.dataset(name)
-        with data.exclusive():
-            announce(self.name)
+        with dataset_lock(data.layout):
+            step_log.info(self.name)
             turn.before(data, self.name)
             made, results = self.make(data), [_result(check, data) for check in self.checks]
             if all(result.passed or result.severity == dg.AssetCheckSeverity.WARN for result in results):
                 turn.after(data, self.name, self.after)
         for result in results:
             if not result.passed and result.severity == dg.AssetCheckSeverity.WARN:
-                announce(f"warning: {result.description}")
+                step_log.warning(f"warning: {result.description}")
         return made, results
 
 

@@ -15,7 +15,7 @@ from stepwise import embed, stand_ins
 
 from windowshop.models.trial import run_trial
 from windowshop.pipelines.config.dataset import load_config
-from windowshop.pipelines.experiments.context import Bench
+from windowshop.pipelines.experiments.context import ExperimentContext
 from windowshop.pipelines.experiments.papers import formats, published
 from windowshop.pipelines.experiments.papers.definitions import PAPERS
 from windowshop.pipelines.experiments.papers.measure import Figure, Result, measure
@@ -31,16 +31,16 @@ def rows_of(text):
     return list(csv.DictReader(io.StringIO(text)))
 
 
-def bench(home):
-    return Bench(next(iter(load_config(home).values())), lambda news: None)
+def context(home):
+    return ExperimentContext(next(iter(load_config(home).values())))
 
 
 def measured(home, paper, name, **options):
-    return measure(bench(home), PAPERS[paper], *PAPERS[paper].chosen([name]), Options(**options))
+    return measure(context(home), PAPERS[paper], *PAPERS[paper].chosen([name]), Options(**options))
 
 
 def planned(home, paper, name, **options):
-    return plan(bench(home), PAPERS[paper], *PAPERS[paper].chosen([name]), Options(**options))
+    return plan(context(home), PAPERS[paper], *PAPERS[paper].chosen([name]), Options(**options))
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from stepwise import embed
 from windowshop.models.errors import ModelError
 from windowshop.models.trial import select
 from windowshop.pipelines.config.dataset import load_config
-from windowshop.pipelines.experiments.context import Bench
+from windowshop.pipelines.experiments.context import ExperimentContext
 from windowshop.pipelines.experiments.tuning.search import read_spaces
 from windowshop.pipelines.experiments.tuning.study import tune
 from windowshop.pipelines.experiments.tuning.tuned import read_tuned
@@ -29,8 +29,8 @@ def home(tmp_path):
     return tmp_path
 
 
-def bench(home, announce=lambda news: None):
-    return Bench(load_config(home)["shop"], announce)
+def context(home, announce=lambda news: None):
+    return ExperimentContext(load_config(home)["shop"], announce)
 
 
 def outcome(study):
@@ -80,14 +80,14 @@ def test_the_budget_is_spent_on_distinct_settings_and_a_stopped_study_goes_on_wh
         trained.append(news)
 
     with pytest.raises(KeyboardInterrupt):
-        tune(bench(home, stop_at_the_fourth), "sknn", SPACE, 8, "mrr@20", grid=grid)
-    resumed = tune(bench(home, trained.append), "sknn", SPACE, 8, "mrr@20", grid=grid)
+        tune(context(home, stop_at_the_fourth), "sknn", SPACE, 8, "mrr@20", grid=grid)
+    resumed = tune(context(home, trained.append), "sknn", SPACE, 8, "mrr@20", grid=grid)
     assert len(trained) == len(resumed.trials) == 8 and resumed.trials[0].changes == {}
 
     embed(other := make_shop(tmp_path_factory.mktemp("other"), settings=POOR))
-    assert outcome(tune(bench(other), "sknn", SPACE, 8, "mrr@20", grid=grid)) == outcome(resumed)
+    assert outcome(tune(context(other), "sknn", SPACE, 8, "mrr@20", grid=grid)) == outcome(resumed)
 
-    whole = tune(bench(home, trained.append), "sknn", SPACE, 100, "mrr@20", grid=grid)
+    whole = tune(context(home, trained.append), "sknn", SPACE, 100, "mrr@20", grid=grid)
     points = [tuple((POOR["sknn"] | trial.changes).values()) for trial in whole.trials]
     assert sorted(points) == list(itertools.product(*SPACE.values())) and len(trained) == 12
 
@@ -96,29 +96,29 @@ def test_another_test_part_starts_a_new_study_that_comes_out_the_same(home):
     spaces = {"sknn": SPACE, "mmsbr": {"learning_rate": [0.001, 0.1]}}
 
     def studies(trained):
-        return [outcome(tune(bench(home, trained.append), *pair, 3, "ndcg@20", grid=False)) for pair in spaces.items()]
+        return [outcome(tune(context(home, trained.append), *pair, 3, "ndcg@20", grid=False)) for pair in spaces.items()]
 
     before = studies([])
     change_the_test_part(home)
     with pytest.raises(DataError, match="tuned on other data"):
-        read_tuned(bench(home), "sknn")
+        read_tuned(context(home), "sknn")
     assert studies(trained := []) == before and len(trained) == 6
     assert len({score for _, score in before[0]}) > 1
 
 
 def test_a_trial_that_fails_is_listed_and_never_chosen(home):
-    study = tune(bench(home), "mmsbr", {"heads": [3, 4], "learning_rate": [1e30]}, 5, "ndcg@20", grid=True)
+    study = tune(context(home), "mmsbr", {"heads": [3, 4], "learning_rate": [1e30]}, 5, "ndcg@20", grid=True)
     failures = " ".join(trial.failure for trial in study.trials[1:])
     assert study.best.changes == {} and "multiple of heads" in failures and "the loss is" in failures
 
     configure(home, settings={"mmsbr": TINY["mmsbr"] | {"learning_rate": 1e30}})
     with pytest.raises(ModelError, match="Every trial of mmsbr failed"):
-        tune(bench(home), "mmsbr", {}, 5, "ndcg@20", grid=False)
+        tune(context(home), "mmsbr", {}, 5, "ndcg@20", grid=False)
 
 
 def test_the_store_is_held_for_a_trial_and_a_change_between_two_stops_the_work(home):
-    other_run, at_work = FileLock(home / "store/.lock", blocking=False), bench(home)
-    with at_work.turn(), pytest.raises(Timeout):
+    other_run, at_work = FileLock(home / "store/.lock", blocking=False), context(home)
+    with at_work.trial_lock(), pytest.raises(Timeout):
         other_run.acquire()
     with other_run:
         change_the_test_part(home)
