@@ -17,9 +17,10 @@ from windowshop.storage.store.registry import version_of
 from windowshop.storage.store.step_cache import recall
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
-# Capturing the output for the UI would take the terminal away from the progress bars.
+# Capturing the output for the UI would take the terminal away from the progress bars. This is the setting that
+# Dagster documents for dagster.yaml.
 UNCAPTURED = {
-    "compute_logs": {"module": "dagster.core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
+    "compute_logs": {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
 }
 COUNTED_ASSETS = {
     "images": "images",
