@@ -38,12 +38,12 @@ def parse_model(text: str) -> ModelSettings:
 def figures(trial: Trial) -> dict[str, float]:
     record = trial.record
     return {
-        "hit@20": 100 * record["test"]["hit@20"],
-        "mrr@20": 100 * record["test"]["mrr@20"],
-        "unseen hit@20": 100 * record["slices"].get("unseen target", {}).get("hit@20", 0),
-        "validation ndcg@20": 100 * record["validation"]["ndcg@20"],
-        "epochs": record["epochs"] or 0,
-        "fit seconds": record["train_seconds"] + record["refit_seconds"],
+        "hit@20": 100 * record.test["hit@20"],
+        "mrr@20": 100 * record.test["mrr@20"],
+        "unseen hit@20": 100 * record.slices.get("unseen target", {}).get("hit@20", 0),
+        "validation ndcg@20": 100 * record.validation["ndcg@20"],
+        "epochs": record.epochs or 0,
+        "fit seconds": record.train_seconds + record.refit_seconds,
     }
 
 

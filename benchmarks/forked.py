@@ -13,7 +13,7 @@ from itertools import pairwise
 from pathlib import Path
 
 IMPORTS = [
-    *(f"windowshop.pipelines.{name}" for name in ("cli", "runner", "terminal")),
+    *(f"windowshop.pipelines.{name}" for name in ("cli", "orchestration.runner", "cli.terminal")),
     *(f"windowshop.models.{name}" for name in ("encoders.text", "encoders.image", "recommenders.mmsbr")),
     *("torchvision.models", "transformers.models.bert.modeling_bert"),
 ]

@@ -74,8 +74,9 @@ def run(home: Path, steps: int | None, examples: int | None) -> None:
     from windowshop.models.recommenders.blend.ranker import Lessons
     from windowshop.pipelines.config.dataset import load_config
     from windowshop.pipelines.orchestration.runner import run_dataset
+    from windowshop.pipelines.progress import showing_progress
 
-    def announce(step: str) -> None:
+    def show(step: str) -> None:
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
         print(f"{time.perf_counter() - started:7.0f} s, peak memory so far {peak:4.1f} GB; now {step}", flush=True)
 
@@ -92,8 +93,9 @@ def run(home: Path, steps: int | None, examples: int | None) -> None:
         Prefixes.sample = lambda prefixes, size, seed: sample(prefixes, min(size, examples), seed)
         Lessons.add = add_and_occupy
     started = time.perf_counter()
-    summary = run_dataset(load_config(home)["shop"], announce)
-    announce(f"done: {summary['counts']}")
+    with showing_progress(lambda record: show(record.getMessage())):
+        summary = run_dataset(load_config(home)["shop"])
+    show(f"done: {summary.counts}")
 
 
 def command(home: Path, *arguments: str) -> None:

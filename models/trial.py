@@ -1,13 +1,14 @@
 """One model on one split: fitted, chosen on validation, refitted and tested. Every reported figure comes from here."""
 
 import time
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import BaseModel
 
 from windowshop.models.data.catalogue import Catalogue
 from windowshop.models.data.sessions import Flags, Prefixes, Sessions
@@ -17,6 +18,8 @@ from windowshop.models.recommenders import create
 from windowshop.models.recommenders.base import Recommender
 from windowshop.models.settings import ModelSettings
 from windowshop.models.training.progress import Training
+
+Metrics = dict[str, int | float]  # by name, such as "hit@20"; `examples` is a count
 
 # Enough to tell models apart, and a bound on the time that scoring the whole catalogue takes.
 COMPARISON_EXAMPLES = 200_000
@@ -66,21 +69,34 @@ class Split:
         return replace(self, train=train, catalogue=catalogue, hidden=hidden)
 
 
+class TrialRecord(BaseModel):
+    """How a model of the training part did on validation. The test part has not been looked at."""
+
+    seed: int
+    validation: Metrics
+    train_seconds: float
+    epochs: int | None  # the number chosen on validation
+    curve: list[Metrics]  # a row for each epoch
+
+
+class TestedRecord(TrialRecord):
+    test: Metrics
+    slices: dict[str, Metrics]
+    refit_seconds: float
+
+
 @dataclass(frozen=True)
 class Selected:
-    """A model of the training part. The test part has not been looked at."""
-
     model: Recommender[Any]
     training: Training
-    validation: dict[str, float]
-    seconds: float
+    record: TrialRecord
 
 
 @dataclass(frozen=True)
 class Trial:
     model: Recommender[Any]  # the one that was tested
     training: Training
-    record: dict[str, Any]
+    record: TestedRecord
     ranks: pa.Table  # a row for each test example: session, length, target, seen, rank
 
 
@@ -89,26 +105,26 @@ def select(settings: ModelSettings, split: Split, seed: int) -> Selected:
     started = time.perf_counter()
     training = model.fit(split.train, split.validation)
     seconds = time.perf_counter() - started
-    return Selected(model, training, accuracy(model, split.compared_on), seconds)
+    validation = accuracy(model, split.compared_on)
+    record = TrialRecord(
+        seed=seed, validation=validation, train_seconds=seconds, epochs=training.epochs, curve=training.curve
+    )
+    return Selected(model, training, record)
 
 
 def run_trial(settings: ModelSettings, split: Split, seed: int) -> Trial:
     selected = select(settings, split, seed)
-    model, started, learned_from = selected.model, time.perf_counter(), split.learned_from
+    model = selected.model
+    learned_from = split.learned_from
+    started = time.perf_counter()
     if split.published:
         model = model.refitted(learned_from, split.catalogue, selected.training)
     refit_seconds = time.perf_counter() - started
 
-    examples, seen = split.test.examples(), learned_from.counts(len(split.catalogue)) > 0
+    examples = split.test.examples()
+    seen = learned_from.counts(len(split.catalogue)) > 0
     test = evaluate(model, examples, seen)
-    record = {
-        "seed": seed,
-        "test": test.metrics,
-        "slices": test.slices,
-        "validation": selected.validation,
-        "train_seconds": selected.seconds,
-        "refit_seconds": refit_seconds,
-    }
+    record = TestedRecord(**dict(selected.record), test=test.metrics, slices=test.slices, refit_seconds=refit_seconds)
     ranks = {
         "session": np.searchsorted(split.test.offsets, examples.starts),
         "length": examples.lengths,
@@ -116,4 +132,4 @@ def run_trial(settings: ModelSettings, split: Split, seed: int) -> Trial:
         "seen": seen[examples.targets],
         "rank": test.ranks,
     }
-    return Trial(model, selected.training, record | asdict(selected.training), pa.table(ranks))
+    return Trial(model, selected.training, record, pa.table(ranks))

@@ -15,7 +15,7 @@ from peers.inputs import exported, prepared
 from windowshop.models.encoders.moments import unit_length
 from windowshop.models.settings import SETTINGS
 from windowshop.pipelines.config.features import Features
-from windowshop.pipelines.steps.ingest import read_items
+from windowshop.pipelines.steps.tables import read_items
 from windowshop.storage.images import decode
 
 OUR_SECONDS = 8

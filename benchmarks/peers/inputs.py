@@ -8,9 +8,9 @@ import numpy as np
 
 from windowshop.models.data.sessions import Prefixes
 from windowshop.pipelines.config.dataset import Dataset, parse_config
-from windowshop.pipelines.steps import ingest as tables
-from windowshop.pipelines.steps.features import item_features as features
 from windowshop.pipelines.steps.features import photos, vectors
+from windowshop.pipelines.steps.features.item_features import build_item_features
+from windowshop.pipelines.steps.ingest import ingest, split_sessions
 from windowshop.pipelines.steps.models.trials import read_split
 
 FILES = {
@@ -59,9 +59,9 @@ def prepared(data: Path, home: Path, name: str) -> Dataset:
     """With the tables that training needs. Those of an earlier run are kept while they hold."""
     found = dataset(data, home, name)
     for step in (
-        *(tables.ingest, tables.split_sessions, photos.crawl_photos, photos.generate_pseudo_images),
+        *(ingest, split_sessions, photos.crawl_photos, photos.generate_pseudo_images),
         *(vectors.text_vectors, vectors.image_vectors, vectors.pseudo_text_vectors, vectors.pseudo_image_vectors),
-        features.item_features,
+        build_item_features,
     ):
         step(found)
     return found

@@ -15,8 +15,8 @@ from windowshop.models.recommenders import create
 from windowshop.models.settings import SETTINGS
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps.features import photos, vectors
-from windowshop.pipelines.steps.ingest import read_by_item
 from windowshop.pipelines.steps.models.trials import read_split
+from windowshop.pipelines.steps.tables import read_by_item
 from windowshop.storage.images.crawl import crawl as crawl_into
 from windowshop.storage.images.settings import CrawlSettings
 from windowshop.storage.images.store import ImageStore

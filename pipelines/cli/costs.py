@@ -21,12 +21,12 @@ from windowshop.models.trial import COMPARISON_EXAMPLES
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.config.features import OFF, PRESETS, Features
 from windowshop.pipelines.steps.features import photos, vectors
-from windowshop.pipelines.steps.ingest import read_items
+from windowshop.pipelines.steps.graph import SESSIONS
 from windowshop.pipelines.steps.models.training import is_trained
+from windowshop.pipelines.steps.tables import read_items
 from windowshop.storage.images.store import ImageStore
 from windowshop.storage.store.disk import read_table
 from windowshop.storage.store.embedding_cache import Cache
-from windowshop.storage.store.step_cache import recall
 
 # Operations for a token or an image, and the vector's width. Other encoders are costed as BERT and ResNet-50.
 TEXT_SIZES = {PRESETS["light"]["text"]: (21e6, 384)}
@@ -137,7 +137,7 @@ class _Estimate:
         items = len(read_items(self.data, "item_id"))
         sessions = Sessions.from_arrow(read_table(self.data.layout.table("sessions")))
         examples = len(sessions.items) - len(sessions)
-        asked = recall(self.data.layout, "sessions")["examples"]
+        asked = SESSIONS.metadata(self.data.layout).examples
         for name, settings in self.data.models.items():
             if is_trained(self.data, name) and not features_change:
                 continue

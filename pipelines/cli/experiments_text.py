@@ -1,5 +1,6 @@
 """What `tune` and `reproduce --dry-run` print."""
 
+from itertools import zip_longest
 from typing import Any
 
 import tomlkit
@@ -7,10 +8,10 @@ from tabulate import tabulate
 
 from windowshop.pipelines.experiments.context import ExperimentContext
 from windowshop.pipelines.experiments.papers.definitions import Experiment, Paper
-from windowshop.pipelines.experiments.papers.measure import is_done
 from windowshop.pipelines.experiments.papers.plan import Options, plan
 from windowshop.pipelines.experiments.tuning.search import Space, size
 from windowshop.pipelines.experiments.tuning.study import Study
+from windowshop.pipelines.steps.models.trials import stored_trials
 from windowshop.storage.store.disk import digest
 
 
@@ -40,7 +41,8 @@ def study_text(context: ExperimentContext, study: Study, space: Space, metric: s
 
 
 def plan_text(context: ExperimentContext, paper: Paper, experiments: list[Experiment], options: Options) -> str:
-    rows, to_train = [], set[str]()
+    rows = []
+    to_train: set[str] = set()
     for experiment in experiments:
         planned = plan(context, paper, experiment, options)
         if not planned.labels:
@@ -49,7 +51,9 @@ def plan_text(context: ExperimentContext, paper: Paper, experiments: list[Experi
             state = []
             if run := planned.runs.get(label):
                 whose = str(run.data.layout.folder), run.data.run.hide_items, run.settings.identity()
-                left = {digest(whose, x) for x in planned.seeds if not (context.is_built(run.data) and is_done(run, x))}
+                trials = stored_trials(run.data, run.settings) if context.is_built(run.data) else []
+                by_seed = zip_longest(run.data.run.all_seeds, trials)
+                left = {digest(whose, seed) for seed, trial in by_seed if not (trial and trial.is_tested)}
                 state = [f"{len(left - to_train)} to train" if left - to_train else "as above" if left else "done"]
                 to_train |= left
             rows.append([experiment.name, label, "; ".join([*state, *filter(None, [planned.remarks.get(label)])])])

@@ -10,9 +10,10 @@ import pyarrow as pa
 from windowshop.pipelines.cli.costs import PhotoSurvey, describe_costs
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.config.features import OFF
-from windowshop.pipelines.steps import ingest as tables
 from windowshop.pipelines.steps.checks import EVENTS_MATCH
 from windowshop.pipelines.steps.features.photos import crawl_locations
+from windowshop.pipelines.steps.ingest import ingest, split_sessions
+from windowshop.pipelines.steps.tables import coverage, read_items
 from windowshop.storage.errors import DataError
 from windowshop.storage.images.crawl import is_url
 from windowshop.storage.sessions.audit import audit
@@ -30,9 +31,9 @@ def inspect(data: Dataset) -> Iterator[str]:
     with dataset_lock(data.layout):
         yield from _rows(data)
         yield from _split(data)
-        items = tables.read_items(data)
+        items = read_items(data)
         yield f"\nItems: {len(items):,}"
-        yield from (f"  with {name}: {share:.1%}" for name, share in tables.coverage(items).items())
+        yield from (f"  with {name}: {share:.1%}" for name, share in coverage(items).items())
         survey = _survey_photos(data, items)
         yield from _photos(survey, items)
         yield "\nLeak audit"
@@ -44,13 +45,13 @@ def inspect(data: Dataset) -> Iterator[str]:
 
 
 def _rows(data: Dataset) -> Iterator[str]:
-    report = tables.ingest(data).facts
-    rejected = sum(report["rejected"].values())
-    yield f"Rows: {report['events']:,} events accepted, {report['filtered']:,} filtered out, {rejected:,} rejected"
-    yield from (f"  rejected, {reason}: {count:,}" for reason, count in report["rejected"].items())
+    report = ingest(data).metadata
+    rejected = sum(report.rejected.values())
+    yield f"Rows: {report.events:,} events accepted, {report.filtered:,} filtered out, {rejected:,} rejected"
+    yield from (f"  rejected, {reason}: {count:,}" for reason, count in report.rejected.items())
     if rejected:
-        yield f"  They are listed in {report['rejected_file']}"
-    yield from (f"  {note}" for note in report["notes"])
+        yield f"  They are listed in {report.rejected_file}"
+    yield from (f"  {note}" for note in report.notes)
     passed, finding = EVENTS_MATCH.run(data)
     if not passed:
         raise DataError(finding)
@@ -58,12 +59,12 @@ def _rows(data: Dataset) -> Iterator[str]:
 
 
 def _split(data: Dataset) -> Iterator[str]:
-    report = tables.split_sessions(data).facts
-    parts = ", ".join(f"{count:,} {part}" for part, count in report["parts"].items())
-    yield f"\nSessions: {parts} (protocol {report['protocol']}, split hash {report['hash']})"
-    for step in report["steps"]:
-        yield f"  {step['step']}: {step['events']:,} events, {step['sessions']:,} sessions, {step['items']:,} items"
-    yield from (f"  {note}" for note in report["notes"])
+    report = split_sessions(data).metadata
+    parts = ", ".join(f"{count:,} {part}" for part, count in report.parts.items())
+    yield f"\nSessions: {parts} (protocol {report.protocol}, split hash {report.hash})"
+    for step in report.steps:
+        yield f"  {step.step}: {step.events:,} events, {step.sessions:,} sessions, {step.items:,} items"
+    yield from (f"  {note}" for note in report.notes)
 
 
 def _survey_photos(data: Dataset, items: pa.Table) -> PhotoSurvey:

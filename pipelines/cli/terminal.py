@@ -1,46 +1,49 @@
 """What `run` and `demo` print for a person."""
 
 from pathlib import Path
-from typing import Any
 
 import click
 from tabulate import tabulate
 
+from windowshop.pipelines.orchestration.summary import RunSummary
 from windowshop.pipelines.serving.recommend import current_model
-from windowshop.pipelines.steps.models.comparison import comparison_rows
+from windowshop.pipelines.steps.models.summaries import comparison_rows
 from windowshop.storage.store.disk import read_table
 from windowshop.storage.store.layout import Layout
 
 
-def print_summary(name: str, summary: dict[str, Any]) -> None:
-    counts, split = summary["counts"], summary["split"]
-    computed = ", ".join(f"{kind} {count:,}" for kind, count in summary["computed"].items() if count)
-    click.echo(f"\n{name}: {counts['events']:,} events in {counts['sessions']:,} sessions, {counts['items']:,} items")
-    for note in summary["notes"]:
+def print_summary(name: str, summary: RunSummary) -> None:
+    counts = summary.counts
+    split = summary.split
+    computed = ", ".join(f"{kind} {count:,}" for kind, count in summary.computed.items() if count)
+    click.echo(f"\n{name}: {counts.events:,} events in {counts.sessions:,} sessions, {counts.items:,} items")
+    for note in summary.notes:
         click.echo(note)
-    for warning in summary["warnings"]:
+    for warning in summary.warnings:
         click.echo(f"Warning: {warning}")
     click.echo(f"Computed in this run: {computed or 'nothing'}")
-    if summary["refreshed"]:
-        click.echo(f"Models that took in the catalogue without training: {summary['refreshed']}")
-    if summary["hide_items"]:
+    if summary.refreshed:
+        click.echo(f"Models that took in the catalogue without training: {summary.refreshed}")
+    if summary.hide_items:
         click.echo(
-            f"For these figures, {100 * summary['hide_items']:g}% of the items were hidden from training (hide_items)."
+            f"For these figures, {100 * summary.hide_items:g}% of the items were hidden from training (hide_items)."
         )
-    click.echo(f"\nPercent of {split['examples']['test']:,} test examples, under the {split['protocol']} protocol:")
-    click.echo(tabulate(comparison_rows(summary["models"]), "keys", floatfmt=".2f", missingval="-"))
-    click.echo(f"\n{_outcome(summary)}\n\nThe report: {summary['report']}")
+    click.echo(f"\nPercent of {split.examples['test']:,} test examples, under the {split.protocol} protocol:")
+    click.echo(tabulate(comparison_rows(summary.models), "keys", floatfmt=".2f", missingval="-"))
+    click.echo(f"\n{_outcome(summary)}\n\nThe report: {summary.report}")
 
 
-def _outcome(summary: dict[str, Any]) -> str:
-    decision, served = summary["decision"], summary["published"]
-    if (decision["version"], decision["action"]) == (summary["version"], "published") and not summary["pinned"]:
-        return f"Published {served}: {summary['folder']}\n{decision['reason']}"
-    lines = [f"Still serving {served}{' after a rollback' * summary['pinned']}: {summary['folder']}"]
-    if decision["version"] != summary["version"]:
-        if decision["action"] != "published":
-            lines.insert(0, f"{decision['version']} was {decision['action']}. {decision['reason']}")
-        lines.append(f"`windowshop publish` would serve {decision['version']} all the same.")
+def _outcome(summary: RunSummary) -> str:
+    decision = summary.decision
+    served = summary.published
+    assert decision  # every run that ends has made one
+    if (decision.version, decision.action) == (summary.version, "published") and not summary.pinned:
+        return f"Published {served}: {summary.folder}\n{decision.reason}"
+    lines = [f"Still serving {served}{' after a rollback' * summary.pinned}: {summary.folder}"]
+    if decision.version != summary.version:
+        if decision.action != "published":
+            lines.insert(0, f"{decision.version} was {decision.action}. {decision.reason}")
+        lines.append(f"`windowshop publish` would serve {decision.version} all the same.")
     return "\n".join(lines)
 
 

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
-from windowshop import models, pipelines, storage
 from windowshop.models.recommenders import plugin_settings
 from windowshop.models.settings import DEFAULT_MODELS, SETTINGS, ModelSettings
 from windowshop.pipelines.config.features import PRESETS, Features
@@ -21,19 +20,8 @@ from windowshop.storage.sessions.protocols import SplitSettings
 from windowshop.storage.settings import Settings
 from windowshop.storage.sources import source_kinds
 from windowshop.storage.sources.base import Source
-from windowshop.storage.store.disk import digest, file_digest
 from windowshop.storage.store.layout import Layout
 from windowshop.storage.store.registry import Registry
-
-# Part of each step's inputs, so that an upgrade redoes the cheap steps and the models. The version number would not
-# do: it stays the same between two installs from git.
-RELEASE = digest(
-    [
-        file_digest(file)
-        for package in (models, pipelines, storage)
-        for file in sorted(Path(package.__path__[0]).rglob("*.py"))
-    ]
-)
 
 
 class RunSettings(Settings):
@@ -46,10 +34,14 @@ class RunSettings(Settings):
     settings: dict[str, dict[str, Any]] = Field(default_factory=dict)  # by model
     plugins: dict[str, str] = Field(default_factory=dict)  # the user's own models: a name, and module:Class
     seed: int = Field(default=0, ge=0)
-    seeds: int = Field(default=1, ge=1, le=100)  # how many seeds, from `seed` up, the report and experiments average
+    seeds: int = Field(default=1, ge=1, le=100)  # how many seeds, from `seed` up, comparisons average
     hide_items: float = Field(default=0, ge=0, lt=1)  # the share of items that evaluated models never train on
     max_unmatched: float = Field(default=0.5, ge=0, le=1)  # the share of events whose product the catalogue may lack
     experiments: bool = False  # does the UI show the papers' experiments?
+
+    @property
+    def all_seeds(self) -> range:
+        return range(self.seed, self.seed + self.seeds)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
-"""Item features other than a data set's own, built beside them by the same assets, and what a catalogue offers."""
+"""Item features other than a data set's own, built beside them by the same steps, and what a catalogue offers."""
 
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,26 +9,34 @@ from typing import Any
 from windowshop.models.settings import ModelSettings
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.config.features import OFF
-from windowshop.pipelines.orchestration.assets import embeddings
-from windowshop.pipelines.steps.features.item_features import FROZEN
-from windowshop.pipelines.steps.ingest import read_items
+from windowshop.pipelines.steps.features import photos, vectors
+from windowshop.pipelines.steps.features.item_features import FROZEN, build_item_features
+from windowshop.pipelines.steps.graph import ITEM_FEATURES
+from windowshop.pipelines.steps.tables import read_items
 from windowshop.storage.store.disk import replacing
 from windowshop.storage.store.layout import Layout
-from windowshop.storage.store.step_cache import recall
 
 SPLIT_TABLES = "events", "products", "sessions", "items"
-FEATURE_ASSETS = tuple(asset.name for asset in embeddings.ASSETS)
-# The assets that a key of `features` has a bearing on.
+FEATURE_STEPS: dict[str, Callable[[Dataset], object]] = {
+    "images": photos.crawl_photos,
+    "pseudo_images": photos.generate_pseudo_images,
+    "text_vectors": vectors.text_vectors,
+    "image_vectors": vectors.image_vectors,
+    "pseudo_text_vectors": vectors.pseudo_text_vectors,
+    "pseudo_image_vectors": vectors.pseudo_image_vectors,
+    "item_features": build_item_features,
+}
+# The steps that a key of `features` has a bearing on.
 AFFECTED = {"labels": ("pseudo_text_vectors", "item_features"), "price_levels": ("item_features",)}
 
 
 @dataclass(frozen=True)
 class SideLayout(Layout):
-    """A folder in which `assets` are made anew. What comes before them is read from `base`."""
+    """A folder in which `steps` are made anew. What comes before them is read from `base`."""
 
     base: Layout
     name: str
-    assets: tuple[str, ...]
+    steps: tuple[str, ...]
 
     @property
     def folder(self) -> Path:
@@ -40,13 +49,13 @@ class SideLayout(Layout):
         return self.base.report(name) if self._inherits(name) else super().report(name)
 
     def _inherits(self, name: str) -> bool:
-        return name in (*SPLIT_TABLES, *FEATURE_ASSETS) and name not in self.assets
+        return name in (*SPLIT_TABLES, *FEATURE_STEPS) and name not in self.steps
 
 
 def with_content(data: Dataset, name: str, settings: ModelSettings) -> Dataset:
     """With the text and image vectors that this model reads, also if none of the data set's own models does."""
     joined = replace(data, models=data.models | {name: settings})
-    return data if joined.features == data.features else _aside(joined, "content", FEATURE_ASSETS)
+    return data if joined.features == data.features else _aside(joined, "content", tuple(FEATURE_STEPS))
 
 
 def with_feature(data: Dataset, key: str, value: Any) -> Dataset:
@@ -56,26 +65,25 @@ def with_feature(data: Dataset, key: str, value: Any) -> Dataset:
     return _aside(changed, f"{key}_{value}", AFFECTED[key])
 
 
-def _aside(data: Dataset, name: str, assets: tuple[str, ...]) -> Dataset:
-    return replace(data, layout=SideLayout(data.layout.home, data.name, data.layout, name, assets))
+def _aside(data: Dataset, name: str, steps: tuple[str, ...]) -> Dataset:
+    return replace(data, layout=SideLayout(data.layout.home, data.name, data.layout, name, steps))
 
 
 def build(data: Dataset) -> None:
     """Make the tables that lie aside. Those that they rest on must exist."""
     if not isinstance(layout := data.layout, SideLayout):
         return
-    if layout.assets != FEATURE_ASSETS:  # so that the changed key is all that differs
+    if len(layout.steps) < len(FEATURE_STEPS):  # so that the changed key is all that differs
         for name in FROZEN:
             with replacing(layout.table(name)) as temporary:
                 shutil.copyfile(layout.base.table(name), temporary)
-    for asset in embeddings.ASSETS:
-        if asset.name in layout.assets:
-            asset.make(data)
+    for name in layout.steps:
+        FEATURE_STEPS[name](data)
 
 
 def inputs(data: Dataset) -> set[str]:
     """What at least one item has. `labels` and `amounts` are what pseudo-texts and price levels are made from here."""
-    found = {name for name, share in recall(data.layout, "item_features")["coverage"].items() if share}
+    found = {name for name, share in ITEM_FEATURES.metadata(data.layout).coverage.items() if share}
     if found & {"pseudo_text", "pseudo_image"}:
         found.add("pseudo")
     if "pseudo_text" in found and not _has_matrices(data):
@@ -88,7 +96,8 @@ def inputs(data: Dataset) -> set[str]:
 
 def expected_inputs(data: Dataset) -> set[str]:
     """Those of `with_content`, before it is built: as if every photo that is named will arrive."""
-    items, ready_made = read_items(data, "text", "image"), _has_matrices(data)
+    items = read_items(data, "text", "image")
+    ready_made = _has_matrices(data)
     given = {name for name in items.column_names if ready_made or items[name].null_count < len(items)}
     found = {name for name in given if getattr(data.run.features, name) != OFF}
     if found == {"text", "image"}:

@@ -19,9 +19,9 @@ def build_definitions(home: Path, *, with_experiments: bool = False) -> dg.Defin
     datasets = load_config(home)
     partitions = dg.StaticPartitionsDefinition(list(datasets))
     models = dict.fromkeys(name for dataset in datasets.values() for name in dataset.models)
-    steps = [*data.ASSETS, *embeddings.ASSETS, *training.assets(models), *report.ASSETS]
-    _refuse_clashes(models, [step.name for step in steps])
-    assets = [step.define(home, partitions) for step in steps]
+    wanted = [*data.ASSETS, *embeddings.ASSETS, *training.assets(models), *report.ASSETS]
+    _refuse_clashes(models, [asset.step.name for asset in wanted])
+    assets = [asset.define(home, partitions) for asset in wanted]
     pipeline = dg.Definitions(
         assets=assets,
         jobs=[dg.define_asset_job(JOB, assets, description="Everything, from raw files to the published model.")],

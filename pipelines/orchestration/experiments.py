@@ -15,7 +15,7 @@ from windowshop.pipelines.orchestration.runner import materialise
 
 def prepare(data: Dataset) -> None:
     """Bring the split and the item features up to date, as `run` does. No model is trained or published."""
-    keys = [dg.AssetKey(asset.name) for asset in (*data_assets.ASSETS, *embeddings.ASSETS)]
+    keys = [dg.AssetKey(asset.step.name) for asset in (*data_assets.ASSETS, *embeddings.ASSETS)]
     materialise(data, assets=keys)
 
 

@@ -1,8 +1,8 @@
-"""The runs of a home take turns, since a step uses every core. A Dagster resource holds the turn for a whole run."""
+"""The Dagster resource that holds the run lock from a run's start to its end, and what the run's steps share."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -10,62 +10,54 @@ from pathlib import Path
 import dagster as dg
 
 from windowshop.pipelines.config.dataset import Dataset, load_dataset
-from windowshop.pipelines.orchestration.changes import Inputs
+from windowshop.pipelines.migrations import migrate
+from windowshop.pipelines.orchestration.changes import Fingerprints, record_whole_run
 from windowshop.pipelines.orchestration.liveness import POOL, alive, clear_dead_runs
 from windowshop.pipelines.progress import showing_progress
+from windowshop.pipelines.steps.graph import steps_of
+from windowshop.pipelines.steps.step import Step
 from windowshop.storage.store.layout import Layout
-from windowshop.storage.store.locks import run_lock
+from windowshop.storage.store.locks import dataset_lock, run_lock
 
 step_log = logging.getLogger("windowshop.steps")  # which step has started and which check warned; the UI has its own
 
 
 @dataclass
-class Turn:
-    """What the steps of one run share."""
-
+class Run:
     home: Path
     data: Dataset | None = None
-    inputs: Inputs | None = None
-    fresh: set[str] = field(default_factory=set)  # assets made in this run, along with all that they come after
+    finished: Fingerprints = field(default_factory=dict)
 
-    def dataset(self, name: str) -> Dataset:
+    @contextmanager
+    def step(self, step: Step, dataset: str) -> Iterator[Dataset]:
         # Read for each run, so that an edit needs no reload of the UI; and once, so that a run sees one config.
-        self.data = self.data or load_dataset(self.home, name)
-        return self.data
-
-    def before(self, data: Dataset, asset: str) -> None:
-        """Inputs are noted before they are read, so that a change during the run still counts as one."""
-        if asset == "raw_files":
-            self.inputs = Inputs.at_start(data)
-        elif asset == "images" and self.inputs:
-            self.inputs = self.inputs.with_photos(data)
-
-    def after(self, data: Dataset, asset: str, upstream: Sequence[str]) -> None:
-        if not (self.inputs and self.fresh.issuperset(upstream)):
-            return
-        self.fresh.add(asset)
-        if asset == "item_features":
-            self.inputs = self.inputs.with_pca(data)
-        elif asset == "report":  # the last
-            self.inputs.record(data)
+        data = self.data = self.data or load_dataset(self.home, dataset)
+        with dataset_lock(data.layout):
+            step_log.info(step.name)
+            migrate(data)
+            fingerprint = step.fingerprint(data)  # before the inputs are read, so a change meanwhile counts as one
+            yield data
+            self.finished[step.name] = fingerprint
+            if self.finished.keys() >= {one.name for one in steps_of(data)}:
+                record_whole_run(data, self.finished)
 
 
 @lru_cache(maxsize=1)  # Dagster wants the very same object from each asset
-def turn_resource(home: Path) -> dg.ResourceDefinition:
-    @dg.resource(description="Held for a whole run, so that the runs of a home take turns.")
-    def turn(context: dg.InitResourceContext) -> Iterator[Turn]:
-        instance, run, log = context.instance, context.run, context.log
-        assert instance and run and log
-
+def run_lock_resource(home: Path) -> dg.ResourceDefinition:
+    @dg.resource(description="Held for a whole run, so that only one run executes at a time in a project.")
+    def locked_run(context: dg.InitResourceContext) -> Iterator[Run]:
+        instance = context.instance
+        assert instance and context.run and context.log
+        run_id = context.run.run_id
         # Runs wait here and not at the pool, where Dagster's in-process executor would keep a core busy.
-        with alive(home, instance, run.run_id), progress_in_ui(log), run_lock(Layout(home, "")):
-            clear_dead_runs(home, instance, run.run_id)
+        with alive(home, instance, run_id), progress_in_ui(context.log), run_lock(Layout(home, "")):
+            clear_dead_runs(home, instance, run_id)
             # In the database, not in dagster.yaml, which is the user's. A limit that they have set stays.
             if POOL not in instance.event_log_storage.get_concurrency_keys():
                 instance.event_log_storage.set_concurrency_slots(POOL, 1)
-            yield Turn(home)
+            yield Run(home)
 
-    return turn
+    return locked_run
 
 
 def progress_in_ui(run_log: logging.Logger) -> AbstractContextManager[None]:

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import dagster as dg
 
@@ -10,11 +10,8 @@ from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.orchestration.assets.spec import COMPUTED
 from windowshop.pipelines.orchestration.build import JOB, build_definitions
 from windowshop.pipelines.orchestration.instance import instance_folder
-from windowshop.pipelines.report.page import report_path
+from windowshop.pipelines.orchestration.summary import RunSummary, summarise
 from windowshop.storage.errors import DataError
-from windowshop.storage.store.disk import read_json
-from windowshop.storage.store.registry import version_of
-from windowshop.storage.store.step_cache import recall
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 # Capturing the output for the UI would take the terminal away from the progress bars. This is the setting that
@@ -32,9 +29,12 @@ COUNTED_ASSETS = {
 }
 
 
-def run_dataset(data: Dataset) -> dict[str, Any]:
-    """Materialise everything for one data set, and sum it up as `run --json` does."""
-    return _summary(data, *materialise(data))
+def run_dataset(data: Dataset) -> RunSummary:
+    """Materialise everything for one data set."""
+    result, warnings = materialise(data)
+    computed = {name: _computed(result, asset) for name, asset in COUNTED_ASSETS.items()}
+    computed["models"] = sum(_computed(result, name) for name in data.models)
+    return summarise(data, computed, _computed(result, "refreshed_models"), warnings)
 
 
 def materialise(
@@ -44,7 +44,8 @@ def materialise(
     config: dict[str, Any] | None = None,
 ) -> tuple[dg.ExecuteInProcessResult, list[str]]:
     """Run a job, or some of its `assets`, and return the findings of the checks that warned too."""
-    home, run_id = data.layout.home, str(uuid.uuid4())
+    home = data.layout.home
+    run_id = str(uuid.uuid4())
     job = build_definitions(home, with_experiments=job_name != JOB).resolve_job_def(job_name)
     with dg.DagsterInstance.local_temp(str(instance_folder(home)), UNCAPTURED) as instance:
         try:
@@ -68,38 +69,5 @@ def _failed_checks(instance: dg.DagsterInstance, run_id: str, severity: dg.Asset
     return [str(check.description) for check in checks if not check.passed and check.severity == severity]
 
 
-def _summary(data: Dataset, result: dg.ExecuteInProcessResult, warnings: list[str]) -> dict[str, Any]:
-    def computed(asset: str) -> Any:
-        return result.asset_materializations_for_node(asset)[0].metadata[COMPUTED].value
-
-    ingested, split = recall(data.layout, "events"), recall(data.layout, "sessions")
-    registry, features = data.registry, recall(data.layout, "item_features")
-    published, history, trained = registry.current(), registry.history(), sum(map(computed, data.models))
-    if rejected := sum(ingested["rejected"].values()):
-        warnings.append(f"Rejected rows: {rejected:,}. {ingested['rejected_file']} says which and why.")
-    if data.source.has_shop_catalogue and ingested["unmatched_events"]:
-        warnings.append(
-            f"Events that name no product of the catalogue: {ingested['unmatched_events']:,}. Such a product is "
-            "never recommended, and counts as a miss."
-        )
-    return {
-        "counts": {key: split[key] for key in ("events", "sessions", "items")}
-        | {"events_read": ingested["events"], "rejected": rejected, "filtered": ingested["filtered"]},
-        "split": {key: split[key] for key in ("protocol", "hash", "parts", "examples", "steps")},
-        "computed": {name: computed(asset) for name, asset in COUNTED_ASSETS.items()} | {"models": trained},
-        "refreshed": computed("refreshed_models"),
-        "hide_items": data.run.hide_items,
-        "models": {
-            name: record["test"] | record
-            for name, record in read_json(data.layout.report("evaluation"))["models"].items()
-        },
-        "published": published.parent.name,
-        "folder": str(published),
-        "version": version_of(published),
-        "pinned": history.pinned,
-        "decision": history.decision and vars(history.decision),
-        "pca": features["pca"],
-        "report": str(report_path(data)),
-        "notes": ingested["notes"] + split["notes"] + features["notes"] + (features["changes"] if trained else []),
-        "warnings": warnings,
-    }
+def _computed(result: dg.ExecuteInProcessResult, asset: str) -> int:
+    return cast(int, result.asset_materializations_for_node(asset)[0].metadata[COMPUTED].value)

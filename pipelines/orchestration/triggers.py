@@ -5,7 +5,6 @@ import re
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import astuple
 from pathlib import Path
 
 import dagster as dg
@@ -13,8 +12,10 @@ import dagster as dg
 from windowshop.models.errors import ModelError
 from windowshop.pipelines.config.dataset import Dataset, load_dataset
 from windowshop.pipelines.config.project import CONFIG_NAME
-from windowshop.pipelines.orchestration.changes import Inputs, awaits_gate, changes, has_unwatched_photos
+from windowshop.pipelines.migrations import migrate_last_run
+from windowshop.pipelines.orchestration.changes import changes, fingerprints
 from windowshop.pipelines.orchestration.liveness import active_run, clear_dead_runs
+from windowshop.pipelines.steps.inputs import has_unwatched_photos
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import digest
 
@@ -86,7 +87,9 @@ def _decide(
     if run_id := active_run(home, instance, name):
         return dg.SkipReason(f"Run {run_id[:8]} of {name} is active.")
     try:
-        return rule(load_dataset(home, name))
+        data = load_dataset(home, name)
+        migrate_last_run(data)
+        return rule(data)
     except (DataError, ModelError, OSError) as error:
         return on_fault or dg.SkipReason(f"A run would fail: {error}")
 
@@ -94,24 +97,24 @@ def _decide(
 def _on_schedule(data: Dataset) -> Decision:
     if not data.when.schedule:
         return dg.SkipReason("The config no longer has a `schedule`.")
-    changed = changes(data, Inputs.now(data))
+    changed = changes(data, fingerprints(data))
     if changed is None:
         reason = "first run"
     elif changed:
         reason = f"changed: {', '.join(changed)}"
-    elif awaits_gate(data):
+    elif data.registry.history().awaits_gate:
         reason = "a rollback has ended"
     elif has_unwatched_photos(data):
         reason = "only a run can recheck the photos"
     else:
-        return dg.SkipReason("Nothing has changed since the last run: not the files, the config or the release.")
+        return dg.SkipReason("Nothing has changed since the last run: not the files, the config or the code.")
     return dg.RunRequest(partition_key=data.name, tags={REASON_TAG: reason})
 
 
 def _on_change(data: Dataset, context: dg.SensorEvaluationContext) -> Decision:
     if not data.when.watch:
         return dg.SkipReason("The config says `watch = false`.")
-    now = Inputs.now(data)
+    now = fingerprints(data)
     changed = changes(data, now)
     if changed is None:
         return dg.SkipReason(f"{data.name} has never been run to the end. Start its first run yourself.")
@@ -119,7 +122,7 @@ def _on_change(data: Dataset, context: dg.SensorEvaluationContext) -> Decision:
     if not {"files", "photos"}.intersection(changed):
         return dg.SkipReason("No source file has changed since the last run.")
 
-    inputs = digest(astuple(now))
+    inputs = digest(now)
     seen, since = json.loads(context.cursor or "[null, 0]")
     if seen != inputs:
         context.update_cursor(json.dumps([inputs, since := time.time()]))

@@ -1,24 +1,22 @@
 """The trials that a report rests on."""
 
-import logging
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass
-from statistics import fmean
 from typing import get_args
 
-from windowshop.models.evaluation.metrics import SELECTION_METRIC
 from windowshop.models.settings import ModelSettings
 from windowshop.models.settings.base import Input
 from windowshop.pipelines.config.dataset import Dataset
-from windowshop.pipelines.steps.models.training import compare
-from windowshop.pipelines.steps.models.trials import StoredTrial, ensure_trial, stored_trial, trial_key
+from windowshop.pipelines.steps.graph import ITEM_FEATURES
+from windowshop.pipelines.steps.models.comparison import best_first
+from windowshop.pipelines.steps.models.training import trained_models
+from windowshop.pipelines.steps.models.trials import (
+    Lock,
+    Trials,
+    ensure_trials,
+    stored_trials,
+)
 from windowshop.storage.errors import DataError
-from windowshop.storage.store.step_cache import recall
-
-Trials = list[StoredTrial]  # one for each seed
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -30,53 +28,34 @@ class Evidence:
     missing: list[str]  # the inputs whose ablation has not been trained
 
 
-def gather(
-    data: Dataset,
-    *,
-    ablate: bool = False,
-    lock: Callable[[], AbstractContextManager[None]] = nullcontext,
-) -> Evidence:
-    """Train the seeds that are missing, and with `ablate` the ablations too. Each trial takes the `lock`."""
-    seeds = range(data.run.seed, data.run.seed + data.run.seeds)
-
-    def stored(settings: ModelSettings) -> Trials:
-        return [stored_trial(data, trial_key(data, settings, seed)) for seed in seeds]
-
-    def trained(label: str, settings: ModelSettings) -> Trials:
-        trials = stored(settings)
-        for seed, trial in zip(seeds, trials, strict=True):
-            if not trial.exists:
-                log.info(f"training {label}, seed {seed}")
-                with lock():
-                    ensure_trial(data, settings, seed)
-        return trials
-
+def gather(data: Dataset, *, ablate: bool = False, lock: Lock = nullcontext) -> Evidence:
+    """Train the seeds that are missing, and with `ablate` the ablations too."""
     with lock():
-        names, inputs = list(compare(data)), _inputs(data)
-    found = {name: trained(name, data.models[name]) for name in names}
-    models = dict(sorted(found.items(), key=lambda pair: -validation(pair[1])))
+        trained_models(data)  # refuses where a run is needed first
+        inputs = _inputs(data)
+    models = best_first(
+        {name: ensure_trials(data, settings, name, lock=lock) for name, settings in data.models.items()}
+    )
     reader = next((name for name in models if data.models[name].reads_content), None)
     if ablate and not reader:
         raise DataError("--ablate needs a model that reads the products' content. Add blend or mmsbr to `models`.")
     if ablate and not inputs:
         raise DataError("--ablate has nothing to leave out: no item has text, a photo, a price or a category.")
 
-    ablations, missing = {}, []
+    ablations = {}
+    missing = []
     for name, settings in _ablated(data.models[reader], inputs).items() if reader else ():
-        trials = trained(f"{reader} without {name}", settings) if ablate else stored(settings)
-        if all(trial.exists for trial in trials):
+        label = f"{reader} without {name}"
+        trials = ensure_trials(data, settings, label, lock=lock) if ablate else stored_trials(data, settings)
+        if all(trial.is_tested for trial in trials):
             ablations[name] = trials
         else:
             missing.append(name)
     return Evidence(models, reader, inputs, ablations, missing)
 
 
-def validation(trials: Trials) -> float:
-    return fmean(trial.record["validation"][SELECTION_METRIC] for trial in trials)
-
-
 def _inputs(data: Dataset) -> dict[str, float]:
-    coverage = recall(data.layout, "item_features")["coverage"]
+    coverage = ITEM_FEATURES.metadata(data.layout).coverage
     coverage["pseudo"] = max(coverage["pseudo_text"], coverage["pseudo_image"])
     return {name: coverage[name] for name in get_args(Input) if coverage[name]}
 

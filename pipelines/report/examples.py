@@ -18,7 +18,7 @@ from windowshop.models.data.sessions import Sessions
 from windowshop.models.explanations import Explanation, explanation
 from windowshop.models.saved_model import SavedModel
 from windowshop.pipelines.config.dataset import Dataset
-from windowshop.pipelines.steps.ingest import read_by_item, read_items
+from windowshop.pipelines.steps.tables import read_by_item, read_items
 from windowshop.storage.errors import DataError
 from windowshop.storage.images.decode import normalise
 from windowshop.storage.images.local import locate

@@ -5,10 +5,11 @@ from statistics import fmean
 
 import numpy as np
 
-from windowshop.models.data.sessions import Flags, Floats
-from windowshop.models.evaluation.metrics import SELECTION_METRIC, gains, length_masks
+from windowshop.models.data.sessions import Flags
+from windowshop.models.evaluation.metrics import SELECTION_METRIC, length_masks
 from windowshop.models.statistics import Difference, Interval, Resampled
-from windowshop.pipelines.report.evidence import Evidence, Trials, validation
+from windowshop.pipelines.report.evidence import Evidence
+from windowshop.pipelines.steps.models.comparison import resample, stored_ranks, validation_score
 
 HIT = "hit@20"
 METRICS = HIT, "mrr@20", SELECTION_METRIC
@@ -46,7 +47,7 @@ class Figures:
     sessions: int
     examples: int
     standings: dict[str, Standing]  # the chosen model first
-    novelty: dict[str, Slice]  # "seen" and "unseen" targets; here and below, an empty slice is left out
+    cold_start: dict[str, Slice]  # "seen" and "unseen" targets; here and below, an empty slice is left out
     lengths: dict[str, Slice]
     added: dict[str, Added]  # by input
 
@@ -59,51 +60,43 @@ def measure(evidence: Evidence) -> Figures:
     chosen = next(iter(evidence.models))
     examples = evidence.models[chosen][0].ranks
     sessions, lengths, seen = (examples[name].to_numpy() for name in ("session", "length", "seen"))
-    everything = np.ones_like(seen)
-    models = {name: _ranks(trials) for name, trials in evidence.models.items()}
-
-    def resampled(ranks: dict[str, list[Floats]], metric: str, rows: Flags) -> Resampled:
-        found = {name: (gains(run[rows].astype(float), metric) for run in runs) for name, runs in ranks.items()}
-        return Resampled(found, sessions[rows])
+    models = {name: stored_ranks(trials) for name, trials in evidence.models.items()}
 
     def slices(masks: dict[str, Flags]) -> dict[str, Slice]:
-        found = {label: resampled(models, HIT, rows) for label, rows in masks.items() if rows.any()}
+        found = {label: resample(models, sessions, HIT, rows) for label, rows in masks.items() if rows.any()}
         return {
             label: Slice(hits.examples, {name: hits.interval(name).scaled(100) for name in models})
             for label, hits in found.items()
         }
 
-    whole = {metric: resampled(models, metric, everything) for metric in METRICS}
+    whole = {metric: resample(models, sessions, metric) for metric in METRICS}
     selection = whole[SELECTION_METRIC]
     leads = _leads(selection, chosen)
     standings = {
         name: Standing(
-            100 * validation(trials),
+            100 * validation_score(trials),
             {metric: found.interval(name).scaled(100) for metric, found in whole.items()},
             leads.get(name),
             (100 * selection.by_seed[name].min(), 100 * selection.by_seed[name].max()),
-            100 * fmean(trial.record["test"]["coverage@20"] for trial in trials),
-            fmean(trial.record["train_seconds"] for trial in trials),
+            100 * fmean(trial.tested_record.test["coverage@20"] for trial in trials),
+            fmean(trial.record.train_seconds for trial in trials),
         )
         for name, trials in evidence.models.items()
     }
 
     added = {}
     if evidence.reader and evidence.ablations:
-        variants = {"": models[evidence.reader]} | {name: _ranks(trials) for name, trials in evidence.ablations.items()}
-        overall = _leads(resampled(variants, SELECTION_METRIC, everything), "")
-        unseen = {} if seen.all() else _leads(resampled(variants, HIT, ~seen), "")
+        variants = {"": models[evidence.reader]} | {
+            name: stored_ranks(trials) for name, trials in evidence.ablations.items()
+        }
+        overall = _leads(resample(variants, sessions, SELECTION_METRIC), "")
+        unseen = {} if seen.all() else _leads(resample(variants, sessions, HIT, ~seen), "")
         for name, gap in overall.items():
             added[name] = Added(gap, unseen.get(name), all(map(np.array_equal, variants[name], variants[""])))
 
     by_length = {name.removeprefix("length "): rows for name, rows in length_masks(lengths).items()}
-    novelty = slices({"seen": seen, "unseen": ~seen})
-    return Figures(selection.sessions, selection.examples, standings, novelty, slices(by_length), added)
-
-
-def _ranks(trials: Trials) -> list[Floats]:
-    """Two bytes hold any rank exactly, infinity too."""
-    return [trial.ranks["rank"].to_numpy().astype(np.float16) for trial in trials]
+    cold_start = slices({"seen": seen, "unseen": ~seen})
+    return Figures(selection.sessions, selection.examples, standings, cold_start, slices(by_length), added)
 
 
 def _leads(found: Resampled, leader: str) -> dict[str, Difference]:

@@ -4,10 +4,10 @@ import shlex
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from windowshop.models.evaluation.metrics import DEEPEST_RANK, SELECTION_METRIC
-from windowshop.pipelines.config.dataset import RELEASE, Dataset
+from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.report import charts
 from windowshop.pipelines.report.evidence import Evidence
 from windowshop.pipelines.report.examples import examples
@@ -16,11 +16,13 @@ from windowshop.pipelines.report.verdict import counted, duration, judge, listed
 from windowshop.pipelines.serving.recommend import current_model
 from windowshop.pipelines.steps.checks import is_wide
 from windowshop.pipelines.steps.features.vectors import modality_seconds
-from windowshop.pipelines.steps.ingest import coverage, read_items
+from windowshop.pipelines.steps.graph import ITEM_FEATURES, REPORT, SESSIONS
+from windowshop.pipelines.steps.metadata import ReportVerdict
+from windowshop.pipelines.steps.tables import coverage, read_items
 from windowshop.storage.sessions.audit import audit
 from windowshop.storage.store.disk import file_digest, replacing
 from windowshop.storage.store.registry import History
-from windowshop.storage.store.step_cache import Memo, recall, remember
+from windowshop.storage.store.step_cache import Cached
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -38,24 +40,26 @@ def report_path(data: Dataset) -> Path:
     return data.layout.folder / FILE_NAME
 
 
-def write_report(data: Dataset, evidence: Evidence) -> Memo:
-    """Write the page, unless all that it shows is as it was. The memo's facts are the verdict."""
-    history, costs = data.registry.history(), _costs(data, evidence)
-    files = TEMPLATES / "page.html", TEMPLATES / "page.css", data.layout.report("sessions"), data.layout.table("images")
+def write_report(data: Dataset, evidence: Evidence) -> Cached[ReportVerdict]:
+    """Write the page, unless all that it shows is as it was."""
+    history = data.registry.history()
+    costs = _costs(data, evidence)
 
-    def write() -> dict[str, Any]:
+    def write() -> ReportVerdict:
         figures = measure(evidence)
         page = _render(data, evidence, figures, history, costs)
         with replacing(report_path(data)) as temporary:
             temporary.write_text(page, encoding="utf-8")
-        return {"model": figures.chosen} | asdict(judge(figures))
+        return judge(figures)
 
-    inputs = RELEASE, asdict(evidence), asdict(history), costs, [*map(file_digest, files)]
-    return remember(data.layout, "report", [], inputs, write, [FILE_NAME])
+    files = [file_digest(file) for file in (TEMPLATES / "page.html", TEMPLATES / "page.css")]
+    split = SESSIONS.metadata(data.layout).model_dump()
+    return REPORT.run(data, write, given=(asdict(evidence), asdict(history), costs, split, files))
 
 
 def _costs(data: Dataset, evidence: Evidence) -> Costs:
-    seconds, present = modality_seconds(data), recall(data.layout, "item_features")["coverage"]
+    seconds = modality_seconds(data)
+    present = ITEM_FEATURES.metadata(data.layout).coverage
     parts = {
         name: [cost for modality, cost in seconds.items() if modality.split("_")[0] == name and present[modality]]
         for name in evidence.inputs
@@ -64,14 +68,14 @@ def _costs(data: Dataset, evidence: Evidence) -> Costs:
 
 
 def _render(data: Dataset, evidence: Evidence, figures: Figures, history: History, costs: Costs) -> str:
-    split, seeds = recall(data.layout, "sessions"), data.run.seeds
+    seeds = data.run.seeds
     served = current_model(data.layout.home, data.name)
     tested = served.name if served.name in evidence.models else figures.chosen
     command = ["windowshop", "report", "--dataset", data.name, "--ablate", *["--seeds", str(seeds)] * (seeds > 1)]
     return _template().render(
         dataset=data.name,
         run=data.run,
-        split=split,
+        split=SESSIONS.metadata(data.layout),
         prepared=data.source.is_published_split,
         evidence=evidence,
         figures=figures,
@@ -83,20 +87,22 @@ def _render(data: Dataset, evidence: Evidence, figures: Figures, history: Histor
         findings=audit(data.layout),
         history=history,
         served=served.name,
-        served_is_tested=served.record.get("trial") == evidence.models[tested][0].path.stem,
+        served_is_tested=served.record.get("trial") == evidence.models[tested][0].key,
         tested=tested,
         examples=examples(data, served, evidence.models[tested][0].ranks),
     )
 
 
 def _charts(figures: Figures, costs: Costs) -> dict[str, str]:
-    chosen, standings = figures.chosen, figures.standings
+    chosen = figures.chosen
+    standings = figures.standings
     hits = {name: standing.test[HIT] for name, standing in standings.items()}
     leads = {name: standing.lead for name, standing in standings.items() if standing.lead}
     points = {name: (max(standings[name].seconds, QUICKEST), hit.value) for name, hit in hits.items()}
     by_length = {name: [part.hits[name].value for part in figures.lengths.values()] for name in [*hits][:MOST_LINES]}
     added = {INPUTS[name]: found.overall for name, found in figures.added.items()}
-    percent, gap = f"{HIT} (%)", f"points of {SELECTION_METRIC}"
+    percent = f"{HIT} (%)"
+    gap = f"points of {SELECTION_METRIC}"
     return {
         "hits": charts.intervals(hits, percent, highlight=chosen),
         "leads": charts.intervals(leads, gap, zero=True),
@@ -104,7 +110,7 @@ def _charts(figures: Figures, costs: Costs) -> dict[str, str]:
         "lengths": charts.lines(by_length, list(figures.lengths), "items in the session so far", percent),
         "added": charts.intervals(added, gap, zero=True),
         "costs": charts.bars({"seconds": [costs[name] for name in figures.added]}, list(added), "seconds"),
-    } | {label: charts.intervals(part.hits, percent, highlight=chosen) for label, part in figures.novelty.items()}
+    } | {label: charts.intervals(part.hits, percent, highlight=chosen) for label, part in figures.cold_start.items()}
 
 
 @cache

@@ -1,48 +1,42 @@
 """Which model to use and how sure that is, in plain words."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
 
 from windowshop.models.evaluation.metrics import SELECTION_METRIC
 from windowshop.pipelines.report.figures import Figures
 from windowshop.pipelines.steps.checks import FEWEST_TEST_SESSIONS
-
-Level = Literal["thin", "alone", "disputed", "close", "clear"]
+from windowshop.pipelines.steps.metadata import ReportVerdict
 
 # A quicker model is worth naming if it takes under half the time, and saves this much.
 SECONDS_WORTH_SAVING = 10
 
 
-@dataclass(frozen=True)
-class Verdict:
-    level: Level
-    badge: str
-    reason: str
-
-
-def judge(figures: Figures) -> Verdict:
+def judge(figures: Figures) -> ReportVerdict:
     """Validation has made the choice. The test part only says how sure it is."""
-    chosen, standings = figures.chosen, figures.standings
+    chosen = figures.chosen
+    standings = figures.standings
     leads = {name: standing.lead for name, standing in standings.items() if standing.lead}
     if figures.sessions < FEWEST_TEST_SESSIONS:
-        return Verdict(
-            "thin",
-            "Too little data to be sure",
-            f"It did best on validation, but the test part has only {counted(figures.sessions, 'session')}, and it "
-            f"takes {FEWEST_TEST_SESSIONS} or more to confirm a choice. Treat every figure here as rough.",
+        return ReportVerdict(
+            model=chosen,
+            level="thin",
+            badge="Too little data to be sure",
+            reason=f"It did best on validation, but the test part has only {counted(figures.sessions, 'session')}, "
+            f"and it takes {FEWEST_TEST_SESSIONS} or more to confirm a choice. Treat every figure here as rough.",
         )
     if not leads:
-        return Verdict(
-            "alone",
-            "Nothing to compare it with",
-            "It is the only model in the config. Add spop to `models` to see whether it beats popularity.",
+        return ReportVerdict(
+            model=chosen,
+            level="alone",
+            badge="Nothing to compare it with",
+            reason="It is the only model in the config. Add spop to `models` to see whether it beats popularity.",
         )
     if better := [name for name, lead in leads.items() if lead.significant and lead.value < 0]:
-        return Verdict(
-            "disputed",
-            "The test part disagrees",
-            f"It did best on validation, but {listed(better)} did better on the test part, by more than chance "
+        return ReportVerdict(
+            model=chosen,
+            level="disputed",
+            badge="The test part disagrees",
+            reason=f"It did best on validation, but {listed(better)} did better on the test part, by more than chance "
             "explains. Shoppers may have changed between the two periods. Run again with newer events before you "
             "settle on one.",
         )
@@ -50,17 +44,19 @@ def judge(figures: Figures) -> Verdict:
         reason = f"It did best on validation, but the test part cannot tell it from {listed(level)}."
         if beaten := [name for name in leads if name not in level]:
             reason += f" It is clearly ahead of {listed(beaten)}."
-        quickest, own = min(level, key=lambda name: standings[name].seconds), standings[chosen].seconds
+        quickest = min(level, key=lambda name: standings[name].seconds)
+        own = standings[chosen].seconds
         if (seconds := standings[quickest].seconds) < min(own / 2, own - SECONDS_WORTH_SAVING):
             reason += f" If time matters, {quickest} trains in {duration(seconds)} instead of {duration(own)}."
-        return Verdict("close", "The lead is within noise", reason)
+        return ReportVerdict(model=chosen, level="close", badge="The lead is within noise", reason=reason)
     nearest, lead = min(leads.items(), key=lambda pair: pair[1].value)
     others = nearest if len(leads) == 1 else "every other model"
-    return Verdict(
-        "clear",
-        "A clear lead",
-        f"It did best on validation, and on the test part it beats {others} by more than chance explains. Its lead "
-        f"over {nearest} is {lead.value:.2f} points of {SELECTION_METRIC} "
+    return ReportVerdict(
+        model=chosen,
+        level="clear",
+        badge="A clear lead",
+        reason=f"It did best on validation, and on the test part it beats {others} by more than chance explains. "
+        f"Its lead over {nearest} is {lead.value:.2f} points of {SELECTION_METRIC} "
         f"(95% interval {lead.low:.2f} to {lead.high:.2f}).",
     )
 

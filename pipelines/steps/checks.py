@@ -15,13 +15,13 @@ from windowshop.models.filters import WHATEVER_THE_STOCK
 from windowshop.models.saved_model import SavedModel
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps.features.item_features import read_catalogue
-from windowshop.pipelines.steps.ingest import read_by_item
+from windowshop.pipelines.steps.graph import EVENTS, ITEM_FEATURES, SESSIONS
 from windowshop.pipelines.steps.models.publishing import is_settled
 from windowshop.pipelines.steps.models.status import drift_verdict
 from windowshop.pipelines.steps.models.training import compare
+from windowshop.pipelines.steps.tables import read_by_item
 from windowshop.storage.images.outcome import Status
 from windowshop.storage.sessions.audit import audit
-from windowshop.storage.store.step_cache import recall
 
 Verdict = tuple[bool, str]
 
@@ -50,13 +50,11 @@ def _schema(tables: dict[str, pa.Schema], data: Dataset) -> Verdict:
 
 
 def _events_match(data: Dataset) -> Verdict:
-    report = recall(data.layout, "events")
-    share = report["unmatched_events"] / report["events"] if data.source.has_shop_catalogue else 0
+    report = EVENTS.metadata(data.layout)
+    share = report.unmatched_events / report.events if data.source.has_shop_catalogue else 0
     if not share:
         return True, "No event names a product that a shop's catalogue lacks."
-    finding = (
-        f"{share:.1%} of events name no product of the catalogue, such as {', '.join(report['unmatched_examples'])}."
-    )
+    finding = f"{share:.1%} of events name no product of the catalogue, such as {', '.join(report.unmatched_examples)}."
     if share > data.run.max_unmatched:
         return (
             False,
@@ -92,7 +90,7 @@ def _features_finite(data: Dataset) -> Verdict:
 
 
 def _pca_suits(data: Dataset) -> Verdict:
-    return drift_verdict(recall(data.layout, "item_features")["drift"])
+    return drift_verdict(ITEM_FEATURES.metadata(data.layout).drift)
 
 
 def is_wide(value: float, low: float, high: float) -> bool:
@@ -100,33 +98,38 @@ def is_wide(value: float, low: float, high: float) -> bool:
 
 
 def _enough_data(data: Dataset) -> Verdict:
-    name, best = next(iter(compare(data).items()))
-    found = best.record["interval"]
+    best = compare(data)[0]
+    found = best.record.interval
+    assert found  # it was trained by this release
     finding = (
-        f"With {found['sessions']:,} test sessions, the {found['metric']} of {name} lies between {found['low']:.1%} "
-        f"and {found['high']:.1%}."
+        f"With {found.sessions:,} test sessions, the {found.metric} of {best.name} lies between {found.low:.1%} "
+        f"and {found.high:.1%}."
     )
-    if found["sessions"] < FEWEST_TEST_SESSIONS or is_wide(found["value"], found["low"], found["high"]):
+    if found.sessions < FEWEST_TEST_SESSIONS or is_wide(found.value, found.low, found.high):
         return False, f"The data is too thin for the figures to mean much. {finding} More events would tell more."
     return True, finding
 
 
 def _best_model_answers(data: Dataset) -> Verdict:
-    name, best = next(iter(compare(data).items()))
+    best = compare(data)[0]
     if is_settled(data.registry, best.folder):
-        return True, f"This version of {name} has answered before."
+        return True, f"This version of {best.name} has answered before."
     model = SavedModel.load(best.folder)
     popular = model.recommend([], k=1, filters=WHATEVER_THE_STOCK)
     if found := popular and model.recommend(popular, filters=WHATEVER_THE_STOCK):
-        return True, f"{name} loads from its folder, and follows {popular[0]} with {found[0]}."
-    return False, f"{name} recommends nothing, so it is not published. The catalogue needs two items or more."
+        return True, f"{best.name} loads from its folder, and follows {popular[0]} with {found[0]}."
+    return False, f"{best.name} recommends nothing, so it is not published. The catalogue needs two items or more."
 
 
 def _better_than_chance(data: Dataset) -> Verdict:
-    name, best = next(iter(compare(data).items()))
+    best = compare(data)[0]
     k = max(CUTOFFS)
-    hits, chance = best.record["validation"][f"hit@{k}"], min(1, k / recall(data.layout, "sessions")["items"])
-    return hits >= chance, f"On validation, {name} has a hit@{k} of {hits:.1%}; a random list would have {chance:.1%}."
+    hits = best.record.validation[f"hit@{k}"]
+    chance = min(1, k / SESSIONS.metadata(data.layout).items)
+    return (
+        hits >= chance,
+        f"On validation, {best.name} has a hit@{k} of {hits:.1%}; a random list would have {chance:.1%}.",
+    )
 
 
 EVENTS_MATCH = Check("events_match_catalogue", "Most events name a product of the catalogue.", _events_match)
@@ -138,3 +141,4 @@ FEATURE_CHECKS = [FEATURES_FINITE, PCA_DRIFT]
 ENOUGH_DATA = Check("enough_data", "The test part is large enough to judge by.", _enough_data, blocking=False)
 BEST_ANSWERS = Check("best_model_answers", "The model to be published loads and recommends.", _best_model_answers)
 BEATS_CHANCE = Check("beats_chance", "The best model beats a random list.", _better_than_chance, blocking=False)
+MODEL_CHECKS = [BEST_ANSWERS, BEATS_CHANCE, ENOUGH_DATA]

@@ -9,18 +9,19 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from windowshop.models.saved_model import describe, is_whole
+from windowshop.models.saved_model import is_whole
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps.features import snapshot
 from windowshop.pipelines.steps.features.caching import CACHED_STEPS
-from windowshop.pipelines.steps.models.trials import trial_key
+from windowshop.pipelines.steps.models.records import ModelRecord
+from windowshop.pipelines.steps.models.trials import StoredTrial, stored_trials
 from windowshop.storage.errors import DataError
 from windowshop.storage.images.ledger import Ledger
 from windowshop.storage.store.compaction import Compaction
-from windowshop.storage.store.disk import read_json, read_table
+from windowshop.storage.store.disk import read_table
 from windowshop.storage.store.layout import Layout
 from windowshop.storage.store.locks import dataset_lock, run_lock
-from windowshop.storage.store.references import Claims
+from windowshop.storage.store.references import FOLDER, References
 from windowshop.storage.store.registry import POINTER, Registry, version_of
 
 COSTLY_SECONDS = 30 * 60  # more work than this goes only when forced
@@ -71,7 +72,8 @@ def holding_store(home: Path, configured: Iterable[str]) -> Iterator[list[Layout
 
 
 def make_plan(datasets: dict[str, Dataset], layouts: list[Layout], keep: int, *, force: bool) -> Plan:
-    plan, kept = Plan(layouts[0]), {}
+    plan = Plan(layouts[0])
+    kept = {}
     plan.paths["leftovers of stopped runs"] = list(_leftovers(plan.shared.store))
     for layout in layouts:
         kept[layout] = models = set(Registry(layout.models).saved())
@@ -90,22 +92,22 @@ def make_plan(datasets: dict[str, Dataset], layouts: list[Layout], keep: int, *,
 
 def _kept_models(layout: Layout, keep: int) -> set[Path]:
     """Also those that a failed run trained and never came to publish."""
-    registry, pointer = Registry(layout.models), layout.models / POINTER
+    registry = Registry(layout.models)
+    pointer = layout.models / POINTER
     decided = pointer.stat().st_mtime if pointer.exists() else 0
     undecided = {folder for folder in registry.saved() if folder.stat().st_mtime > decided}
     return registry.kept(keep) | undecided
 
 
 def _plan_trials(plan: Plan, data: Dataset, models: set[Path], *, force: bool) -> None:
-    """A trial is stale once the sessions have changed. Tuning and the experiments' results lie elsewhere, and stay."""
-    seeds = range(data.run.seed, data.run.seed + data.run.seeds)
+    """A trial is stale once the sessions have changed. The choices of `tune` and the experiments' results stay."""
     with suppress(DataError):  # the features are not made yet, so nothing can be called stale
-        needed = {trial_key(data, settings, seed) for settings in data.models.values() for seed in seeds}
-        needed |= {describe(folder)["record"].get("trial") for folder in filter(is_whole, models)}
+        needed = {trial.key for settings in data.models.values() for trial in stored_trials(data, settings)}
+        needed |= {str(ModelRecord.of(folder).trial) for folder in filter(is_whole, models)}
         since = data.layout.table(snapshot.TABLE).stat().st_mtime
         files = data.layout.folder.glob("trials/[!.]*")
         stale = sorted(file for file in files if file.stem not in needed and file.stat().st_mtime < since)
-        seconds = sum(read_json(file)["train_seconds"] for file in stale if file.suffix == ".json")
+        seconds = sum(StoredTrial(file).record.train_seconds for file in stale if file.suffix == ".json")
         if seconds > COSTLY_SECONDS and not force:
             plan.notes.append(_spared(f"The trials of '{data.name}' on earlier sessions", seconds))
         else:
@@ -114,19 +116,22 @@ def _plan_trials(plan: Plan, data: Dataset, models: set[Path], *, force: bool) -
 
 def _plan_caches(plan: Plan, kept: dict[Layout, set[Path]], *, force: bool) -> None:
     wanted: dict[str, set[str]] = defaultdict(set)  # keys, by cache
-    unknown, crawling = [], []
+    unknown = []
+    crawling = []
     for layout, models in kept.items():
-        if not all(map(Claims(layout.folder).of, CACHED_STEPS)):
+        if not all(map(References(layout.folder).of, CACHED_STEPS)):
             unknown.append(layout.dataset)
         moments = _moments(layout, models)
         # Experiments keep features of their own in folders further down.
-        for claims in (Claims(folder.parent) for folder in layout.folder.glob("**/claims")):
-            crawling += [layout.dataset] * claims.crawl_unfinished
+        for references in (References(folder.parent) for folder in layout.folder.glob(f"**/{FOLDER}")):
+            crawling += [layout.dataset] * references.crawl_unfinished
             for step in CACHED_STEPS:
-                in_force = claims.in_force(step, moments)
-                plan.paths["outdated claims"] += [claim.path for claim in claims.of(step) if claim not in in_force]
-                for claim in in_force:
-                    wanted[claim.cache].update(claim.keys)
+                in_force = references.in_force(step, moments)
+                plan.paths["outdated cache references"] += [
+                    reference.path for reference in references.of(step) if reference not in in_force
+                ]
+                for reference in in_force:
+                    wanted[reference.cache].update(reference.keys)
     if unknown:
         plan.notes.append(f"All vectors and photos stay until a run has said which of them '{unknown[0]}' needs.")
     elif crawling:
@@ -146,7 +151,8 @@ def _plan_caches(plan: Plan, kept: dict[Layout, set[Path]], *, force: bool) -> N
 
 def _moments(layout: Layout, models: set[Path]) -> list[float]:
     """When each model was published, and when it last took in a catalogue. The history counts whole seconds."""
-    versions, entries = set(map(version_of, models)), Registry(layout.models).history().entries
+    versions = set(map(version_of, models))
+    entries = Registry(layout.models).history().entries
     times = [entry.time for entry in entries if entry.action == "published" and entry.version in versions]
     published = [datetime.fromisoformat(time).timestamp() + 1 for time in times if time]
     return published + [folder.stat().st_mtime for folder in models]

@@ -1,67 +1,22 @@
-"""From raw files to sessions and items, and the tables that later steps keep row for row with the items."""
+"""From raw files to events and products, and from those to sessions and items."""
 
-from pathlib import Path
-
-import pyarrow as pa
-
-from windowshop.pipelines.config.dataset import RELEASE, Dataset
-from windowshop.storage.errors import DataError
-from windowshop.storage.store.disk import digest, file_digest, read_table, write_table
-from windowshop.storage.store.step_cache import Memo, recall, remember
+from windowshop.pipelines.config.dataset import Dataset
+from windowshop.pipelines.steps.graph import EVENTS, SESSIONS
+from windowshop.pipelines.steps.inputs import files_version
+from windowshop.storage.sessions.summary import SplitReport
+from windowshop.storage.sources.base import IngestReport
+from windowshop.storage.store.step_cache import Cached
 
 
-def files_version(files: list[Path]) -> str:
-    return digest([(file, (stat := file.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file in files])
+def ingest(data: Dataset) -> Cached[IngestReport]:
+    files = files_version(data.source.fetch(data.layout))
+    return EVENTS.run(data, lambda: data.source.ingest(data.layout), given=files)
 
 
-def ingest(data: Dataset) -> Memo:
-    inputs = RELEASE, data.source.model_dump(), files_version(data.source.fetch(data.layout))
-    return remember(
-        data.layout,
-        "events",
-        ["events", "products"],
-        inputs,
-        lambda: data.source.ingest(data.layout).model_dump(mode="json"),
-        ["rejected.csv", "published_sessions.parquet", "published_items.parquet"],
-    )
-
-
-def split_sessions(data: Dataset) -> Memo:
-    # The note of `ingest` names its inputs and the hash of its tables.
-    inputs = RELEASE, data.split.model_dump(), file_digest(data.layout.report("events"))
-    return remember(
-        data.layout,
-        "sessions",
-        ["sessions", "items"],
-        inputs,
-        lambda: data.source.split(data.split, data.layout).model_dump(mode="json"),
-        ["rejected_sessions.csv", "ties.json"],
-    )
+def split_sessions(data: Dataset) -> Cached[SplitReport]:
+    events = EVENTS.version(data.layout)
+    return SESSIONS.run(data, lambda: data.source.split(data.split, data.layout), given=events)
 
 
 def keeps_repeats(data: Dataset) -> bool:
-    return bool(recall(data.layout, "sessions")["repeats"] == "keep")
-
-
-def read_items(data: Dataset, *columns: str) -> pa.Table:
-    return read_table(data.layout.table("items"), columns or None)
-
-
-def write_by_item(data: Dataset, name: str, columns: dict[str, pa.Array]) -> None:
-    write_table(pa.table({"item_id": read_items(data, "item_id")["item_id"], **columns}), data.layout.table(name))
-
-
-def read_by_item(data: Dataset, name: str, *columns: str) -> pa.Table:
-    """A table that `write_by_item` wrote, provided that the items are still the same."""
-    table = read_table(data.layout.table(name), ["item_id", *columns] if columns else None)
-    if {*columns} - {*table.column_names} or not table["item_id"].equals(read_items(data, "item_id")["item_id"]):
-        raise DataError(f"`{name}` was made for other items than '{data.name}' has now. Materialise it again.")
-    return table
-
-
-def coverage(items: pa.Table) -> dict[str, float]:
-    """The share of items that have each kind of detail."""
-    given = {name: items[name].is_valid().to_numpy() for name in items.column_names}
-    shares = {"text": given["text"], "a photo named": given["image"], "category": given["category"]}
-    shares["price"] = given["current_price"] | given["price_level"]
-    return {name: float(rows.mean()) for name, rows in shares.items()}
+    return SESSIONS.metadata(data.layout).repeats == "keep"

@@ -10,9 +10,11 @@ import pyarrow as pa
 
 from windowshop.storage.store.disk import digest, read_table, write_table
 
+FOLDER = "claims"  # below a data set's
+
 
 @dataclass(frozen=True)
-class Claim:
+class Reference:
     path: Path  # STEP/TIME-CACHE-DIGEST.parquet; it holds until the step's next one
 
     @property
@@ -29,31 +31,31 @@ class Claim:
         return list(read_table(self.path)["key"].to_pylist())
 
 
-class Claims:
+class References:
     def __init__(self, dataset_folder: Path) -> None:
-        self.folder = dataset_folder / "claims"
+        self.folder = dataset_folder / FOLDER
         self._crawling = self.folder / "crawling"
 
     def add(self, step: str, cache: str, keys: Iterable[str | None]) -> None:
         distinct = sorted({key for key in keys if key})
         content = f"{cache}-{digest(distinct)}"
-        if not any(claim.path.stem.endswith(content) for claim in self.of(step)[-1:]):
+        if not any(reference.path.stem.endswith(content) for reference in self.of(step)[-1:]):
             table = pa.table({"key": pa.array(distinct, pa.string())})
             write_table(table, self.folder / step / f"{time.time_ns()}-{content}.parquet")
 
-    def of(self, step: str) -> list[Claim]:
+    def of(self, step: str) -> list[Reference]:
         """Oldest first."""
-        return [Claim(path) for path in sorted((self.folder / step).glob("*.parquet"))]
+        return [Reference(path) for path in sorted((self.folder / step).glob("*.parquet"))]
 
-    def in_force(self, step: str, moments: Sequence[float]) -> set[Claim]:
-        """The latest claim, and the one that held at each moment. The first stands for the time before it."""
-        claims = self.of(step)
-        places = [max(0, sum(claim.since <= moment for claim in claims) - 1) for moment in moments]
-        return {claims[place] for place in (-1, *places) if claims}
+    def in_force(self, step: str, moments: Sequence[float]) -> set[Reference]:
+        """The latest reference, and the one that held at each moment. The first stands for the time before it."""
+        references = self.of(step)
+        places = [max(0, sum(reference.since <= moment for reference in references) - 1) for moment in moments]
+        return {references[place] for place in (-1, *places) if references}
 
     @contextmanager
     def crawling(self) -> Iterator[None]:
-        """Photos cannot be claimed before they arrive, so a crawl that fails leaves a mark instead."""
+        """Photos cannot be referenced before they arrive, so a crawl that fails leaves a mark instead."""
         self.folder.mkdir(parents=True, exist_ok=True)
         self._crawling.touch()
         yield

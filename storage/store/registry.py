@@ -10,7 +10,9 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
+
+from pydantic import TypeAdapter
 
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import read_json, sync, write_json
@@ -27,17 +29,38 @@ def version_of(folder: Path) -> str:
 
 
 @dataclass(frozen=True)
+class Comparison:
+    """A new model's figure and a rival's on the same sessions, with the 95% limits of its lead."""
+
+    rival: str
+    on: str  # which sessions
+    sessions: int
+    ours: float
+    theirs: float
+    low: float
+    high: float
+    metric: str
+
+    def __str__(self) -> str:
+        figures = f"{self.metric} {self.ours:.2%} against {self.theirs:.2%}"
+        return f"{self.rival} ({figures} on {self.sessions:,} {self.on} sessions)"
+
+
+@dataclass(frozen=True)
 class Entry:
     time: str | None
     action: Action
     version: str
     folder: str
     reason: str
-    comparisons: list[dict[str, Any]] = field(default_factory=list)
+    comparisons: list[Comparison] = field(default_factory=list)
 
     @property
     def served(self) -> bool:
         return self.action not in ("turned away", "held")
+
+
+_ENTRIES = TypeAdapter(list[Entry])
 
 
 @dataclass(frozen=True)
@@ -54,6 +77,11 @@ class History:
     def decision(self) -> Entry | None:
         """The latest about a newly trained model."""
         return next((entry for entry in reversed(self.entries) if entry.action in DECISIONS), None)
+
+    @property
+    def awaits_gate(self) -> bool:
+        """Whether a model that a rollback held back may now be judged."""
+        return bool(self.decision and self.decision.action == "held" and not self.pinned)
 
     @property
     def trail(self) -> list[str]:
@@ -109,13 +137,9 @@ class Registry:
     def history(self) -> History:
         if not (self.folder / POINTER).exists():
             return History([])
-        pointer = read_json(self.folder / POINTER)
-        if "history" in pointer:
-            return History([Entry(**entry) for entry in pointer["history"]])
-        version = version_of(self.folder / pointer["folder"])
-        return History([Entry(None, "published", version, pointer["folder"], "It dates from before the history.")])
+        return History(_ENTRIES.validate_python(read_json(self.folder / POINTER).get("history", [])))
 
-    def note(self, action: Action, folder: Path, reason: str, comparisons: Sequence[dict[str, Any]] = ()) -> None:
+    def note(self, action: Action, folder: Path, reason: str, comparisons: Sequence[Comparison] = ()) -> None:
         """Add to the history, and serve `folder` if that is what the `action` means."""
         entries, now = self.history().entries, datetime.now(UTC).isoformat(timespec="seconds")
         if action == "refreshed" == entries[-1].action:  # these can come every few minutes

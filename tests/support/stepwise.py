@@ -1,9 +1,10 @@
 """The steps up to the item features, called without Dagster."""
 
 from windowshop.pipelines.config.dataset import load_config
-from windowshop.pipelines.steps import ingest as tables
-from windowshop.pipelines.steps.features import item_features as features
+from windowshop.pipelines.migrations import migrate
 from windowshop.pipelines.steps.features import photos, vectors
+from windowshop.pipelines.steps.features.item_features import build_item_features
+from windowshop.pipelines.steps.ingest import ingest, split_sessions
 
 STEPS = {
     "images": photos.crawl_photos,
@@ -26,10 +27,13 @@ def diffusion_stand_ins(weights):
 def embed(home, name="shop"):
     """What was computed, without the zeros."""
     data = load_config(home)[name]
-    tables.ingest(data)
-    tables.split_sessions(data)
+    migrate(data)
+    ingest(data)
+    split_sessions(data)
     computed = {kind: step(data).computed for kind, step in STEPS.items()}
-    features.item_features(data)
+    migrate(data)
+    build_item_features(data)
+    migrate(data)
     return {kind: count for kind, count in computed.items() if count}
 
 

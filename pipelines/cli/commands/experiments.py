@@ -47,24 +47,23 @@ def tune(
     from windowshop.models.evaluation.metrics import SELECTION_METRIC
     from windowshop.pipelines.cli.experiments_text import study_text
     from windowshop.pipelines.experiments.context import ExperimentContext
-    from windowshop.pipelines.experiments.tuning import study as tuning
+    from windowshop.pipelines.experiments.tuning import study
     from windowshop.pipelines.experiments.tuning.search import checked_space, read_spaces
     from windowshop.pipelines.orchestration.experiments import prepare
 
-    given, goal = read_spaces(search_file, search), metric or SELECTION_METRIC
+    given = read_spaces(search_file, search)
+    goal = metric or SELECTION_METRIC
 
     def work(data: Any) -> None:
         context = ExperimentContext(data)
         context.require([*models, *given])
-        spaces = {
-            name: checked_space(context, name, given.get(name), grid=grid) for name in models or data.models | given
-        }
+        spaces = {name: checked_space(context, name, given.get(name)) for name in models or data.models | given}
         with redirect_stdout(sys.stderr):
             prepare(data)
         for name, space in spaces.items():
             with redirect_stdout(sys.stderr):
-                study = tuning.tune(context, name, space, trials, goal, grid=grid)
-            click.echo(study_text(context, study, space, goal))
+                found = study.tune(context, name, space, trials, goal, grid=grid)
+            click.echo(study_text(context, found, space, goal))
 
     for_each_dataset(home, names, work)
 
@@ -92,8 +91,10 @@ def reproduce(
     from windowshop.pipelines.experiments.papers.plan import Options, check
     from windowshop.pipelines.orchestration.experiments import run_experiments
 
-    chosen, options = PAPERS[paper], Options(**choices)
-    experiments, results = chosen.chosen(only, options.models), list[Result]()
+    chosen = PAPERS[paper]
+    options = Options(**choices)
+    experiments = chosen.chosen(only, options.models)
+    results: list[Result] = []
 
     def work(data: Any) -> None:
         context = ExperimentContext(data, dry=True)

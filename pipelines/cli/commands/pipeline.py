@@ -87,7 +87,7 @@ def _run(home: Path, names: tuple[str, ...], as_json: bool) -> None:
         for_each_dataset(home, names, materialise)
     finally:
         if as_json and summaries:
-            click.echo(json.dumps({"datasets": summaries}))
+            click.echo(json.dumps({"datasets": {name: one.model_dump(mode="json") for name, one in summaries.items()}}))
 
 
 COMMANDS = [demo, init, check, run]

@@ -36,11 +36,11 @@ def report(home: Path, names: tuple[str, ...], out: Path | None, ablate: bool, s
         lock = ExperimentContext(data).trial_lock  # so that a run can come between two trials
         evidence = gather(data, ablate=ablate, lock=lock)
         with lock():
-            verdict = write_report(data, evidence).facts
+            verdict = write_report(data, evidence).metadata
             if out:
                 with replacing(out) as temporary:
                     shutil.copyfile(report_path(data), temporary)
-        log.info(f"use {verdict['model']}. {verdict['badge']}. {verdict['reason']}")
+        log.info(f"use {verdict.model}. {verdict.badge}. {verdict.reason}")
         click.echo(out or report_path(data))
 
     for_each_dataset(home, names, write)

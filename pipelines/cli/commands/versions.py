@@ -1,12 +1,14 @@
 """What was published, and going back."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
 from windowshop.pipelines.cli.commands.base import (
+    EXPECTED_ERRORS,
     command,
     dataset_option,
     datasets_option,
@@ -22,13 +24,13 @@ from windowshop.storage.store.layout import Layout
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with each version's config and hashes.")
 def status(home: Path, names: tuple[str, ...], as_json: bool) -> None:
     """Show the published model, and each decision with its figures."""
-    from windowshop.pipelines.steps.models import status as reading
+    from windowshop.pipelines.steps.models.status import read_status, status_lines
 
-    found = {name: reading.status(Layout(home, name)) for name in dataset_names(home, names)}
+    found = {name: read_status(Layout(home, name)) for name in dataset_names(home, names)}
     if as_json:
-        click.echo(json.dumps({"datasets": found}))
+        click.echo(json.dumps({"datasets": {name: one.model_dump() for name, one in found.items()}}))
     else:
-        click.echo("\n\n".join("\n".join(reading.status_lines(name, one)) for name, one in found.items()))
+        click.echo("\n\n".join("\n".join(status_lines(name, one)) for name, one in found.items()))
 
 
 @command()
@@ -55,21 +57,29 @@ def publish(home: Path, dataset: str | None, resume: bool) -> None:
 @datasets_option
 def refit(home: Path, names: tuple[str, ...]) -> None:
     """Fit the PCA on the present catalogue. The next run then trains every model."""
-    from windowshop.pipelines.steps.features import item_features as features
+    from windowshop.pipelines.steps.features import item_features
     from windowshop.storage.store.locks import dataset_lock, run_lock
 
     def work(data: Any) -> None:
         # Between two steps of a run, a new PCA would make that run fail.
         with run_lock(data.layout), dataset_lock(data.layout):
-            version = features.refit(data).facts["pca"]
+            version = item_features.refit(data).metadata.pca
         click.echo(f"{data.name}: the PCA is now version {version}. The next run trains every model on it.")
 
     for_each_dataset(home, names, work)
 
 
 def _layout(home: Path, dataset: str | None) -> Layout:
+    from windowshop.pipelines.config.dataset import load_dataset
+    from windowshop.pipelines.migrations import migrate, migrate_history
+    from windowshop.storage.store.registry import Registry
+
     allow_plugins(home)
-    return Layout(home, one_dataset(home, dataset))
+    layout = Layout(home, one_dataset(home, dataset))
+    migrate_history(Registry(layout.models))
+    with suppress(*EXPECTED_ERRORS):  # a broken config must not keep a model from being served
+        migrate(load_dataset(home, layout.dataset))
+    return layout
 
 
 COMMANDS = [status, rollback, publish, refit]

@@ -1,6 +1,5 @@
 """An experiment, run: each figure with its interval, its test against the paper's model, and the published one."""
 
-import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,22 +10,22 @@ from pydantic import BaseModel
 
 from windowshop.models.data.sessions import Flags, Floats
 from windowshop.models.errors import ModelError
-from windowshop.models.evaluation.metrics import gains, length_masks
-from windowshop.models.statistics import ALPHA, Resampled
+from windowshop.models.evaluation.metrics import length_masks
+from windowshop.models.statistics import ALPHA
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.experiments.context import ExperimentContext
 from windowshop.pipelines.experiments.papers.definitions import Experiment, Paper
-from windowshop.pipelines.experiments.papers.plan import Options, Plan, Runnable, plan
+from windowshop.pipelines.experiments.papers.plan import Options, Plan, plan
 from windowshop.pipelines.experiments.papers.published import Column
-from windowshop.pipelines.steps.ingest import read_items
-from windowshop.pipelines.steps.models.trials import ensure_trial, stored_trial, trial_key
-from windowshop.storage.store.step_cache import recall
+from windowshop.pipelines.steps.graph import SESSIONS
+from windowshop.pipelines.steps.models.comparison import resample, stored_ranks
+from windowshop.pipelines.steps.models.trials import ensure_trials, stored_trials
+from windowshop.pipelines.steps.tables import read_items
+from windowshop.storage.sessions.summary import SplitReport
 
 ALL = "all"
 SHORT_AND_LONG = {"2-3": (2, 3), "4+": (4, np.inf)}  # the paper's two groups
 LENGTHS = {"2": (2, 2), "3": (3, 3), "4": (4, 4), "5": (5, 5), "6+": (6, np.inf)}
-
-log = logging.getLogger(__name__)
 
 
 class Figure(BaseModel):
@@ -61,16 +60,17 @@ class Result(BaseModel):
 def measure(context: ExperimentContext, paper: Paper, experiment: Experiment, options: Options) -> Result:
     data = context.data
     with context.trial_lock():
-        facts, counts = recall(data.layout, "sessions"), _statistics(data)
+        split = SESSIONS.metadata(data.layout)
+        counts = _statistics(data, split)
     planned = plan(context, paper, experiment, options)
     column, source, sentence = _published(data, paper, counts, options.published)
-    about = f"Measured on {data.name}: protocol {facts['protocol']}, split {facts['hash'][:8]}"
+    about = f"Measured on {data.name}: protocol {split.protocol}, split {split.hash[:8]}"
     hidden = f", {data.run.hide_items:.0%} of the items hidden from training" if data.run.hide_items else ""
     result = Result(
         dataset=data.name,
         paper=paper.name,
         experiment=experiment.name,
-        seeds=len(planned.seeds),
+        seeds=planned.seeds,
         remarks=planned.remarks,
         reference=planned.reference,
         notes=[experiment.note] if experiment.note else [],
@@ -94,29 +94,22 @@ def measure(context: ExperimentContext, paper: Paper, experiment: Experiment, op
     return result
 
 
-def is_done(run: Runnable, seed: int) -> bool:
-    return stored_trial(run.data, trial_key(run.data, run.settings, seed)).exists
-
-
 def _train(
     context: ExperimentContext, planned: Plan, result: Result
 ) -> tuple[pa.Table | None, dict[str, list[Floats]]]:
     """The test examples, which all rows share, and each row's ranks for each seed."""
-    examples, ranks = None, {}
+    examples = None
+    ranks = {}
     for label, run in planned.runs.items():
-        by_seed = []
+        result.trained += sum(not trial.is_tested for trial in stored_trials(run.data, run.settings))
         try:
-            for seed in planned.seeds:
-                with context.trial_lock():
-                    if not is_done(run, seed):
-                        log.info(f"{result.experiment}: training {label}, seed {seed}")
-                        result.trained += 1
-                    examples = ensure_trial(run.data, run.settings, seed).ranks
-                by_seed.append(examples["rank"].to_numpy())
-            ranks[label] = by_seed
+            trials = ensure_trials(run.data, run.settings, f"{label} for {result.experiment}", lock=context.trial_lock)
         except ModelError as error:  # one model's failure should not cost the others their night
             result.remarks[label] = f"failed: {error}"
             result.failed += 1
+        else:
+            examples = trials[0].ranks
+            ranks[label] = stored_ranks(trials)
     return examples, ranks
 
 
@@ -128,14 +121,15 @@ def _figures(
         return
     for name, chosen in _slices(experiment, examples).items():
         for metric in experiment.metrics if chosen.any() else ():
-            gained = {label: [gains(run[chosen], metric) for run in runs] for label, runs in ranks.items()}
-            resampled = Resampled(gained, examples["session"].to_numpy()[chosen])
+            resampled = resample(ranks, examples["session"].to_numpy(), metric, chosen)
             tests = resampled.against(planned.reference) if planned.reference in ranks else {}
             for label in planned.labels:
                 figure = Figure(row=label, slice=name, metric=metric, examples=resampled.examples)
                 if label in ranks:
                     found = resampled.interval(label).scaled(100)
-                    figure.measured, figure.low, figure.high = found.value, found.low, found.high
+                    figure.measured = found.value
+                    figure.low = found.low
+                    figure.high = found.high
                     figure.p = tests[label].p if label in tests else None
                 yield figure
 
@@ -151,16 +145,15 @@ def _slices(experiment: Experiment, examples: pa.Table) -> dict[str, Flags]:
     return everything
 
 
-def _statistics(data: Dataset) -> dict[str, Any]:
-    facts = recall(data.layout, "sessions")
+def _statistics(data: Dataset, split: SplitReport) -> dict[str, Any]:
     return {
-        "items": facts["items"],
+        "items": split.items,
         "categories": pc.count_distinct(read_items(data, "category")["category"]).as_py(),
-        "events": facts["events"],
-        "sessions": facts["sessions"],
-        "mean length": round(facts["events"] / facts["sessions"], 2),
-        "training examples": facts["examples"]["train"] + facts["examples"]["validation"],
-        "test examples": facts["examples"]["test"],
+        "events": split.events,
+        "sessions": split.sessions,
+        "mean length": round(split.events / split.sessions, 2),
+        "training examples": split.examples["train"] + split.examples["validation"],
+        "test examples": split.examples["test"],
     }
 
 
@@ -199,7 +192,7 @@ def _published(
 
 
 def _how_to_read(planned: Plan) -> list[str]:
-    count = len(planned.seeds)
+    count = planned.seeds
     seeds = f"the mean of {count} seeds" if count > 1 else "of one seed, so ± leaves out the luck of training"
     return [
         f"Figures are percent on the test part; hit@k is the papers' precision. Each is {seeds}.",

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-import dagster as dg
-from pydantic import Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from windowshop.models.settings import ModelSettings
 from windowshop.pipelines.config.dataset import Dataset
@@ -30,7 +29,7 @@ WORDS = {
 }
 
 
-class Options(dg.Config):
+class Options(BaseModel):
     models: list[str] = Field(default=[], description="Only these models. By default, the paper's.")
     seeds: int | None = Field(default=None, ge=1, le=100, description="By default, the data set's `seeds`.")
     tuned: bool = Field(default=False, description="Use the settings that `windowshop tune` chose.")
@@ -45,7 +44,7 @@ class Runnable:
 
 @dataclass(frozen=True)
 class Plan:
-    seeds: range
+    seeds: int
     labels: list[str] = field(default_factory=list)  # of all rows
     runs: dict[str, Runnable] = field(default_factory=dict)  # of those that can be run
     remarks: dict[str, str] = field(default_factory=dict)
@@ -63,8 +62,7 @@ def check(context: ExperimentContext, paper: Paper, options: Options) -> None:
 
 
 def plan(context: ExperimentContext, paper: Paper, experiment: Experiment, options: Options) -> Plan:
-    first = context.data.run.seed
-    seeds = range(first, first + (options.seeds or context.data.run.seeds))
+    seeds = options.seeds or context.data.run.seeds
     tuned: dict[str, Tuned | None] = {}
 
     def chosen_settings(model: str) -> dict[str, Any]:
@@ -75,11 +73,9 @@ def plan(context: ExperimentContext, paper: Paper, experiment: Experiment, optio
     if isinstance(sweep := experiment.rows, Sweep):
         if options.models and paper.name not in options.models:
             return Plan(seeds)
-        own = (
-            context.settings(paper.name, chosen_settings(paper.name))
-            if sweep.of == "settings"
-            else context.data.features
-        )
+        own: BaseModel = context.data.features
+        if sweep.of == "settings":
+            own = context.settings(paper.name, chosen_settings(paper.name))
         rows = [_point(paper, sweep, value) for value in sorted({*sweep.values, getattr(own, sweep.key)})]
         reference: str | None = _point(paper, sweep, getattr(own, sweep.key)).label
     else:
@@ -111,7 +107,7 @@ def plan(context: ExperimentContext, paper: Paper, experiment: Experiment, optio
             continue
         if lacking:
             made.remarks[row.label] = f"not the paper's full model: {_lack(context.data, lacking)}"
-        data = context.data_for(row.model, row.features)
+        data = context.data_for(row.model, row.features).with_run(seeds=seeds)
         share = max(HIDDEN_SHARE, data.run.hide_items)
         made.runs[row.label] = Runnable(data.with_run(hide_items=share) if hides else data, settings)
     made.notes.extend(_settings_notes(context, (row.model for row in rows if row.label in made.runs), tuned))

@@ -14,8 +14,6 @@ from windowshop.storage.errors import DataError
 
 Space = dict[str, list[Any]]  # by key
 
-MAX_GRID = 100_000  # Optuna lists every combination before it starts
-
 
 def read_spaces(file: Path | None, options: Sequence[str]) -> dict[str, Space]:
     """By model, from a TOML file and then from options such as `mmsbr.layers=1,2,3`."""
@@ -40,7 +38,7 @@ def _parsed(text: str) -> Any:
         return text.strip()  # a word, whose quotes the shell would take away
 
 
-def checked_space(context: ExperimentContext, model: str, given: Space | None, *, grid: bool) -> Space:
+def checked_space(context: ExperimentContext, model: str, given: Space | None) -> Space:
     """Refuse a mistake now, and not hours later."""
     space = {key: list(values) for key, values in context.data.kinds[model].search.items()} if given is None else given
     for key, values in space.items():
@@ -55,8 +53,6 @@ def checked_space(context: ExperimentContext, model: str, given: Space | None, *
                     keys = f"it is not one of {', '.join(context.data.kinds[model].model_fields)}"
                     reason = keys if found["type"] == "extra_forbidden" else found["msg"]
                     raise DataError(f"The search cannot set {model}.{key} to {value!r}: {reason}.") from error
-    if grid and size(space) > MAX_GRID:
-        raise DataError(f"The grid of {model} has {size(space):,} points, over {MAX_GRID:,}. Leave out --grid.")
     return space
 
 

@@ -1,27 +1,28 @@
-"""Choosing a model's settings on validation.
+"""Choosing a model's settings on validation. Optuna keeps the study in a journal, so a stopped one goes on."""
 
-Each finished trial is a file, and the study itself lives in memory. Its samplers are seeded, so after a kill it asks
-for the same trials again, finds them done, and goes on where it was.
-"""
-
-import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
+import numpy as np
 import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.trial import TrialState
 from pydantic import ValidationError
 
 from windowshop.models.errors import ModelError
-from windowshop.models.trial import select
-from windowshop.pipelines.experiments.context import ExperimentContext, fault
+from windowshop.pipelines.experiments.context import ExperimentContext, data_key, fault
 from windowshop.pipelines.experiments.tuning.search import Space, size
-from windowshop.pipelines.experiments.tuning.tuned import save_tuned
-from windowshop.pipelines.steps.models.trials import read_split, trial_key
-from windowshop.storage.store.disk import digest, read_json, write_json
+from windowshop.pipelines.experiments.tuning.tuned import save_tuned, tuning_folder
+from windowshop.pipelines.steps.models.comparison import validation_score
+from windowshop.pipelines.steps.models.trials import ensure_trials
+from windowshop.storage.store.disk import digest
 
 RANDOM_TRIALS = 4  # before the sampler goes by what it has seen
 
-log = logging.getLogger(__name__)
+Point = dict[str, int]  # a place in each key's list, since a value may be a list itself
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,10 @@ class Study:
 
 
 def tune(context: ExperimentContext, model: str, space: Space, budget: int, metric: str, *, grid: bool) -> Study:
-    tried: dict[str, Tried] = {}
-    visited: set[tuple[int, ...]] = set()
+    tried: dict[str, Tried] = {}  # by the settings that they come to; a repeat costs no budget
 
-    def attempt(changes: dict[str, Any]) -> float:
+    def attempt(point: Point) -> float:
+        changes = {key: space[key][point[key]] for key in space if key in point}
         try:
             key = digest(context.settings(model, changes).model_dump())
         except ValidationError as error:
@@ -56,25 +57,11 @@ def tune(context: ExperimentContext, model: str, space: Space, budget: int, metr
             tried[key] = _validated(context, model, changes, metric, f"{model}, trial {len(tried) + 1}")
         return tried[key].score or 0
 
-    # Optuna picks places in the lists, since a value may be a list itself.
-    places, seed = {key: range(len(values)) for key, values in space.items()}, context.data.run.seed % 2**32
-    random = optuna.samplers.RandomSampler(seed)
-    guided = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
-
-    def objective(trial: optuna.Trial) -> float:
-        point, before = tuple(trial.suggest_categorical(key, places[key]) for key in space), len(tried)
-        visited.add(point)
-        score = attempt({key: space[key][place] for key, place in zip(space, point, strict=True)})
-        if not grid:  # a repeat costs no budget, and left to itself the guided sampler would go on repeating
-            trial.study.sampler = guided if len(tried) > before else random
-        return score
-
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    sampler = optuna.samplers.GridSampler(places, seed) if grid else guided
-    search = optuna.create_study(direction="maximize", sampler=sampler)
     attempt({})
-    while len(tried) < budget and len(visited) < size(space):
-        search.optimize(objective, n_trials=1)
+    search = _stored_study(context, model, [space, metric, grid])
+    trials = _trials(search, space, context.data.run.seed, grid=grid)
+    while len(tried) < budget and (trial := next(trials, None)):
+        search.tell(trial.number, attempt(trial.params), skip_if_finished=True)
 
     study = Study(model, list(tried.values()))
     if all(trial.failure for trial in study.trials):
@@ -83,16 +70,45 @@ def tune(context: ExperimentContext, model: str, space: Space, budget: int, metr
     return study
 
 
-def _validated(context: ExperimentContext, model: str, changes: dict[str, Any], metric: str, name: str) -> Tried:
-    data, settings = context.data_for(model), context.settings(model, changes)
-    with context.trial_lock():
-        path = data.layout.folder / "tuning" / "trials" / f"{trial_key(data, settings, data.run.seed)}.json"
-        if not path.exists():
-            log.info(f"training {name}")
-            try:
-                selected = select(settings, read_split(data), data.run.seed)
-            except ModelError as error:
-                return Tried(changes, failure=str(error))
-            write_json({"validation": selected.validation, "seconds": selected.seconds}, path)
-        record = read_json(path)
-    return Tried(changes, record["validation"][metric], record["seconds"])
+def _stored_study(context: ExperimentContext, model: str, search: object) -> optuna.Study:
+    data = context.data_for(model)
+    name = digest(data_key(data), data.run.all_seeds, context.settings(model, {}).identity(), search)
+    tuning_folder(context).mkdir(exist_ok=True)
+    storage = JournalStorage(JournalFileBackend(str(tuning_folder(context) / f"{model}.journal")))
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    return optuna.create_study(storage=storage, study_name=name, direction="maximize", load_if_exists=True)
+
+
+def _trials(
+    search: optuna.Study, space: Space, seed: int, *, grid: bool
+) -> Iterator[optuna.Trial | optuna.trial.FrozenTrial]:
+    """Those in the journal, an unfinished one included, and then new ones until the space has been covered."""
+    places: dict[str, BaseDistribution] = {key: CategoricalDistribution(range(len(space[key]))) for key in space}
+    stored = (trial for trial in search.get_trials() if trial.state != TrialState.WAITING)
+    visited: list[Point] = []
+    repeated = False
+    for trial in stored:
+        if trial.params.keys() == space.keys():  # unless it was stopped while it was being sampled
+            repeated = trial.params in visited
+            visited += [trial.params] * (not repeated)
+            yield trial
+    while len(visited) < size(space):
+        # Seeded for each trial, so that a study which was stopped goes on as an undisturbed one.
+        random = np.random.default_rng([seed, len(search.get_trials(deepcopy=False))])
+        search.sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=int(random.integers(2**32)))
+        if grid or repeated:  # left to itself, the sampler would go on repeating
+            points = ({key: int(random.integers(len(values))) for key, values in space.items()} for _ in count())
+            search.enqueue_trial(next(point for point in points if point not in visited))
+        new = search.ask(places)
+        repeated = new.params in visited
+        visited += [new.params] * (not repeated)
+        yield new
+
+
+def _validated(context: ExperimentContext, model: str, changes: dict[str, Any], metric: str, label: str) -> Tried:
+    settings = context.settings(model, changes)
+    try:
+        trials = ensure_trials(context.data_for(model), settings, label, test=False, lock=context.trial_lock)
+    except ModelError as error:
+        return Tried(changes, failure=str(error))
+    return Tried(changes, validation_score(trials, metric), sum(trial.record.train_seconds for trial in trials))

@@ -42,4 +42,8 @@ def spelled(settings: dict[str, Any]) -> str:
 
 
 def _path(context: ExperimentContext, model: str) -> Path:
-    return context.data.layout.folder / "tuning" / f"{model}.json"
+    return tuning_folder(context) / f"{model}.json"
+
+
+def tuning_folder(context: ExperimentContext) -> Path:
+    return context.data.layout.folder / "tuning"

@@ -4,9 +4,9 @@ from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.orchestration.assets.gallery import gallery
 from windowshop.pipelines.orchestration.assets.spec import COMPUTED, Asset, Made
 from windowshop.pipelines.orchestration.assets.views import table
-from windowshop.pipelines.steps import checks
-from windowshop.pipelines.steps.features import item_features as features
+from windowshop.pipelines.steps import checks, graph
 from windowshop.pipelines.steps.features import photos, vectors
+from windowshop.pipelines.steps.features.item_features import build_item_features
 from windowshop.storage.store.disk import file_digest
 
 
@@ -16,7 +16,7 @@ def images(data: Dataset) -> Made:
 
 
 def pseudo_images(data: Dataset) -> Made:
-    """A picture painted from each item's text by Stable Diffusion. The `light` preset paints none."""
+    """A picture generated from each item's text by Stable Diffusion. The `light` preset generates none."""
     return _pictures(data, "pseudo_images", photos.generate_pseudo_images(data))
 
 
@@ -42,12 +42,11 @@ def pseudo_image_vectors(data: Dataset) -> Made:
 
 def item_features(data: Dataset) -> Made:
     """The four vectors after PCA, with a price level and a category. A modality that an item lacks is masked."""
-    memo = features.item_features(data)
-    metadata = {f"with {name} (%)": round(100 * share, 1) for name, share in memo.facts["coverage"].items()}
-    metadata |= {
-        f"{name} variance kept (%)": round(100 * share, 1) for name, share in memo.facts["variance kept"].items()
-    }
-    return Made(memo.version, {"items": memo.facts["items"], **metadata, "photos and pseudo-modalities": gallery(data)})
+    cached = build_item_features(data)
+    features = cached.metadata
+    metadata = {f"with {name} (%)": round(100 * share, 1) for name, share in features.coverage.items()}
+    metadata |= {f"{name} variance kept (%)": round(100 * found.kept, 1) for name, found in features.drift.items()}
+    return Made(cached.version, {"items": features.items, **metadata, "photos and pseudo-modalities": gallery(data)})
 
 
 def _pictures(data: Dataset, name: str, pictures: photos.Pictures) -> Made:
@@ -61,22 +60,21 @@ def _pictures(data: Dataset, name: str, pictures: photos.Pictures) -> Made:
 
 
 def _embedded(embedded: vectors.Embedded) -> Made:
-    facts = {name: value for name, value in embedded.memo.facts.items() if value is not None}
+    found = embedded.cached.metadata
     shown = {
-        "coverage (%)": round(100 * facts["with a vector"] / facts["items"], 1),
+        "coverage (%)": round(100 * found.with_a_vector / found.items, 1),
         COMPUTED: embedded.computed,
-        "from the cache": facts["distinct inputs"] - embedded.computed,
+        "from the cache": found.distinct_inputs - embedded.computed,
     }
-    return Made(embedded.memo.version, facts | shown)
+    return Made(embedded.cached.version, found.model_dump(exclude_none=True) | shown)
 
 
-VECTORS = ["text_vectors", "image_vectors", "pseudo_text_vectors", "pseudo_image_vectors"]
 ASSETS = [
-    Asset("images", images, "python", ["items"], [checks.PHOTOS_ARRIVED]),
-    Asset("pseudo_images", pseudo_images, "pytorch", ["items", "images"]),
-    Asset("text_vectors", text_vectors, "pytorch", ["items"]),
-    Asset("image_vectors", image_vectors, "pytorch", ["images"]),
-    Asset("pseudo_text_vectors", pseudo_text_vectors, "pytorch", ["image_vectors"]),
-    Asset("pseudo_image_vectors", pseudo_image_vectors, "pytorch", ["pseudo_images", *VECTORS[:2]]),
-    Asset("item_features", item_features, "numpy", VECTORS, checks.FEATURE_CHECKS),
+    Asset(graph.IMAGES, images, "python", [checks.PHOTOS_ARRIVED], uses_gpu=False),
+    Asset(graph.PSEUDO_IMAGES, pseudo_images, "pytorch"),
+    Asset(graph.VECTORS["text"], text_vectors, "pytorch"),
+    Asset(graph.VECTORS["image"], image_vectors, "pytorch"),
+    Asset(graph.VECTORS["pseudo_text"], pseudo_text_vectors, "pytorch"),
+    Asset(graph.VECTORS["pseudo_image"], pseudo_image_vectors, "pytorch"),
+    Asset(graph.ITEM_FEATURES, item_features, "numpy", checks.FEATURE_CHECKS, uses_gpu=False),
 ]

@@ -20,6 +20,10 @@ from windowshop.storage.store.disk import digest
 GROUP = "experiments"
 
 
+class ExperimentConfig(dg.Config, Options):
+    """What the launchpad offers."""
+
+
 def job_name(paper: Paper) -> str:
     return f"reproduce_{paper.name}"
 
@@ -46,7 +50,7 @@ def definitions(home: Path, partitions: dg.StaticPartitionsDefinition) -> dg.Def
             partitions_def=partitions,
             op_tags={"dagster/priority": -paper.experiments.index(experiment)},  # the main table first
         )
-        def asset(context: dg.AssetExecutionContext, config: Options) -> dg.MaterializeResult[None]:
+        def asset(context: dg.AssetExecutionContext, config: ExperimentConfig) -> dg.MaterializeResult[None]:
             with plain_failures(), ExitStack() as run:
                 # With assets of the pipeline in the run, its resource has seen to these.
                 if all(key.path[0] == GROUP for key in context.job_def.asset_layer.executable_asset_keys):

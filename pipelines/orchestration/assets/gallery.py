@@ -11,7 +11,7 @@ from windowshop.pipelines.config.features import RIDGE
 from windowshop.pipelines.orchestration.assets.views import table
 from windowshop.pipelines.steps.features.item_features import read_catalogue
 from windowshop.pipelines.steps.features.vectors import pseudo_texts
-from windowshop.pipelines.steps.ingest import read_by_item, read_items
+from windowshop.pipelines.steps.tables import read_by_item, read_items
 from windowshop.storage.images.store import ImageStore
 from windowshop.storage.store.disk import DamagedError
 

@@ -12,10 +12,10 @@ import dagster as dg
 from windowshop.models.errors import ModelError
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.orchestration.liveness import POOL
-from windowshop.pipelines.orchestration.run_lock import Turn, step_log, turn_resource
+from windowshop.pipelines.orchestration.run_lock import run_lock_resource, step_log
 from windowshop.pipelines.steps.checks import Check
+from windowshop.pipelines.steps.step import Step
 from windowshop.storage.errors import DataError
-from windowshop.storage.store.locks import dataset_lock
 
 COMPUTED = "computed in this run"
 
@@ -28,23 +28,18 @@ class Made:
 
 @dataclass(frozen=True)
 class Asset:
-    name: str
+    step: Step
     make: Callable[[Dataset], Made]  # its docstring describes the asset
     kind: str
-    after: Sequence[str] = ()
     checks: Sequence[Check] = ()
-
-    @property
-    def uses_gpu(self) -> bool:
-        """Encoders, painting, and whatever trains or scores a model."""
-        return self.kind not in ("file", "duckdb", "parquet", "numpy") and self.name != "images"
+    uses_gpu: bool = True
 
     def define(self, home: Path, partitions: dg.StaticPartitionsDefinition) -> dg.AssetsDefinition:
         with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):  # checks by partition
             specs = [
                 dg.AssetCheckSpec(
                     check.name,
-                    asset=self.name,
+                    asset=self.step.name,
                     description=check.description,
                     blocking=check.blocking,
                     partitions_def=partitions,
@@ -53,38 +48,27 @@ class Asset:
             ]
 
         @dg.asset(
-            name=self.name,
+            name=self.step.name,
             description=self.make.__doc__,
             group_name="windowshop",  # with several groups, the UI opens with all of them folded
             kinds={self.kind},
-            deps=self.after,
+            deps=self.step.after,
+            code_version=str(self.step.code_version),
             partitions_def=partitions,
             check_specs=specs,
             output_required=False,
             pool=POOL if self.uses_gpu else None,
-            required_resource_keys={"turn"},
+            required_resource_keys={"run_lock"},
         )
         def asset(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
-            with plain_failures():
-                made, results = self._materialise(context.resources.turn, context.partition_key)
+            with plain_failures(), context.resources.run_lock.step(self.step, context.partition_key) as data:
+                made = self.make(data)
+                results = [_result(check, data) for check in self.checks]
             yield dg.MaterializeResult(
                 data_version=dg.DataVersion(made.version), metadata=made.metadata, check_results=results
             )
 
-        return dg.with_resources([asset], {"turn": turn_resource(home)})[0]
-
-    def _materialise(self, turn: Turn, name: str) -> tuple[Made, list[dg.AssetCheckResult]]:
-        data = turn.dataset(name)
-        with dataset_lock(data.layout):
-            step_log.info(self.name)
-            turn.before(data, self.name)
-            made, results = self.make(data), [_result(check, data) for check in self.checks]
-            if all(result.passed or result.severity == dg.AssetCheckSeverity.WARN for result in results):
-                turn.after(data, self.name, self.after)
-        for result in results:
-            if not result.passed and result.severity == dg.AssetCheckSeverity.WARN:
-                step_log.warning(f"warning: {result.description}")
-        return made, results
+        return dg.with_resources([asset], {"run_lock": run_lock_resource(home)})[0]
 
 
 @contextmanager
@@ -98,5 +82,7 @@ def plain_failures() -> Iterator[None]:
 
 def _result(check: Check, data: Dataset) -> dg.AssetCheckResult:
     passed, finding = check.run(data)
+    if not (passed or check.blocking):
+        step_log.warning(f"warning: {finding}")
     severity = dg.AssetCheckSeverity.ERROR if check.blocking else dg.AssetCheckSeverity.WARN
     return dg.AssetCheckResult(check_name=check.name, passed=passed, description=finding, severity=severity)

@@ -1,6 +1,7 @@
 """One asset for each model, their comparison, and the model that is served."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
+from dataclasses import asdict
 
 import dagster as dg
 
@@ -8,17 +9,19 @@ from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.orchestration.assets.curves import curves
 from windowshop.pipelines.orchestration.assets.spec import COMPUTED, Asset, Made
 from windowshop.pipelines.orchestration.assets.views import table
-from windowshop.pipelines.steps import checks
-from windowshop.pipelines.steps.features.item_features import feature_facts
+from windowshop.pipelines.steps import checks, graph
+from windowshop.pipelines.steps.features.item_features import current_features
 from windowshop.pipelines.steps.models import publishing, refresh, training
-from windowshop.pipelines.steps.models.comparison import comparison_rows, percentages, slice_rows
-from windowshop.storage.store.disk import digest
+from windowshop.pipelines.steps.models.records import ModelRecord
+from windowshop.pipelines.steps.models.summaries import comparison_rows, percentages, slice_rows
+from windowshop.pipelines.steps.models.trials import stored_trial
+from windowshop.storage.store.disk import digest, replacing
 
 
 def refreshed_models(data: Dataset) -> Made:
     """The models that are served take in new, changed and withdrawn products, before any training starts."""
     folders = refresh.refresh_served(data)
-    catalogue = feature_facts(data)["catalogue"]
+    catalogue = current_features(data).catalogue
     return Made(catalogue, {COMPUTED: len(folders), "models": ", ".join(folder.parent.name for folder in folders)})
 
 
@@ -29,46 +32,52 @@ def model(name: str) -> Asset:
             return Made("unused", {"note": "This data set does not list the model."})
         trained = training.train(data, name)
         record = trained.record
-        metadata = {f"test {metric} (%)": value for metric, value in percentages(record["test"]).items()} | {
-            "train seconds": round(record["train_seconds"], 1),
+        metadata = {f"test {metric} (%)": value for metric, value in percentages(record.test).items()} | {
+            "train seconds": round(record.train_seconds, 1),
             COMPUTED: int(not trained.reused),
             "test slices": table(slice_rows(record)),
             "folder": dg.MetadataValue.path(trained.folder),
         }
-        if record["curve"]:
-            metadata |= {"epochs": record["epochs"], "training curves": curves(record["curve"], record["epochs"])}
+        if record.curve:
+            metadata |= {"epochs": record.epochs, "training curves": _curves(data, record)}
         return Made(trained.folder.name, metadata)
 
-    return Asset(name, train, "python", ["sessions", "item_features", "refreshed_models"])
+    return Asset(graph.model_step(name), train, "python")
 
 
 def evaluation(data: Dataset) -> Made:
     """The models side by side on the test part, best on validation first."""
     records = training.write_comparison(data)
-    return Made(
-        digest(records), {"best on validation": next(iter(records)), "comparison": table(comparison_rows(records))}
-    )
+    version = digest([record.model_dump() for record in records.values()])
+    return Made(version, {"best on validation": next(iter(records)), "comparison": table(comparison_rows(records))})
 
 
 def published_model(data: Dataset) -> Made:
     """What `windowshop recommend` serves. The best model on validation takes over if the gate lets it through."""
     publishing.decide(data)
     registry = data.registry
-    folder, history = registry.current(), registry.history()
+    folder = registry.current()
+    history = registry.history()
     metadata = {"model": folder.parent.name, "folder": dg.MetadataValue.path(folder), "pinned": history.pinned}
     if decision := history.decision:
         metadata["last decision"] = f"{decision.version}: {decision.action}. {decision.reason}"
-        metadata["its figures"] = table(decision.comparisons)
+        metadata["its figures"] = table(list(map(asdict, decision.comparisons)))
     return Made(folder.name, metadata)
 
 
-def assets(models: Iterable[str]) -> list[Asset]:
-    names = list(models)
+def assets(models: Collection[str]) -> list[Asset]:
     return [
-        Asset("refreshed_models", refreshed_models, "python", ["item_features"]),
-        *map(model, names),
-        Asset(
-            "evaluation", evaluation, "python", names, [checks.BEST_ANSWERS, checks.BEATS_CHANCE, checks.ENOUGH_DATA]
-        ),
-        Asset("published_model", published_model, "python", ["evaluation"]),
+        Asset(graph.REFRESHED_MODELS, refreshed_models, "python"),
+        *map(model, models),
+        Asset(graph.evaluation_step(models), evaluation, "python", checks.MODEL_CHECKS),
+        Asset(graph.PUBLISHED_MODEL, published_model, "python"),
     ]
+
+
+def _curves(data: Dataset, record: ModelRecord) -> dg.MarkdownMetadataValue:
+    """Kept beside the trial, so that a run which trains nothing does not load the charting library."""
+    path = stored_trial(data, str(record.trial)).path.with_suffix(".md")
+    if not path.exists():
+        with replacing(path) as temporary:
+            temporary.write_text(str(curves(record.curve, record.epochs or 0).value), encoding="utf-8")
+    return dg.MetadataValue.md(path.read_text(encoding="utf-8"))

@@ -5,33 +5,35 @@ from pathlib import Path
 
 from windowshop.models.encoders.weights import Weights, content_hash, locate, weight_files
 from windowshop.pipelines.config.dataset import Dataset
-from windowshop.pipelines.steps.ingest import files_version
+from windowshop.pipelines.steps.graph import PSEUDO_IMAGES, VECTORS
+from windowshop.pipelines.steps.inputs import files_version
+from windowshop.pipelines.steps.metadata import WeightsMetadata
 from windowshop.storage.store.embedding_cache import Cache
-from windowshop.storage.store.references import Claims
-from windowshop.storage.store.step_cache import remember
+from windowshop.storage.store.references import References
+from windowshop.storage.store.step_cache import StepCache
 
-CACHED_STEPS = "pseudo_images", "text_vectors", "image_vectors", "pseudo_text_vectors", "pseudo_image_vectors"
+CACHED_STEPS = PSEUDO_IMAGES.name, *(step.name for step in VECTORS.values())
 
 
 def find_weights(data: Dataset, key: str, index_file: str = "config.json") -> Weights:
     """The encoder under `key` of `features`. A local one can weigh gigabytes, and is hashed only when it changes."""
 
-    def remembered_hash(path: Path) -> str:
-        version = files_version(weight_files(path))
-        memo = remember(data.layout, f"{key}_weights", [], version, lambda: {"hash": content_hash(path)})
-        return str(memo.facts["hash"])
+    def cached_hash(path: Path) -> str:
+        cache = StepCache(data.layout.report(f"{key}_weights"), WeightsMetadata)
+        hashed = cache.get(files_version(weight_files(path)), lambda: WeightsMetadata(hash=content_hash(path)))
+        return hashed.metadata.hash
 
-    return locate(getattr(data.features, key), data.layout.home, index_file, remembered_hash)
+    return locate(getattr(data.features, key), data.layout.home, index_file, cached_hash)
 
 
-def claim_missing(data: Dataset, step: str, cache: Cache, keys: Sequence[str | None]) -> list[str]:
-    """Claim `keys` for the step, and return those that are still to compute."""
-    Claims(data.layout.folder).add(step, cache.folder.name, keys)
+def reference_missing(data: Dataset, step: str, cache: Cache, keys: Sequence[str | None]) -> list[str]:
+    """Note that the step needs `keys`, and return those that are still to compute."""
+    References(data.layout.folder).add(step, cache.folder.name, keys)
     return cache.missing(keys)
 
 
-def claim_nothing(data: Dataset, step: str) -> None:
-    """A step that only rests, because no configured model reads its vectors, keeps its claim."""
-    claims = Claims(data.layout.folder)
-    if data.features == data.run.features or not claims.of(step):
-        claims.add(step, "", [])
+def reference_nothing(data: Dataset, step: str) -> None:
+    """`gc` keeps cached embeddings that are configured, even when no configured model uses them."""
+    references = References(data.layout.folder)
+    if data.features == data.run.features or not references.of(step):
+        references.add(step, "", [])

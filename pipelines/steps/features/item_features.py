@@ -1,6 +1,7 @@
 """The item features that models read: vectors reduced by the frozen PCA, a price level and a category."""
 
 import hashlib
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,52 +11,60 @@ import pyarrow.compute as pc
 
 from windowshop.models.data.catalogue import MODALITIES, Catalogue, Vectors
 from windowshop.models.data.price_levels import Coding
-from windowshop.models.data.sessions import Flags, Floats, Indices
-from windowshop.pipelines.config.dataset import RELEASE, Dataset
+from windowshop.models.data.sessions import Floats, Indices
+from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.config.features import OFF
 from windowshop.pipelines.steps.features import pca, snapshot
 from windowshop.pipelines.steps.features.provenance import encoders
 from windowshop.pipelines.steps.features.ridge import forget_ridge
 from windowshop.pipelines.steps.features.vectors import read_vectors, release_encoders
-from windowshop.pipelines.steps.ingest import read_by_item, read_items, write_by_item
+from windowshop.pipelines.steps.graph import ITEM_FEATURES, SESSIONS
+from windowshop.pipelines.steps.metadata import Drift, FeaturesMetadata
+from windowshop.pipelines.steps.tables import read_by_item, read_items, write_by_item
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import DamagedError, digest, file_digest, read_table, set_aside, write_table
-from windowshop.storage.store.step_cache import Memo, recall, remember
+from windowshop.storage.store.step_cache import Cached
 
 FROZEN = "pca", snapshot.TABLE  # the tables that are kept from earlier runs
 
 
-def item_features(data: Dataset) -> Memo:
+def build_item_features(data: Dataset) -> Cached[FeaturesMetadata]:
     release_encoders()
-    upstream = [file_digest(data.layout.table(f"{name}_vectors")) for name in MODALITIES]
-    inputs = RELEASE, data.features.model_dump(), upstream, file_digest(data.layout.report("sessions"))
-    return remember(data.layout, "item_features", ["item_features", *FROZEN], inputs, lambda: _build(data))
+    published = _published(data)
+    hashes = {name: hashlib.sha256(found.values.tobytes()).hexdigest()[:32] for name, found in published.items()}
+    return ITEM_FEATURES.run(data, lambda: _build(data, published, hashes), given=hashes)
 
 
-def refit(data: Dataset) -> Memo:
+def refit(data: Dataset) -> Cached[FeaturesMetadata]:
     """Fit the PCAs on the vectors of the last run. That is a new version, so the next run trains every model."""
-    path, known = data.layout.table("pca"), read_items(data, "known")["known"].to_numpy()
-    stored, used, fitted = pca.read_pcas(path), encoders(data), {}
+    path = data.layout.table("pca")
+    stored = pca.read_pcas(path)
+    used = encoders(data)
+    fitted = {}
     for name in pca.REAL:
-        if name in stored and (real := read_vectors(data, f"{name}_vectors")):
-            moments = Vectors(real.values, real.present & known)
-            if frozen := pca.fit(data, moments, used[name], stored[name].refits + 1):
-                fitted[name] = frozen
+        real = read_vectors(data, f"{name}_vectors") if name in stored else None
+        if real and (frozen := pca.fit(data, known_vectors(data, real), used[name], stored[name].refits + 1)):
+            fitted[name] = frozen
     if not fitted:
         raise DataError("There is no PCA to refit: the last run made no text or image vectors.")
     forget_ridge(data)
     pca.write_pcas(stored | fitted, path)
-    return item_features(data)
+    return build_item_features(data)
 
 
-def feature_facts(data: Dataset) -> dict[str, Any]:
+def known_vectors(data: Dataset, vectors: Vectors) -> Vectors:
+    """With only the items that are in the catalogue or in the training part marked as present."""
+    return Vectors(vectors.values, vectors.present & read_items(data, "known")["known"].to_numpy())
+
+
+def current_features(data: Dataset) -> FeaturesMetadata:
     """What `item_features` reported, provided that it was made for the present sessions and PCA."""
-    facts = recall(data.layout, "item_features")
-    if facts.get("pca file") != file_digest(data.layout.table("pca")) or (
-        facts["split"] != recall(data.layout, "sessions")["hash"] and facts["sessions"] != snapshot.sessions_key(data)
+    features = ITEM_FEATURES.metadata(data.layout)
+    if features.pca_file != file_digest(data.layout.table("pca")) or (
+        features.split != SESSIONS.metadata(data.layout).hash and features.sessions != snapshot.sessions_key(data)
     ):
         raise DataError(f"`item_features` of '{data.name}' is out of date. Materialise it, or use `windowshop run`.")
-    return facts
+    return features
 
 
 def read_catalogue(data: Dataset, *, current_prices: bool) -> Catalogue:
@@ -81,56 +90,50 @@ def price_levels(items: pa.Table, coding: Coding, column: str) -> Indices:
     return np.where(given > 0, given, coding.price_levels(items[column].to_numpy(), coding.numbers(items["category"])))
 
 
-def _build(data: Dataset) -> dict[str, Any]:
+def _build(data: Dataset, published: dict[str, Vectors], hashes: dict[str, str]) -> FeaturesMetadata:
     for path in map(data.layout.table, FROZEN):
         _set_aside_if_damaged(path)
-    items, sessions = read_items(data), snapshot.sessions_key(data)
+    items = read_items(data)
+    sessions = snapshot.sessions_key(data)
     listing = _listing(data, items)
     taken = snapshot.take(data, items, listing["offered"], sessions)
     retraining, changes = snapshot.outdated(data, taken)
     used = encoders(data)
-    vectors, facts = _reduced(data, items["known"].to_numpy(), used, retraining)
+    reduced = _reduced(data, used, retraining=retraining)
     if retraining:  # after the PCA, which a run that is killed in between must still settle as this one did
         write_table(taken, data.layout.table(snapshot.TABLE))
-    published = _published(data)
-    vectors |= published
-    used = {name: used[name] for name in vectors if name not in published} | {
-        name: f"the split's own matrix {hashlib.sha256(found.values.tobytes()).hexdigest()[:32]}"
-        for name, found in published.items()
-    }
+    vectors = reduced.vectors | published
+    used = {name: f"the split's own matrix {hashes[name]}" if name in hashes else used[name] for name in vectors}
 
-    coding, current = (fit_coding(data, items, current_prices=choice) for choice in (False, True))
-    categories, current_levels = coding.numbers(items["category"]), price_levels(items, current, "current_price")
+    coding = fit_coding(data, items, current_prices=False)
+    categories = coding.numbers(items["category"])
+    current_levels = price_levels(items, fit_coding(data, items, current_prices=True), "current_price")
     columns = {
         "price_level": price_levels(items, coding, "price"),
         "current_price_level": current_levels,
         "category": categories,
     }
-    write_by_item(
-        data, "item_features", columns | listing | {name: found.to_arrow() for name, found in vectors.items()}
-    )
+    embeddings = {name: found.to_arrow() for name, found in vectors.items()}
+    write_by_item(data, "item_features", columns | listing | embeddings)
 
-    present = {name: found.present for name, found in vectors.items()} | {
-        "price": current_levels,
-        "category": categories,
-    }
-    version = digest(facts["identities"], used)[:12]
-    return {
-        "items": len(items),
-        "notes": [f"The split's own matrices give the {', '.join(published)} vectors."] if published else [],
-        "changes": changes + facts["changes"],
-        "coverage": {name: float(np.mean(present.get(name, 0) > 0)) for name in (*MODALITIES, "price", "category")},
-        "variance kept": {name: found["kept"] for name, found in facts["drift"].items()},
-        "drift": facts["drift"],
-        "encoders": used,
-        "price levels": data.features.price_levels,
-        "pca": version,
-        "pca file": file_digest(data.layout.table("pca")),
-        "split": recall(data.layout, "sessions")["hash"],
-        "sessions": sessions,
-        "snapshot": file_digest(data.layout.table(snapshot.TABLE)),
-        "catalogue": digest(version, file_digest(data.layout.table("item_features"))),
-    }
+    present = {name: found.present for name, found in vectors.items()}
+    present |= {"price": current_levels > 0, "category": categories > 0}
+    version = digest(reduced.identities, used)[:12]
+    return FeaturesMetadata(
+        items=len(items),
+        notes=[f"The split's own matrices give the {', '.join(published)} vectors."] if published else [],
+        changes=changes + reduced.changes,
+        coverage={name: float(np.mean(present.get(name, 0))) for name in (*MODALITIES, "price", "category")},
+        drift=reduced.drift,
+        encoders=used,
+        price_levels=data.features.price_levels,
+        pca=version,
+        pca_file=file_digest(data.layout.table("pca")),
+        split=SESSIONS.metadata(data.layout).hash,
+        sessions=sessions,
+        snapshot=file_digest(data.layout.table(snapshot.TABLE)),
+        catalogue=digest(version, file_digest(data.layout.table("item_features"))),
+    )
 
 
 def _set_aside_if_damaged(path: Path) -> None:
@@ -141,28 +144,39 @@ def _set_aside_if_damaged(path: Path) -> None:
         set_aside(path)
 
 
-def _reduced(
-    data: Dataset, known: Flags, used: dict[str, str], retraining: bool
-) -> tuple[dict[str, Vectors], dict[str, Any]]:
+@dataclass(frozen=True)
+class _Reduced:
+    """Each is by modality."""
+
+    vectors: dict[str, Vectors] = field(default_factory=dict)
+    identities: dict[str, object] = field(default_factory=dict)  # of the PCAs
+    drift: dict[str, Drift] = field(default_factory=dict)
+    changes: list[str] = field(default_factory=list)
+
+
+def _reduced(data: Dataset, used: dict[str, str], *, retraining: bool) -> _Reduced:
     stored = pca.read_pcas(data.layout.table("pca"))
-    vectors, identities, drift, changes = {}, {}, {}, []
+    reduced = _Reduced()
     for name in pca.REAL:
         if not (real := read_vectors(data, f"{name}_vectors")):
             continue
-        moments, items = Vectors(real.values, real.present & known), int(real.present.sum())
-        frozen, cause = pca.settle(data, stored.get(name), moments, items, used[name], retraining=retraining)
+        known = known_vectors(data, real)
+        items = int(real.present.sum())
+        frozen, cause = pca.settle(data, stored.get(name), known, items, used[name], retraining=retraining)
         if not frozen:
             continue
         if cause:
-            changes.append(f"The {name} PCA was fitted anew, since {cause}.")
-        stored[name], identities[name], vectors[name] = frozen, frozen.identity, frozen.pca.reduce(real)
-        drift[name] = pca.drift(name, frozen, moments)
-        del real, moments  # one full-width matrix at a time
+            reduced.changes.append(f"The {name} PCA was fitted anew, since {cause}.")
+        stored[name] = frozen
+        reduced.identities[name] = frozen.identity
+        reduced.vectors[name] = frozen.pca.reduce(real)
+        reduced.drift[name] = pca.drift(name, frozen, known)
+        del real, known  # one full-width matrix at a time
         if pseudo := read_vectors(data, f"pseudo_{name}_vectors"):
-            vectors[f"pseudo_{name}"] = frozen.pca.reduce(pseudo)
+            reduced.vectors[f"pseudo_{name}"] = frozen.pca.reduce(pseudo)
         del pseudo
     pca.write_pcas(stored, data.layout.table("pca"))
-    return vectors, {"identities": identities, "drift": drift, "changes": changes}
+    return reduced
 
 
 def _published(data: Dataset) -> dict[str, Vectors]:

@@ -1,7 +1,7 @@
 """The frozen PCAs: when one is kept, when it is fitted anew, and how well it still suits the catalogue."""
 
 import hashlib
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from windowshop.models.data.catalogue import Vectors
 from windowshop.models.encoders.pca import Pca
 from windowshop.pipelines.config.dataset import Dataset
+from windowshop.pipelines.steps.metadata import Drift
 from windowshop.storage.store.disk import read_table, write_table
 
 REAL = "text", "image"  # a pseudo-modality goes through its real one's PCA
@@ -24,7 +25,7 @@ _ARRAYS = [part.name for part in fields(Pca)]
 
 @dataclass(frozen=True)
 class Frozen:
-    """A PCA, and what it was fitted on. A file of the first release says nothing of that."""
+    """A PCA, and what it was fitted on."""
 
     pca: Pca
     encoder: str | None = None
@@ -63,66 +64,47 @@ def write_pcas(pcas: dict[str, Frozen], path: Path) -> None:
 
 
 def fit(data: Dataset, known: Vectors, encoder: str, refits: int) -> Frozen | None:
+    """On the `known` vectors: those of the items in the catalogue or in the training part."""
     pca = Pca.fit(known.values, known.present, data.features.dimensions)
-    return (
-        Frozen(pca, encoder, data.features.dimensions, int(known.present.sum()), _bounds(data)[0], refits)
-        if pca
-        else None
-    )
+    if pca is None:
+        return None
+    return Frozen(pca, encoder, data.features.dimensions, int(known.present.sum()), bounds(data)[0], refits)
 
 
 def settle(
     data: Dataset, stored: Frozen | None, known: Vectors, items: int, encoder: str, *, retraining: bool
 ) -> tuple[Frozen | None, str]:
     """The PCA, and why, if it is not the `stored` one. Of the `items` with a vector it learns only from the `known`."""
+    count = int(known.present.sum())
     if stored is None:
         return fit(data, known, encoder, 0), ""
-    if stored.encoder is None:
-        stored = _adopted(data, stored, known, encoder)
     if (stored.encoder, stored.dimensions) != (encoder, data.features.dimensions):
         cause = "the encoder or `dimensions` changed"
-    elif retraining and stored.is_outgrown(int(known.present.sum())):
+    elif retraining and stored.is_outgrown(count):
         cause = f"it had seen only {stored.items:,} items"
-    elif retraining and int(known.present.sum()) < items and not _precedes_test(data, stored):
+    elif retraining and count < items and not _precedes_test(data, stored):
         cause = "it may have seen items that only the test part holds now"
     else:
         return stored, ""
     return fit(data, known, encoder, stored.refits), cause
 
 
-def drift(name: str, frozen: Frozen, known: Vectors) -> dict[str, Any]:
-    """How well a PCA suits the vectors that a refit would learn from."""
+def drift(name: str, frozen: Frozen, known: Vectors) -> Drift:
+    count = int(known.present.sum())
     kept = frozen.pca.variance_kept(known.values, known.present)
     finding = (
-        f"The {name} PCA keeps {kept:.1%} of the variance of {int(known.present.sum()):,} items; it was fitted on "
+        f"The {name} PCA keeps {kept:.1%} of the variance of {count:,} items; it was fitted on "
         f"{frozen.items:,}, and kept {frozen.pca.explained.sum():.1%}."
     )
-    return {
-        "kept": kept,
-        "refit": frozen.has_drifted(kept) or frozen.is_outgrown(int(known.present.sum())),
-        "finding": finding,
-    }
-
-
-def _adopted(data: Dataset, stored: Frozen, known: Vectors, encoder: str) -> Frozen:
-    """One that names no encoder counts as this one's if it suits the vectors, which another's would not."""
-    (dimensions, width), wanted = stored.pca.components.shape, data.features.dimensions
-    if (
-        width != known.values.shape[1]
-        or dimensions > wanted
-        or stored.has_drifted(stored.pca.variance_kept(known.values, known.present))
-    ):
-        return stored
-    items = dimensions + 1 if dimensions < min(wanted, width) else int(known.present.sum())
-    return replace(stored, encoder=encoder, dimensions=wanted, items=items, until=_bounds(data)[0])
+    return Drift(kept=kept, refit=frozen.has_drifted(kept) or frozen.is_outgrown(count), finding=finding)
 
 
 def _precedes_test(data: Dataset, stored: Frozen) -> bool:
-    test_start = _bounds(data)[1]
+    test_start = bounds(data)[1]
     return stored.until is not None and test_start is not None and stored.until <= test_start
 
 
-def _bounds(data: Dataset) -> tuple[datetime | None, datetime | None]:
+def bounds(data: Dataset) -> tuple[datetime | None, datetime | None]:
     """The end of the training part, and the start of the test part. A prepared split has no times."""
     table = read_table(data.layout.table("sessions"), ["part", "time"])
     train, test = (table["time"].filter(pc.equal(table["part"], part)) for part in ("train", "test"))

@@ -1,4 +1,4 @@
-"""Real photos and painted ones, each stored by content and listed by item."""
+"""Real photos and generated ones, each stored by content and listed by item."""
 
 import io
 from collections import Counter
@@ -13,19 +13,21 @@ from windowshop.models.encoders.weights import Weights
 from windowshop.pipelines.cluster.fan_out import spread
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.config.features import OFF
-from windowshop.pipelines.steps.features.caching import claim_missing, claim_nothing, find_weights
-from windowshop.pipelines.steps.ingest import read_by_item, read_items, write_by_item
+from windowshop.pipelines.steps.features.caching import find_weights, reference_missing, reference_nothing
+from windowshop.pipelines.steps.graph import PSEUDO_IMAGES
+from windowshop.pipelines.steps.metadata import PseudoImagesMetadata
+from windowshop.pipelines.steps.tables import read_by_item, read_items, write_by_item
 from windowshop.storage.images.crawl import Crawled, crawl
 from windowshop.storage.images.store import ImageStore
 from windowshop.storage.store.disk import digest
 from windowshop.storage.store.embedding_cache import Cache, batched
-from windowshop.storage.store.references import Claims
-from windowshop.storage.store.step_cache import remember
+from windowshop.storage.store.references import References
 
 if TYPE_CHECKING:
     from windowshop.models.encoders.diffusion import ImageGenerator
 
 PSEUDO_IMAGES_PER_CHUNK = 128  # on a cluster
+RECIPE = "painting"  # part of the stored cache's name
 _LABEL = "Pseudo-images"
 
 
@@ -42,7 +44,7 @@ def crawl_locations(data: Dataset, locations: Sequence[str | None]) -> Crawled:
 
 def crawl_photos(data: Dataset) -> Pictures:
     locations = read_items(data, "image")["image"].to_pylist()
-    with Claims(data.layout.folder).crawling():
+    with References(data.layout.folder).crawling():
         crawled = crawl_locations(data, [None] * len(locations) if data.features.image == OFF else locations)
         write_by_item(data, "images", {name: crawled.table[name] for name in crawled.table.column_names})
     return Pictures(Counter(crawled.table["status"].to_pylist()), crawled.computed)
@@ -60,7 +62,7 @@ def keyed_texts(wanted: list[str], keys: list[str | None], texts: Sequence[str |
 
 def pseudo_image_cache(data: Dataset) -> tuple[Weights, Cache]:
     weights = find_weights(data, "pseudo_image", "model_index.json")
-    return weights, Cache(data.layout.vectors, "painting", weights.identity, data.features.diffusion_options)
+    return weights, Cache(data.layout.vectors, RECIPE, weights.identity, data.features.diffusion_options)
 
 
 def generate_pseudo_images(data: Dataset) -> Pictures:
@@ -69,56 +71,56 @@ def generate_pseudo_images(data: Dataset) -> Pictures:
     wanted = data.features.uses_diffusion and photos.null_count < len(photos)
     texts = read_items(data, "text")["text"].to_pylist() if wanted else [None] * len(photos)
     keys = text_keys(texts)
+    missing: list[str] = []
+    hashes = keys
+    seconds = None
     if any(keys):
-        weights, paintings = pseudo_image_cache(data)
-        missing = _unpainted(data, paintings, keys)
-        if missing:
-            work = partial(
-                _generate, weights, data.features.diffusion_options, ImageStore(data.layout.images), paintings
-            )
+        weights, cache = pseudo_image_cache(data)
+        if missing := _not_generated(data, cache, keys):
+            work = partial(_generate, weights, data.features.diffusion_options, ImageStore(data.layout.images), cache)
             try:
                 spread(data, work, keyed_texts(missing, keys, texts), weights, PSEUDO_IMAGES_PER_CHUNK, _LABEL)
             finally:
                 _generator.cache_clear()
-        hashes, seconds = paintings.read(keys)["content_hash"].to_pylist(), paintings.seconds(keys)
+        hashes = cache.read(keys)["content_hash"].to_pylist()
+        seconds = cache.seconds(keys)
     else:
-        claim_nothing(data, "pseudo_images")
-        missing, hashes, seconds = [], keys, None
+        reference_nothing(data, PSEUDO_IMAGES.name)
     statuses = ["ok" if image else "blocked" if key else "none" for key, image in zip(keys, hashes, strict=True)]
 
-    def write() -> dict[str, Any]:
+    def write() -> PseudoImagesMetadata:
         columns = {"content_hash": pa.array(hashes, pa.string()), "status": pa.array(statuses)}
-        write_by_item(data, "pseudo_images", columns)
-        return {"seconds": seconds}
+        write_by_item(data, PSEUDO_IMAGES.name, columns)
+        return PseudoImagesMetadata(seconds=seconds)
 
-    inputs = read_items(data, "item_id")["item_id"].to_pylist(), keys, hashes
-    remember(data.layout, "pseudo_images", ["pseudo_images"], inputs, write)
+    PSEUDO_IMAGES.run(data, write, given=(read_items(data, "item_id")["item_id"].to_pylist(), keys, hashes))
     return Pictures(Counter(statuses), len(missing))
 
 
-def _unpainted(data: Dataset, paintings: Cache, keys: list[str | None]) -> list[str]:
-    """The texts that were never painted, or whose picture has left the store."""
-    missing, store = claim_missing(data, "pseudo_images", paintings, keys), ImageStore(data.layout.images)
+def _not_generated(data: Dataset, cache: Cache, keys: list[str | None]) -> list[str]:
+    """The texts that have no pseudo-image yet, or whose picture has left the store."""
+    missing = reference_missing(data, PSEUDO_IMAGES.name, cache, keys)
+    store = ImageStore(data.layout.images)
     if held := sorted({key for key in keys if key} - set(missing)):
-        hashes = paintings.read(held)["content_hash"].to_pylist()
+        hashes = cache.read(held)["content_hash"].to_pylist()
         missing += [key for key, image in zip(held, hashes, strict=True) if image and not store.has(image)]
     return missing
 
 
 def _generate(
-    weights: Weights, options: dict[str, Any], store: ImageStore, paintings: Cache, texts: Sequence[tuple[str, str]]
+    weights: Weights, options: dict[str, Any], store: ImageStore, cache: Cache, texts: Sequence[tuple[str, str]]
 ) -> None:
-    painter, text_of = _generator(weights, **options), dict(texts)
+    generator, text_of = _generator(weights, **options), dict(texts)
 
-    def paint(batch: Sequence[str]) -> pa.Table:
+    def generate(batch: Sequence[str]) -> pa.Table:
         hashes: list[str | None] = []
-        for image in painter.generate([text_of[key] for key in batch]):
+        for image in generator.generate([text_of[key] for key in batch]):
             if image:
                 image.save(png := io.BytesIO(), "PNG", compress_level=1)
             hashes.append(store.put(png.getvalue()) if image else None)
         return pa.table({"content_hash": pa.array(hashes, pa.string())})
 
-    paintings.fill(batched(list(text_of), painter.batch_size), paint, _LABEL)
+    cache.fill(batched(list(text_of), generator.batch_size), generate, _LABEL)
 
 
 @lru_cache(maxsize=1)  # for a worker's next chunk

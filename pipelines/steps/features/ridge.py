@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,18 +12,24 @@ from windowshop.models.data.catalogue import Vectors
 from windowshop.models.data.sessions import Floats
 from windowshop.models.encoders.ridge import FOLDS, CrossFit
 from windowshop.pipelines.config.dataset import Dataset
-from windowshop.pipelines.steps.ingest import read_by_item, read_items
+from windowshop.pipelines.steps.graph import VECTORS
+from windowshop.pipelines.steps.metadata import RidgeMetadata
+from windowshop.pipelines.steps.tables import read_by_item, read_items
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import read_table, write_table
-from windowshop.storage.store.step_cache import Memo, recall, remember
+from windowshop.storage.store.step_cache import Cached, StepCache
 
-STEP = "ridge"
+TABLE = "ridge"
 FEW_ITEMS = 640  # a fit on fewer, as after a crawl that mostly failed, gives way to one on twice as many
 
 
 def forget_ridge(data: Dataset) -> None:
     """Have the next run fit the regression on the catalogue as it is then."""
-    data.layout.report(STEP).unlink(missing_ok=True)
+    _cache(data).forget()
+
+
+def _cache(data: Dataset) -> StepCache[RidgeMetadata]:
+    return StepCache(data.layout.report(TABLE), RidgeMetadata, [data.layout.table(TABLE)])
 
 
 class FrozenRidge:
@@ -37,24 +42,25 @@ class FrozenRidge:
         # Items with the same text share a fold, so none is predicted from its twin's photo.
         self._folds = np.array([int(key or "0", 16) % FOLDS for key in self._texts])
         photos = read_by_item(data, "image_vectors", "key")["key"].is_valid().to_numpy()
-        self._teachers = np.array(list(map(bool, self._texts))) & photos & self._items["known"].to_numpy()
+        self._training_items = np.array(list(map(bool, self._texts))) & photos & self._items["known"].to_numpy()
 
-    def ensure(self) -> Memo | None:
+    def ensure(self) -> Cached[RidgeMetadata] | None:
         """Fit it, unless that was done for the same encoders and split settings. None with too few items to learn."""
-        if len(np.unique(self._folds[self._teachers])) < 2:
+        if len(np.unique(self._folds[self._training_items])) < 2:
             return None
-        with suppress(DataError, KeyError):  # there is no earlier fit
-            taught = recall(self._data.layout, STEP)["items"]
-            if taught < FEW_ITEMS and self._teachers.sum() >= 2 * taught:
-                forget_ridge(self._data)
-        encoders = [recall(self._data.layout, name)["cache"] for name in ("text_vectors", "image_vectors")]
-        return remember(self._data.layout, STEP, [STEP], (encoders, self._data.split.model_dump()), self._fit)
+        cache = _cache(self._data)
+        with suppress(DataError):  # there is no earlier fit
+            fitted_on = cache.metadata().items
+            if fitted_on < FEW_ITEMS and self._training_items.sum() >= 2 * fitted_on:
+                cache.forget()
+        encoders = [VECTORS[name].metadata(self._data.layout).cache for name in ("text", "image")]
+        return cache.get((encoders, self._data.split.model_dump()), self._fit)
 
     @cached_property
     def keys(self) -> list[str | None]:
-        """Each item's fold and text. One that taught the fit keeps its fold under a new text, or it would leak."""
-        taught = self._stored("teachers")["teachers"].to_pylist()
-        fold_of = {item: fold for fold, items in enumerate(taught) for item in items}
+        """Each item's fold and text. One that was fitted on keeps its fold under a new text, or it would leak."""
+        by_fold = self._stored("teachers")["teachers"].to_pylist()
+        fold_of = {item: fold for fold, items in enumerate(by_fold) for item in items}
         rows = zip(self._items["item_id"].to_pylist(), self._folds.tolist(), self._texts, strict=True)
         return [text and f"{fold_of.get(item, fold)}:{text}" for item, fold, text in rows]
 
@@ -77,13 +83,13 @@ class FrozenRidge:
         return CrossFit(weights.reshape(FOLDS, -1, intercepts.shape[1]), intercepts)
 
     def _stored(self, *columns: str) -> pa.Table:
-        return read_table(self._data.layout.table(STEP), columns)
+        return read_table(self._data.layout.table(TABLE), columns)
 
     def _vectors(self, name: str) -> Floats:
         return Vectors.from_arrow(read_by_item(self._data, name, "vector")["vector"]).values
 
-    def _fit(self) -> dict[str, Any]:
-        rows, started = self._teachers, time.monotonic()
+    def _fit(self) -> RidgeMetadata:
+        rows, started = self._training_items, time.monotonic()
         fitted = CrossFit.fit(self._text_vectors, self._vectors("image_vectors"), np.where(rows, self._folds, -1))
         every = np.ones(FOLDS, dtype=bool)
         columns = {
@@ -91,5 +97,5 @@ class FrozenRidge:
             "intercepts": Vectors(fitted.intercepts, every).to_arrow(),
             "teachers": [self._items["item_id"].filter(rows & (self._folds == f)).to_pylist() for f in range(FOLDS)],
         }
-        write_table(pa.table(columns), self._data.layout.table(STEP))
-        return {"items": int(rows.sum()), "seconds": time.monotonic() - started}
+        write_table(pa.table(columns), self._data.layout.table(TABLE))
+        return RidgeMetadata(items=int(rows.sum()), seconds=time.monotonic() - started)

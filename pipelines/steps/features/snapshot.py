@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from windowshop.models.data.sessions import Flags, Sessions
 from windowshop.pipelines.config.dataset import Dataset
-from windowshop.pipelines.steps.ingest import read_by_item, read_items
+from windowshop.pipelines.steps.tables import read_by_item, read_items
 from windowshop.storage.store.disk import digest, read_table
 
 TABLE = "snapshot"

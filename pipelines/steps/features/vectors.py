@@ -3,30 +3,35 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from windowshop.models.data.catalogue import MODALITIES, Vectors
+from windowshop.models.data.catalogue import Vectors
 from windowshop.models.data.sessions import Floats
 from windowshop.models.encoders.weights import Weights
 from windowshop.pipelines.cluster.fan_out import leave_cluster, spread
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.config.features import CACHED_LABELS, OFF, RIDGE
-from windowshop.pipelines.steps.features.caching import claim_missing, claim_nothing, find_weights
+from windowshop.pipelines.steps.features.caching import find_weights, reference_missing, reference_nothing
 from windowshop.pipelines.steps.features.photos import crawl_photos, generate_pseudo_images, keyed_texts, text_keys
 from windowshop.pipelines.steps.features.ridge import FrozenRidge
-from windowshop.pipelines.steps.ingest import read_by_item, read_items, write_by_item
+from windowshop.pipelines.steps.graph import PSEUDO_IMAGES, VECTORS
+from windowshop.pipelines.steps.metadata import VectorsMetadata
+from windowshop.pipelines.steps.step import CachedStep
+from windowshop.pipelines.steps.tables import read_by_item, read_items, write_by_item
 from windowshop.storage.images.store import ImageStore
 from windowshop.storage.store.disk import DamagedError
 from windowshop.storage.store.embedding_cache import Cache, batched
-from windowshop.storage.store.step_cache import Memo, recall, remember
+from windowshop.storage.store.step_cache import Cached
 
 if TYPE_CHECKING:
     from windowshop.models.encoders.image import ImageEncoder
     from windowshop.models.encoders.text import TextEncoder
+
+VectorStep = CachedStep[VectorsMetadata]
 
 PREDICTIONS_PER_BATCH = 4096
 TEXTS_PER_CHUNK = 8192  # these two on a cluster
@@ -35,26 +40,26 @@ PHOTOS_PER_CHUNK = 2048
 
 @dataclass(frozen=True)
 class Embedded:
-    memo: Memo  # its facts: the encoder, the items, those with a vector, the distinct inputs and their seconds
+    cached: Cached[VectorsMetadata]
     computed: int
 
 
 def text_vectors(data: Dataset) -> Embedded:
-    return _embed_texts(data, "text_vectors", read_items(data, "text")["text"].to_pylist())
+    return _embed_texts(data, VECTORS["text"], read_items(data, "text")["text"].to_pylist())
 
 
 def image_vectors(data: Dataset) -> Embedded:
-    return _embed_pictures(data, "image_vectors", "images", crawl_photos)
+    return _embed_pictures(data, VECTORS["image"], "images", crawl_photos)
 
 
 def pseudo_text_vectors(data: Dataset) -> Embedded:
-    return _embed_texts(data, "pseudo_text_vectors", pseudo_texts(data))
+    return _embed_texts(data, VECTORS["pseudo_text"], pseudo_texts(data))
 
 
 def pseudo_image_vectors(data: Dataset) -> Embedded:
     if data.features.pseudo_image == RIDGE:
-        return _predict_images(data, "pseudo_image_vectors")
-    return _embed_pictures(data, "pseudo_image_vectors", "pseudo_images", generate_pseudo_images)
+        return _predict_images(data, VECTORS["pseudo_image"])
+    return _embed_pictures(data, VECTORS["pseudo_image"], "pseudo_images", generate_pseudo_images)
 
 
 def pseudo_texts(data: Dataset) -> list[str | None]:
@@ -69,14 +74,14 @@ def read_vectors(data: Dataset, name: str) -> Vectors | None:
 
 
 def modality_seconds(data: Dataset) -> dict[str, float | None]:
-    """How long each modality of the present catalogue took to compute, in whichever runs. Painting is included.
+    """How long each modality of the present catalogue took to compute, in whichever runs. Diffusion is included.
 
     None for one that no item has, or of which some vector was cached without its time.
     """
-    seconds = {name: recall(data.layout, f"{name}_vectors").get("seconds") for name in MODALITIES}
+    seconds = {name: step.metadata(data.layout).seconds for name, step in VECTORS.items()}
     if seconds["pseudo_image"] and data.features.uses_diffusion:
-        painting = recall(data.layout, "pseudo_images")["seconds"]
-        seconds["pseudo_image"] = painting and painting + seconds["pseudo_image"]
+        generating = PSEUDO_IMAGES.metadata(data.layout).seconds
+        seconds["pseudo_image"] = generating and generating + seconds["pseudo_image"]
     return seconds
 
 
@@ -90,15 +95,15 @@ def image_cache(data: Dataset) -> tuple[Weights, Cache]:
     return weights, Cache(data.layout.vectors, "image", weights.identity)
 
 
-def _embed_texts(data: Dataset, name: str, texts: list[str | None]) -> Embedded:
+def _embed_texts(data: Dataset, step: VectorStep, texts: list[str | None]) -> Embedded:
     keys = text_keys(texts)
     if data.features.text == OFF or not any(keys):
-        return _no_vectors(data, name)
+        return _no_vectors(data, step)
     weights, cache = text_cache(data)
-    if missing := claim_missing(data, name, cache, keys):
-        work = partial(_encode_texts, weights, data.features.max_tokens, cache, name)
-        spread(data, work, keyed_texts(missing, keys, texts), weights, TEXTS_PER_CHUNK, name)
-    return _from_cache(data, name, weights.name, cache, keys, len(missing))
+    if missing := reference_missing(data, step.name, cache, keys):
+        work = partial(_encode_texts, weights, data.features.max_tokens, cache, step.name)
+        spread(data, work, keyed_texts(missing, keys, texts), weights, TEXTS_PER_CHUNK, step.name)
+    return _from_cache(data, step, weights.name, cache, keys, len(missing))
 
 
 def _encode_texts(weights: Weights, max_tokens: int, cache: Cache, name: str, texts: Sequence[tuple[str, str]]) -> None:
@@ -111,16 +116,23 @@ def _encode_texts(weights: Weights, max_tokens: int, cache: Cache, name: str, te
     cache.fill([[texts[row][0] for row in rows] for rows in batches], encode, name)
 
 
-def _embed_pictures(data: Dataset, name: str, pictures: str, restore: Callable[[Dataset], object] | None) -> Embedded:
+def _embed_pictures(
+    data: Dataset, step: VectorStep, pictures: str, restore: Callable[[Dataset], object] | None
+) -> Embedded:
     """A stored picture proves damaged only when it is opened. `restore`, its own step, then makes it again."""
     keys = read_by_item(data, pictures, "content_hash")["content_hash"].to_pylist()
     if data.features.image == OFF or not any(keys):
-        return _no_vectors(data, name)
+        return _no_vectors(data, step)
     (weights, cache), store = image_cache(data), ImageStore(data.layout.images)
-    if missing := claim_missing(data, name, cache, keys):
+    if missing := reference_missing(data, step.name, cache, keys):
         try:
             spread(
-                data, partial(_encode_pictures, weights, store, cache, name), missing, weights, PHOTOS_PER_CHUNK, name
+                data,
+                partial(_encode_pictures, weights, store, cache, step.name),
+                missing,
+                weights,
+                PHOTOS_PER_CHUNK,
+                step.name,
             )
         except DamagedError:
             if not restore:
@@ -128,9 +140,9 @@ def _embed_pictures(data: Dataset, name: str, pictures: str, restore: Callable[[
             left = cache.missing(keys)
             store.set_aside_damaged(left)
             restore(data)
-            rest = _embed_pictures(data, name, pictures, None)
-            return Embedded(rest.memo, len(missing) - len(left) + rest.computed)
-    return _from_cache(data, name, weights.name, cache, keys, len(missing))
+            rest = _embed_pictures(data, step, pictures, None)
+            return Embedded(rest.cached, len(missing) - len(left) + rest.computed)
+    return _from_cache(data, step, weights.name, cache, keys, len(missing))
 
 
 def _encode_pictures(weights: Weights, store: ImageStore, cache: Cache, name: str, keys: Sequence[str]) -> None:
@@ -143,46 +155,63 @@ def _encode_pictures(weights: Weights, store: ImageStore, cache: Cache, name: st
     cache.fill(batched(keys, encoder.batch_size), encode, name)
 
 
-def _predict_images(data: Dataset, name: str) -> Embedded:
+def _predict_images(data: Dataset, step: VectorStep) -> Embedded:
     ridge = FrozenRidge(data)
     if not (fit := ridge.ensure()):
-        return _no_vectors(data, name)
-    cache = Cache(data.layout.vectors, RIDGE, fit.version, recall(data.layout, "text_vectors")["cache"])
-    missing = claim_missing(data, name, cache, ridge.keys)
+        return _no_vectors(data, step)
+    cache = Cache(data.layout.vectors, RIDGE, fit.version, VECTORS["text"].metadata(data.layout).cache)
+    missing = reference_missing(data, step.name, cache, ridge.keys)
     cache.fill(
-        batched(missing, PREDICTIONS_PER_BATCH), lambda keys: pa.table({"vector": _full(ridge.predict(keys))}), name
+        batched(missing, PREDICTIONS_PER_BATCH),
+        lambda keys: pa.table({"vector": _full(ridge.predict(keys))}),
+        step.name,
     )
     encoder = "ridge regression from the text vector"
-    return _from_cache(data, name, encoder, cache, ridge.keys, len(missing), fit.facts["seconds"])
+    return _from_cache(data, step, encoder, cache, ridge.keys, len(missing), fit.metadata.seconds)
 
 
 def _from_cache(
-    data: Dataset, name: str, encoder: str, cache: Cache, keys: list[str | None], computed: int, fit_seconds: float = 0
+    data: Dataset,
+    step: VectorStep,
+    encoder: str,
+    cache: Cache,
+    keys: list[str | None],
+    computed: int,
+    fit_seconds: float = 0,
 ) -> Embedded:
-    def gather() -> dict[str, Any]:
+    def gather() -> VectorsMetadata:
         rows, seconds = cache.read(keys), cache.seconds(keys)
         columns = {column: rows[column] for column in rows.column_names}
-        write_by_item(data, name, columns | {"key": pa.array(keys, pa.string())})
-        return _facts(encoder, keys) | {"cache": cache.folder.name, "seconds": seconds and seconds + fit_seconds}
+        write_by_item(data, step.name, columns | {"key": pa.array(keys, pa.string())})
+        return _metadata(encoder, keys, cache.folder.name, seconds and seconds + fit_seconds)
 
     inputs = cache.folder.name, keys, read_items(data, "item_id")["item_id"].to_pylist()
-    return Embedded(remember(data.layout, name, [name], inputs, gather), computed)
+    return Embedded(step.run(data, gather, given=inputs), computed)
 
 
-def _no_vectors(data: Dataset, name: str) -> Embedded:
-    claim_nothing(data, name)
+def _no_vectors(data: Dataset, step: VectorStep) -> Embedded:
+    reference_nothing(data, step.name)
     ids = read_items(data, "item_id")["item_id"].to_pylist()
 
-    def write_nothing() -> dict[str, Any]:
-        write_by_item(data, name, dict.fromkeys(("vector", "labels", "key"), pa.nulls(len(ids))))
-        return _facts(OFF, [None] * len(ids))
+    def write_nothing() -> VectorsMetadata:
+        write_by_item(data, step.name, dict.fromkeys(("vector", "labels", "key"), pa.nulls(len(ids))))
+        return _metadata(OFF, [None] * len(ids))
 
-    return Embedded(remember(data.layout, name, [name], ids, write_nothing), 0)
+    return Embedded(step.run(data, write_nothing, given=ids), 0)
 
 
-def _facts(encoder: str, keys: Sequence[str | None]) -> dict[str, Any]:
+def _metadata(
+    encoder: str, keys: Sequence[str | None], cache: str | None = None, seconds: float | None = None
+) -> VectorsMetadata:
     present = [key for key in keys if key]
-    return {"encoder": encoder, "items": len(keys), "with a vector": len(present), "distinct inputs": len(set(present))}
+    return VectorsMetadata(
+        encoder=encoder,
+        items=len(keys),
+        with_a_vector=len(present),
+        distinct_inputs=len(set(present)),
+        cache=cache,
+        seconds=seconds,
+    )
 
 
 def _column(values: Floats, weights: Weights) -> pa.Array:

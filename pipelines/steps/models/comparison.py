@@ -1,31 +1,34 @@
-"""The models' records as rows for a table, in the terminal or the UI."""
+"""The one way to compare trials. Validation chooses; the test part only says how sure that choice is."""
 
-from typing import Any
+from collections.abc import Iterable, Mapping
+from statistics import fmean
+from typing import TypeVar
 
-from windowshop.models.evaluation.metrics import SELECTION_METRIC
+from windowshop.models.data.sessions import Flags, Floats, Indices
+from windowshop.models.evaluation.metrics import SELECTION_METRIC, gains
+from windowshop.models.statistics import Resampled
+from windowshop.pipelines.steps.models.trials import Trials
 
-Record = dict[str, Any]
-HEADLINE = ("hit@10", "hit@20", "mrr@20", "ndcg@20", "coverage@20")
-
-
-def percentages(metrics: dict[str, float]) -> dict[str, float]:
-    return {name: round(100 * metrics[name], 2) for name in HEADLINE if name in metrics}
-
-
-def comparison_rows(records: dict[str, Record]) -> list[dict[str, Any]]:
-    return [
-        {
-            "model": name,
-            **percentages(record["test"]),
-            "unseen hit@20": percentages(record["slices"].get("unseen target", {})).get("hit@20"),
-            f"validation {SELECTION_METRIC}": percentages(record["validation"])[SELECTION_METRIC],
-            "train seconds": round(record["train_seconds"], 1),
-        }
-        for name, record in records.items()
-    ]
+Name = TypeVar("Name")
+Ranks = Mapping[str, Iterable[Floats]]  # by model, an array for each seed, with the rank of each example's target
 
 
-def slice_rows(record: Record) -> list[dict[str, Any]]:
-    return [
-        {"slice": name, "examples": found["examples"], **percentages(found)} for name, found in record["slices"].items()
-    ]
+def validation_score(trials: Trials, metric: str = SELECTION_METRIC) -> float:
+    """The best model is the one for which this is highest: the metric on validation, averaged over the seeds."""
+    return fmean(trial.record.validation[metric] for trial in trials)
+
+
+def best_first(models: Mapping[Name, Trials], metric: str = SELECTION_METRIC) -> dict[Name, Trials]:
+    """Of two that tie, the earlier one stays ahead."""
+    return dict(sorted(models.items(), key=lambda pair: -validation_score(pair[1], metric)))
+
+
+def stored_ranks(trials: Trials) -> list[Floats]:
+    """Two bytes hold any rank exactly, infinity too."""
+    return [trial.ranks["rank"].to_numpy().astype("float16") for trial in trials]
+
+
+def resample(ranks: Ranks, sessions: Indices, metric: str, rows: Flags | slice = slice(None)) -> Resampled:
+    """The models' intervals and paired differences, on some `rows` of the examples."""
+    gained = {name: (gains(run[rows].astype(float), metric) for run in runs) for name, runs in ranks.items()}
+    return Resampled(gained, sessions[rows])

@@ -1,4 +1,4 @@
-"""Which of the present sessions a served model has not trained on."""
+"""The out-of-time holdout: those of the present sessions that a served model has not trained on."""
 
 import zlib
 from pathlib import Path
@@ -13,7 +13,7 @@ FILE = "sessions.parquet"
 MARKED_SESSIONS = 100_000  # the newest, since only those can still go on
 
 
-def mark(table: pa.Table, ids: list[str], folder: Path) -> None:
+def mark_sessions(table: pa.Table, ids: list[str], folder: Path) -> None:
     """Keep the time and a hash of each session that a model has trained on."""
     sessions = Sessions.from_arrow(table)
     marks = pa.table({"time": table["time"], "hash": _running_hashes(sessions, ids)[sessions.offsets[1:] - 1]})

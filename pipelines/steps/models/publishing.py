@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 
 from windowshop.models.errors import ModelError
 from windowshop.models.saved_model import is_whole
 from windowshop.pipelines.config.dataset import Dataset, load_dataset
 from windowshop.pipelines.steps.models.gate import POPULARITY, Incumbent, Verdict, judge
+from windowshop.pipelines.steps.models.records import ModelRecord
 from windowshop.pipelines.steps.models.refresh import opened, refresh_served, refreshed
 from windowshop.pipelines.steps.models.training import Trained, compare
 from windowshop.storage.errors import DataError
@@ -18,7 +18,8 @@ from windowshop.storage.store.registry import Action, History, Registry, version
 
 def decide(data: Dataset) -> None:
     """Publish the best model on validation if the gate lets it through. Each one is judged once."""
-    registry, best = data.registry, next(iter(compare(data).values()))
+    registry = data.registry
+    best = compare(data)[0]
     while True:
         refresh_served(data)
         history = registry.history()
@@ -28,14 +29,15 @@ def decide(data: Dataset) -> None:
                 continue
             if verdict is not None:
                 action: Action = "published" if verdict.passed else "held" if history.pinned else "turned away"
-                registry.note(action, best.folder, verdict.reason, list(map(asdict, verdict.comparisons)))
+                registry.note(action, best.folder, verdict.reason, verdict.comparisons)
             registry.retire_all_but(data.models)
             return
 
 
 def is_settled(registry: Registry, best: Path) -> bool:
     """Whether there is a model to serve, and nothing left to decide about the `best` one."""
-    history, published = registry.history(), registry.published()
+    history = registry.history()
+    published = registry.published()
     if published is None or history.decision is None or not is_whole(published):
         return False
     return history.decision.version == version_of(best) and (history.decision.action != "held" or history.pinned)
@@ -79,22 +81,23 @@ def _changing(layout: Layout) -> Iterator[Registry]:
 
 
 def _verdict(data: Dataset, registry: Registry, best: Trained) -> Verdict:
-    history, published = registry.history(), registry.published()
+    history = registry.history()
+    published = registry.published()
     if published is None or (model := opened(published)) is None:
-        return judge(data, best.folder.parent.name, best.record, None)
+        return judge(data, best, None)
     if history.pinned:
         return Verdict(False, f"A rollback keeps {version_of(published)} in place.", [])
     if version_of(published) == version_of(best.folder):  # as when a change to the config was taken back
         return Verdict(True, "It is the best on validation again, and was being served.", [])
     clearly = _beat_popularity_clearly(history, version_of(published))
-    incumbent = Incumbent(published, model.recommender.settings, model.record, clearly)
+    incumbent = Incumbent(published, model.recommender.settings, ModelRecord.of(published), clearly)
     del model
-    return judge(data, best.folder.parent.name, best.record, incumbent)
+    return judge(data, best, incumbent)
 
 
 def _beat_popularity_clearly(history: History, version: str) -> bool:
     comparisons = (found for entry in history.entries if entry.version == version for found in entry.comparisons)
-    return any(found["low"] > 0 for found in comparisons if found["rival"] == POPULARITY)
+    return any(found.low > 0 for found in comparisons if found.rival == POPULARITY)
 
 
 def _previous(registry: Registry) -> str:
@@ -106,7 +109,8 @@ def _previous(registry: Registry) -> str:
 
 def _named(registry: Registry, wanted: str) -> str:
     """From `MODEL/KEY`, the start of a key, or a folder."""
-    model, key = Path(wanted).parent.name, Path(wanted).name.partition("-")[0]
+    model = Path(wanted).parent.name
+    key = Path(wanted).name.partition("-")[0]
     versions = sorted(set(map(version_of, registry.saved())))
     found = [one for one in versions if Path(one).name.startswith(key) and model in ("", Path(one).parent.name)]
     if len(found) != 1:

@@ -1,28 +1,28 @@
-"""Fit, select, test and refit."""
+"""From a trial to a saved model that is fit to serve, and the configured models side by side."""
 
 import time
 from dataclasses import asdict, dataclass
+from datetime import datetime
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import pyarrow.compute as pc
 
 from windowshop.models.data.sessions import Sessions
-from windowshop.models.evaluation.metrics import SELECTION_METRIC, gains
-from windowshop.models.saved_model import SavedModel, describe, is_whole
-from windowshop.models.statistics import Resampled
-from windowshop.models.trial import Trial, run_trial
+from windowshop.models.saved_model import SavedModel, is_whole
+from windowshop.models.trial import Trial
 from windowshop.pipelines.config.dataset import Dataset
-from windowshop.pipelines.steps.features.item_features import feature_facts, fit_coding, read_catalogue
-from windowshop.pipelines.steps.features.provenance import provenance
-from windowshop.pipelines.steps.ingest import read_items
-from windowshop.pipelines.steps.models import holdout as novelty
+from windowshop.pipelines.steps.features.item_features import current_features, fit_coding, read_catalogue
+from windowshop.pipelines.steps.graph import SESSIONS
+from windowshop.pipelines.steps.models.comparison import best_first, resample
+from windowshop.pipelines.steps.models.holdout import mark_sessions
+from windowshop.pipelines.steps.models.records import DataHashes, Headline, ModelRecord
 from windowshop.pipelines.steps.models.refresh import keep_coding, refreshed
-from windowshop.pipelines.steps.models.trials import read_split, stored_trial, trial_key
+from windowshop.pipelines.steps.models.trials import ensure_trials, read_split, train_trial, trial_key
+from windowshop.pipelines.steps.tables import read_items
 from windowshop.storage.errors import DataError
-from windowshop.storage.store.disk import read_table, write_json
+from windowshop.storage.store.disk import file_digest, read_table, write_json
 from windowshop.storage.store.registry import version_of
-from windowshop.storage.store.step_cache import recall
 
 HEADLINE_METRIC = "hit@20"
 
@@ -33,14 +33,18 @@ class Trained:
     reused: bool = True
 
     @property
-    def record(self) -> dict[str, Any]:
-        record: dict[str, Any] = describe(self.folder)["record"]
-        return record
+    def name(self) -> str:
+        return self.folder.parent.name
+
+    @property
+    def record(self) -> ModelRecord:
+        return ModelRecord.of(self.folder)
 
 
 def train(data: Dataset, name: str) -> Trained:
     """Make the current folder of a model. One that was trained on these sessions only takes in the catalogue."""
-    registry, folder = data.registry, _folder(data, name)
+    registry = data.registry
+    folder = _folder(data, name)
     with registry.lock():
         reused = any(refreshed(data, found) for found in registry.folders(version_of(folder)))
     if not reused:
@@ -57,49 +61,82 @@ def is_trained(data: Dataset, name: str) -> bool:
         return False
 
 
-def compare(data: Dataset) -> dict[str, Trained]:
-    """The configured models, best on validation first. All must come from the present split."""
+def trained_models(data: Dataset) -> dict[str, Trained]:
+    """The configured models, all of which must come from the present split."""
     trained = {name: Trained(_folder(data, name)) for name in data.models}
     if stale := [name for name, model in trained.items() if not is_whole(model.folder)]:
         raise DataError(f"Not trained on the present data and settings: {', '.join(stale)}. Materialise that first.")
-    return dict(sorted(trained.items(), key=lambda pair: -pair[1].record["validation"][SELECTION_METRIC]))
+    return trained
 
 
-def write_comparison(data: Dataset) -> dict[str, dict[str, Any]]:
-    records = {name: model.record for name, model in compare(data).items()}
-    write_json({"models": records}, data.layout.report("evaluation"))
+def compare(data: Dataset) -> list[Trained]:
+    """The configured models, best first. Their trials with further seeds are trained here."""
+    trained = trained_models(data)
+    trials = {name: ensure_trials(data, settings, name) for name, settings in data.models.items()}
+    return [trained[name] for name in best_first(trials)]
+
+
+def write_comparison(data: Dataset) -> dict[str, ModelRecord]:
+    records = {model.name: model.record for model in compare(data)}
+    models = {name: record.model_dump() for name, record in records.items()}
+    write_json({"models": models}, data.layout.report("evaluation"))
     return records
 
 
 def _folder(data: Dataset, name: str) -> Path:
     """Named by all that the model's training depends on, and by the catalogue that it serves."""
     key = trial_key(data, data.models[name], data.run.seed)
-    return data.registry.version(name, key, feature_facts(data)["catalogue"])
+    return data.registry.version(name, key, current_features(data).catalogue)
 
 
 def _fit(data: Dataset, name: str, folder: Path) -> None:
-    settings, split, table = data.models[name], read_split(data), read_table(data.layout.table("sessions"))
-    trial, key = run_trial(settings, split, data.run.seed), trial_key(data, settings, data.run.seed)
-    stored_trial(data, key).write(trial)
-    facts, until = recall(data.layout, "sessions"), pc.max(table["time"]).as_py()
-    record = {"dataset": data.name, "protocol": facts["protocol"], "split": facts["hash"], "trial": key} | trial.record
-    record |= {"interval": _interval(trial), "until": until and until.isoformat()}
-    record |= provenance(data, name, feature_facts(data))
+    split = read_split(data)
+    trial = train_trial(data, data.models[name], data.run.seed, split)
+    table = read_table(data.layout.table("sessions"))
+    record = _record(data, name, trial, pc.max(table["time"]).as_py())
+
     # A published split's test file is never trained on, so its tested model is served, unless it lacks hidden items.
-    table = table.filter(pc.not_equal(table["part"], "test")) if split.published else table
-    served, everything, current_prices = trial.model, Sessions.from_arrow(table), not split.published
+    if split.published:
+        table = table.filter(pc.not_equal(table["part"], "test"))
+    everything = Sessions.from_arrow(table)
+    current_prices = not split.published
+    served = trial.model
     if data.run.hide_items or not split.published:
         started = time.perf_counter()
         served = served.refitted(everything, read_catalogue(data, current_prices=current_prices), trial.training)
-        record["refit_seconds"] = time.perf_counter() - started
+        record.refit_seconds = time.perf_counter() - started
+
     with data.registry.adding(folder) as draft:
-        SavedModel(name, served, everything.counts(len(split.catalogue)), record).save(draft)
+        SavedModel(name, served, everything.counts(len(split.catalogue)), record.model_dump()).save(draft)
         keep_coding(data, fit_coding(data, read_items(data), current_prices=current_prices), draft)
-        if until:
-            novelty.mark(table, split.catalogue.ids, draft)
+        if record.until:
+            mark_sessions(table, split.catalogue.ids, draft)
 
 
-def _interval(trial: Trial) -> dict[str, Any]:
-    ranks, sessions = (trial.ranks[column].to_numpy() for column in ("rank", "session"))
-    found = Resampled({"": [gains(ranks, HEADLINE_METRIC)]}, sessions)
-    return {"metric": HEADLINE_METRIC, "sessions": found.sessions} | asdict(found.interval(""))
+def _record(data: Dataset, name: str, trial: Trial, until: datetime | None) -> ModelRecord:
+    settings = data.models[name]
+    split = SESSIONS.metadata(data.layout)
+    features = current_features(data)
+    config = data.source.model_dump(mode="json") | data.split.model_dump(mode="json")
+    config |= data.run.model_dump(mode="json", include={"features", "seed", "hide_items"})
+    test = resample({name: [trial.ranks["rank"].to_numpy()]}, trial.ranks["session"].to_numpy(), HEADLINE_METRIC)
+    return ModelRecord(
+        **dict(trial.record),
+        dataset=data.name,
+        protocol=split.protocol,
+        split=split.hash,
+        trial=trial_key(data, settings, data.run.seed),
+        interval=Headline(metric=HEADLINE_METRIC, sessions=test.sessions, **asdict(test.interval(name))),
+        until=until.isoformat() if until else None,
+        config=config | {"settings": settings.model_dump(mode="json")},
+        data=DataHashes(
+            events=file_digest(data.layout.table("events")),
+            products=file_digest(data.layout.table("products")),
+            sessions=features.sessions,
+            snapshot=features.snapshot,
+            catalogue=features.catalogue,
+        ),
+        encoders=features.encoders,
+        pca=features.pca,
+        code=version("windowshop"),
+    )

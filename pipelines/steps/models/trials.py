@@ -1,31 +1,49 @@
-"""Trials kept on disk, so that no model is trained twice for the same figure."""
+"""The one way to train a model for its figures. A trial is kept on disk, so that none is trained twice.
 
+The run, the report, the gate, `tune` and `reproduce` all come here, and compare what they get in `comparison.py`.
+"""
+
+import logging
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
 from windowshop.models.settings import ModelSettings
-from windowshop.models.trial import Split, Trial, run_trial
-from windowshop.pipelines.config.dataset import RELEASE, Dataset
-from windowshop.pipelines.steps.features.item_features import feature_facts, read_catalogue
+from windowshop.models.trial import Split, TestedRecord, Trial, TrialRecord, run_trial, select
+from windowshop.pipelines.config.dataset import Dataset
+from windowshop.pipelines.steps.features.item_features import current_features, read_catalogue
 from windowshop.pipelines.steps.features.snapshot import offered_then
+from windowshop.pipelines.steps.graph import ITEM_FEATURES, TRAINING_CODE_VERSION
 from windowshop.pipelines.steps.ingest import keeps_repeats
 from windowshop.storage.store.disk import digest, read_json, read_table, write_json, write_table
+
+Lock = Callable[[], AbstractContextManager[None]]  # taken for each trial, by a caller that does not hold the run lock
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class StoredTrial:
-    path: Path  # of the record; the ranks lie beside it
+    path: Path  # of the record. Once the model has been tested, its ranks lie beside it.
 
     @property
-    def exists(self) -> bool:
+    def key(self) -> str:
+        return self.path.stem
+
+    @property
+    def is_tested(self) -> bool:
         return self.path.exists() and self._ranks_path.exists()
 
     @property
-    def record(self) -> dict[str, Any]:
-        return read_json(self.path)
+    def record(self) -> TrialRecord:
+        return TrialRecord.model_validate(read_json(self.path))
+
+    @property
+    def tested_record(self) -> TestedRecord:
+        return TestedRecord.model_validate(read_json(self.path))
 
     @property
     def ranks(self) -> pa.Table:
@@ -35,12 +53,15 @@ class StoredTrial:
     def _ranks_path(self) -> Path:
         return self.path.with_suffix(".parquet")
 
-    def write(self, trial: Trial) -> None:
-        """`target` becomes the item's ID, since its row changes with the catalogue."""
-        targets = pa.array(trial.model.catalogue.ids).take(trial.ranks["target"])
-        ranks = trial.ranks.set_column(trial.ranks.column_names.index("target"), "target", targets)
-        write_table(ranks, self._ranks_path)
-        write_json(trial.record, self.path)
+    def write(self, record: TrialRecord, ranks: pa.Table | None = None) -> None:
+        """The ranks go last, so that a record is never taken for more than it is."""
+        self._ranks_path.unlink(missing_ok=True)
+        write_json(record.model_dump(), self.path)
+        if ranks is not None:
+            write_table(ranks, self._ranks_path)
+
+
+Trials = list[StoredTrial]  # of one model, one for each seed
 
 
 def read_split(data: Dataset) -> Split:
@@ -57,19 +78,46 @@ def read_split(data: Dataset) -> Split:
 
 def trial_key(data: Dataset, settings: ModelSettings, seed: int) -> str:
     """A hash of all that calls for a new trial. A change to the catalogue does so only if it is large."""
-    features = feature_facts(data)
-    inputs = [features[key] for key in ("snapshot", "pca", "price levels")]
+    features = current_features(data)
+    code = ITEM_FEATURES.code_version, TRAINING_CODE_VERSION
+    inputs = features.snapshot, features.pca, features.price_levels, keeps_repeats(data), data.run.hide_items
     # As a saved model's come back: a default of 0 is then 0.0, which would hash differently.
     settings = settings.model_validate(settings.model_dump())
-    return digest(RELEASE, inputs, keeps_repeats(data), data.run.hide_items, settings.identity(), seed)
+    return digest(code, inputs, settings.identity(), seed)
 
 
 def stored_trial(data: Dataset, key: str) -> StoredTrial:
     return StoredTrial(data.layout.folder / "trials" / f"{key}.json")
 
 
-def ensure_trial(data: Dataset, settings: ModelSettings, seed: int) -> StoredTrial:
-    stored = stored_trial(data, trial_key(data, settings, seed))
-    if not stored.exists:
-        stored.write(run_trial(settings, read_split(data), seed))
-    return stored
+def stored_trials(data: Dataset, settings: ModelSettings) -> Trials:
+    """Where they lie, whether or not they have been trained."""
+    return [stored_trial(data, trial_key(data, settings, seed)) for seed in data.run.all_seeds]
+
+
+def train_trial(data: Dataset, settings: ModelSettings, seed: int, split: Split) -> Trial:
+    """Train, test and store it. This is for a caller that needs the model itself."""
+    trial = run_trial(settings, split, seed)
+    # A target is stored by its ID, since its row changes with the catalogue.
+    targets = pa.array(split.catalogue.ids).take(trial.ranks["target"])
+    ranks = trial.ranks.set_column(trial.ranks.column_names.index("target"), "target", targets)
+    stored_trial(data, trial_key(data, settings, seed)).write(trial.record, ranks)
+    return trial
+
+
+def ensure_trials(
+    data: Dataset, settings: ModelSettings, label: str, *, test: bool = True, lock: Lock = nullcontext
+) -> Trials:
+    """Train those that are missing. Without `test`, the test part is not looked at."""
+    trials = []
+    for seed in data.run.all_seeds:
+        with lock():
+            trial = stored_trial(data, trial_key(data, settings, seed))
+            if not (trial.is_tested if test else trial.path.exists()):
+                log.info(f"training {label}, seed {seed}")
+                if test:
+                    train_trial(data, settings, seed, read_split(data))
+                else:
+                    trial.write(select(settings, read_split(data), seed).record)
+        trials.append(trial)
+    return trials

@@ -14,7 +14,7 @@ from shop import configure, make_shop, run, windowshop
 
 from windowshop.pipelines.config.dataset import load_config
 from windowshop.pipelines.steps.features.vectors import modality_seconds
-from windowshop.pipelines.steps.models.trials import ensure_trial
+from windowshop.pipelines.steps.models.trials import stored_trials
 from windowshop.storage.store.registry import Registry
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
@@ -99,15 +99,15 @@ def test_a_run_ends_with_a_report_of_the_mean_over_seeds(home):
 
     rows = table(page, "comparison")
     assert list(rows) == ["shelf", "spop"] and rows["spop"][-1] == "ahead p < 0.01"
-    records = [ensure_trial(data, data.models["shelf"], seed).record for seed in range(3)]
+    records = [trial.tested_record for trial in stored_trials(data, data.models["shelf"])]
     for cell, metric in zip(rows["shelf"], ["hit@20", "mrr@20", "ndcg@20"], strict=False):
         value, low, _, high = cell.split()
-        assert value == f"{100 * np.mean([record['test'][metric] for record in records]):.2f}"
+        assert value == f"{100 * np.mean([record.test[metric] for record in records]):.2f}"
         assert float(low) <= float(value) <= float(high)
-    by_seed = [100 * record["test"]["ndcg@20"] for record in records]
+    by_seed = [100 * record.test["ndcg@20"] for record in records]
     assert min(by_seed) < max(by_seed) and rows["shelf"][3] == f"{min(by_seed):.2f} to {max(by_seed):.2f}"
 
-    spop = ensure_trial(data, data.models["spop"], 0).record["slices"]
+    spop = stored_trials(data, data.models["spop"])[0].tested_record.slices
     new = page.select("#cold-start figure")[1]
     assert words(new.figcaption) == f"New products {spop['unseen target']['examples']} cases"
     assert f"spop: {100 * spop['unseen target']['hit@20']:.2f} (" in words(new)
@@ -228,3 +228,15 @@ def test_in_a_browser_it_asks_for_nothing_fits_a_phone_and_shows_markup_as_text(
         widths = page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth)")
         assert len(widths) > 30 and all(widths)
     assert requests == [path(bare).as_uri(), path(home).as_uri()]
+
+
+def test_the_run_the_report_and_the_gate_agree_on_the_best_model_by_the_mean_over_seeds(copy):
+    data = load_config(copy)["shop"]
+    for trial, score in zip(stored_trials(data, data.models["spop"]), (0, 1, 1), strict=True):
+        trial.write(
+            trial.tested_record.model_copy(update={"validation": trial.record.validation | {"ndcg@20": score}}),
+            trial.ranks,
+        )
+    summary = run(copy)
+    assert next(iter(summary["models"])) == "spop" and summary["decision"]["version"].startswith("spop/")
+    assert words(read(copy).select_one(".headline")).startswith("Use spop")

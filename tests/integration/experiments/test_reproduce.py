@@ -120,7 +120,7 @@ def test_seeds_are_averaged_and_the_first_is_reused(reproduced, tmp_path):
     home = shutil.copytree(reproduced[0], tmp_path / "shop")
     result = measured(home, "mmsbr", "main", models=["mmsbr"], seeds=2)
     run = planned(home, "mmsbr", "main").runs["MMSBR"]
-    each = [run_trial(run.settings, read_split(run.data), seed).record["test"]["mrr@20"] for seed in (0, 1)]
+    each = [run_trial(run.settings, read_split(run.data), seed).record.test["mrr@20"] for seed in (0, 1)]
     assert result.trained == 1 and each[0] != each[1]
     assert result.figures[-1].measured == pytest.approx(100 * np.mean(each))
     assert "--as" in formats.text([result]) and result.figures[-1].published is None

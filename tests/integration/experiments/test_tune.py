@@ -3,9 +3,11 @@
 import itertools
 import tomllib
 
+import optuna
 import pytest
 from filelock import FileLock, Timeout
-from shop import IDS, configure, make_shop, windowshop
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+from shop import IDS, configure, make_shop, run, windowshop
 from stepwise import embed
 
 from windowshop.models.errors import ModelError
@@ -15,6 +17,7 @@ from windowshop.pipelines.experiments.context import ExperimentContext
 from windowshop.pipelines.experiments.tuning.search import read_spaces
 from windowshop.pipelines.experiments.tuning.study import tune
 from windowshop.pipelines.experiments.tuning.tuned import read_tuned
+from windowshop.pipelines.progress import showing_progress
 from windowshop.pipelines.steps.models.trials import read_split
 from windowshop.storage.errors import DataError
 
@@ -29,8 +32,14 @@ def home(tmp_path):
     return tmp_path
 
 
-def context(home, announce=lambda news: None):
-    return ExperimentContext(load_config(home)["shop"], announce)
+def context(home):
+    return ExperimentContext(load_config(home)["shop"])
+
+
+def watched(show, home, *arguments, **options):
+    """`tune`, with `show` called as each training starts."""
+    with showing_progress(show):
+        return tune(context(home), *arguments, **options)
 
 
 def outcome(study):
@@ -57,7 +66,7 @@ def test_tune_prints_lines_for_the_config_and_reproduce_uses_its_choice(tmp_path
     data, scores = load_config(home)["shop"], {}
     for point in itertools.product([1, 50], [1, 100]):
         settings = data.models["sknn"].model_copy(update=dict(zip(SPACE, point, strict=True)))
-        scores[point] = select(settings, read_split(data), 0).validation["ndcg@20"]
+        scores[point] = select(settings, read_split(data), 0).record.validation["ndcg@20"]
     assert tuple(best["sknn"].values()) == max(scores, key=scores.get) != (1, 1)
     assert f"{100 * scores[1, 1]:.2f}" in next(line for line in printed.splitlines() if "configured" in line)
 
@@ -80,14 +89,14 @@ def test_the_budget_is_spent_on_distinct_settings_and_a_stopped_study_goes_on_wh
         trained.append(news)
 
     with pytest.raises(KeyboardInterrupt):
-        tune(context(home, stop_at_the_fourth), "sknn", SPACE, 8, "mrr@20", grid=grid)
-    resumed = tune(context(home, trained.append), "sknn", SPACE, 8, "mrr@20", grid=grid)
+        watched(stop_at_the_fourth, home, "sknn", SPACE, 8, "mrr@20", grid=grid)
+    resumed = watched(trained.append, home, "sknn", SPACE, 8, "mrr@20", grid=grid)
     assert len(trained) == len(resumed.trials) == 8 and resumed.trials[0].changes == {}
 
     embed(other := make_shop(tmp_path_factory.mktemp("other"), settings=POOR))
     assert outcome(tune(context(other), "sknn", SPACE, 8, "mrr@20", grid=grid)) == outcome(resumed)
 
-    whole = tune(context(home, trained.append), "sknn", SPACE, 100, "mrr@20", grid=grid)
+    whole = watched(trained.append, home, "sknn", SPACE, 100, "mrr@20", grid=grid)
     points = [tuple((POOR["sknn"] | trial.changes).values()) for trial in whole.trials]
     assert sorted(points) == list(itertools.product(*SPACE.values())) and len(trained) == 12
 
@@ -96,7 +105,7 @@ def test_another_test_part_starts_a_new_study_that_comes_out_the_same(home):
     spaces = {"sknn": SPACE, "mmsbr": {"learning_rate": [0.001, 0.1]}}
 
     def studies(trained):
-        return [outcome(tune(context(home, trained.append), *pair, 3, "ndcg@20", grid=False)) for pair in spaces.items()]
+        return [outcome(watched(trained.append, home, *pair, 3, "ndcg@20", grid=False)) for pair in spaces.items()]
 
     before = studies([])
     change_the_test_part(home)
@@ -144,10 +153,18 @@ def test_values_on_the_command_line_are_read_as_in_the_config():
         (["--search", "sknn.neighbours=5,-1"], "to -1"),
         (["--search", "sknn.without=[text"], "needs a list"),
         (["--search-file", "gone.toml"], "gone.toml"),
-        (["--grid", *(f"--search=sknn.{key}={','.join(map(str, range(1, 999)))}" for key in SPACE)], "996,004"),
     ],
 )
 def test_a_mistake_is_refused_before_any_work(tmp_path, arguments, words):
     configure(tmp_path)
     assert words in windowshop(tmp_path, "tune", *arguments, ok=False).stderr
     assert not (tmp_path / "store").exists()
+
+
+def test_a_study_is_kept_in_optunas_journal_and_a_run_still_tests_the_settings_that_it_tried(home):
+    study = tune(context(home), "sknn", SPACE, 3, "ndcg@20", grid=True)
+    storage = JournalStorage(JournalFileBackend(str(home / "store/datasets/shop/tuning/sknn.journal")))
+    stored = optuna.load_study(study_name=None, storage=storage)
+    assert {trial.score for trial in study.trials[1:]} <= {trial.value for trial in stored.trials}
+    assert not list(home.glob("store/datasets/shop/trials/*.parquet"))  # nothing has been tested
+    assert run(home)["models"]["sknn"]["validation"]["ndcg@20"] == study.trials[0].score

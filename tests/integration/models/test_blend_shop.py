@@ -72,7 +72,7 @@ def test_products_join_and_leave_without_training_and_new_sessions_pass_the_gate
 
     add_sessions(home, 4, 70, shelf=lambda session: IDS[session % 2 :: 6])  # tastes have changed
     assert advance(home) == 2
-    assert (decision(home).action, decision(home).comparisons[-1]["on"]) == ("published", "new")
+    assert (decision(home).action, decision(home).comparisons[-1].on) == ("published", "new")
 
 
 def test_the_report_measures_each_input(home):

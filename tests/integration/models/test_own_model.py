@@ -37,7 +37,9 @@ def test_the_guides_models_are_trained_recommend_load_and_follow_the_catalogue(t
     edit_products(home, lambda rows: [*rows, ["new", "odd boot", "boot", 9]])
     assert advance(home) == 0
     assert all("new" in served(home, name).recommend(["002"], 100) for name in ("follows", "fading"))
-    (home / "my_counts.py").write_text(modules[0].replace("most often", "usually"))
+    (home / "my_counts.py").write_text(modules[0].replace('"""What', '"""Exactly what') + "# A comment.\n")
+    assert advance(home) == 0
+    (home / "my_counts.py").write_text(modules[0] + "UNUSED = 1\n")
     assert advance(home) == 1
 
 

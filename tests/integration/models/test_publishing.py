@@ -55,8 +55,8 @@ def test_a_worse_model_is_turned_away_and_the_published_one_keeps_following_the_
     assert "too thin" in output and "With 20 test sessions" in output
     assert version(home) == version(first) and "new" in served(home).recommend(["002"], 100)
     figures = decision(home).comparisons[-1]
-    assert figures["on"] == "validation" and figures["high"] < 0
-    assert figures["theirs"] == served(first).record["validation"]["ndcg@20"]
+    assert figures.on == "validation" and figures.high < 0
+    assert figures.theirs == served(first).record["validation"]["ndcg@20"]
 
     edit_products(home, lambda rows: rows[:-1])
     assert advance(home) == 0 and "new" not in served(home).recommend(["002"], 100)
@@ -73,24 +73,24 @@ def test_a_change_that_is_taken_back_leaves_nothing_to_publish(first, home):
     assert windowshop(home, "publish").stdout == f"{version(first)} is published already.\n"
 
 
-def test_new_sessions_are_judged_by_a_stand_in_that_has_seen_only_the_earlier_ones(first, home, monkeypatch):
+def test_new_sessions_are_judged_by_a_proxy_model_that_has_seen_only_the_earlier_ones(first, home, monkeypatch):
     fitted, fit = [], Sknn.fit
     monkeypatch.setattr(
         Sknn, "fit", lambda self, sessions, *a, **k: fitted.append(len(sessions)) or fit(self, sessions)
     )
     add_sessions(home, 4, 70, shelf=lambda session: IDS[session % 2 :: 6])  # tastes have changed
     advance(home)
-    assert fitted == [189, 270, 240]  # the trial, the served model, the stand-in
+    assert fitted == [189, 270, 240]  # the trial, the served model, the proxy model
     direct = decision(home).comparisons[-1]
-    assert (direct["rival"], direct["on"], direct["sessions"]) == (version(first), "new", 30)
-    assert direct["low"] > 0 and decision(home).action == "published"
+    assert (direct.rival, direct.on, direct.sessions) == (version(first), "new", 30)
+    assert direct.low > 0 and decision(home).action == "published"
 
 
 def test_a_worse_model_is_turned_away_on_new_sessions_too(first, home):
     add_sessions(home, 4, 40)
     configure(home, models=["spop"])
     advance(home)
-    assert decision(home).action == "turned away" and decision(home).comparisons[-1]["on"] == "new"
+    assert decision(home).action == "turned away" and decision(home).comparisons[-1].on == "new"
     assert version(home) == version(first)
 
 
@@ -111,7 +111,7 @@ def test_unchanged_settings_are_not_tried_a_second_time(home):
     add_sessions(home, 4, 5)
     before = set(home.glob("store/datasets/shop/trials/*.json"))
     advance(home)
-    assert decision(home).comparisons[-1]["rival"].startswith("the settings of narm/")
+    assert decision(home).comparisons[-1].rival.startswith("the settings of narm/")
     assert len(set(home.glob("store/datasets/shop/trials/*.json")) - before) == 1
 
 

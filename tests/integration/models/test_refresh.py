@@ -11,9 +11,10 @@ from stepwise import embed, replace_in
 
 from windowshop.pipelines.cli.terminal import print_summary
 from windowshop.pipelines.config.dataset import load_config
+from windowshop.pipelines.orchestration.summary import summarise
 from windowshop.pipelines.steps.checks import PCA_DRIFT
 from windowshop.pipelines.steps.features import pca
-from windowshop.pipelines.steps.features.item_features import feature_facts
+from windowshop.pipelines.steps.features.item_features import current_features
 from windowshop.pipelines.steps.models import training
 from windowshop.pipelines.steps.models.trials import stored_trial, trial_key
 from windowshop.storage.errors import DataError
@@ -67,7 +68,7 @@ def test_a_home_of_the_first_release_answers_as_it_did_and_takes_a_new_run(upgra
 
 def test_a_run_says_when_items_were_hidden(upgraded, capsys):
     for share in upgraded[1]["hide_items"], 0.1:
-        print_summary("shop", upgraded[1] | {"hide_items": share})
+        print_summary("shop", summarise(shop(upgraded[0]).with_run(hide_items=share), {"models": 0}, 0, []))
         assert ("10% of the items were hidden" in capsys.readouterr().out) == bool(share)
 
 
@@ -115,7 +116,7 @@ def test_a_withdrawal_does_not_handicap_a_later_trial_of_the_same_sessions(upgra
     embed(home)
     shutil.rmtree(registry(home).folder / "sknn")
     record = training.train(shop(home), "sknn").record
-    assert record["validation"] == upgraded[1]["models"]["sknn"]["validation"]
+    assert record.validation == upgraded[1]["models"]["sknn"]["validation"]
 
 
 def test_other_texts_for_most_items_force_training_and_fail_the_drift_check_until_a_refit(upgraded, home):
@@ -129,7 +130,7 @@ def test_other_texts_for_most_items_force_training_and_fail_the_drift_check_unti
     assert not passed and "windowshop refit" in finding
     assert f"Warning: PCA version {upgraded[1]['pca']}. {finding}" in windowshop(home, "status").stdout
     windowshop(home, "refit")
-    assert PCA_DRIFT.run(shop(home))[0] and feature_facts(shop(home))["pca"] != upgraded[1]["pca"]
+    assert PCA_DRIFT.run(shop(home))[0] and current_features(shop(home)).pca != upgraded[1]["pca"]
 
 
 def test_a_model_from_before_a_refit_gets_new_products_through_its_own_pca(upgraded, home):
@@ -150,7 +151,7 @@ def test_another_encoders_vectors_never_reach_an_older_model(upgraded, home):
     replace_in(home / "encoder/config.json", '"gelu"', '"relu"')
     assert "out of date" in windowshop(home, "refit", ok=False).stderr
     edit_products(home, lambda rows: [*rows, TWIN])
-    assert advance(home) == 2 and feature_facts(shop(home))["pca"] != upgraded[1]["pca"]
+    assert advance(home) == 2 and current_features(shop(home)).pca != upgraded[1]["pca"]
     text = catalogue(home).vectors["text"]
     np.testing.assert_array_equal(text.values[:-1], old.vectors["text"].values)
     assert not text.present[-1] and "00" in served(home).recommend(["002"], 100)

@@ -117,7 +117,7 @@ def test_a_prepared_split_uses_its_matrices_and_never_trains_on_its_test_file(tm
 
     replace_in(tmp_path / "windowshop.toml", "models = ", "hide_items = 0.3\nmodels = ")
     trained = train(load_config(tmp_path)["phones"], "mmsbr")
-    assert trained.record["slices"]["unseen target"]["examples"]
+    assert trained.record.slices["unseen target"]["examples"]
     assert load(trained.folder).counts.sum() == 150 and load(trained.folder).recommender.seen.all()
 
 

@@ -16,7 +16,7 @@ from shop import PROGRAM, configure, make_shop, run, windowshop, write_csv
 from windowshop.pipelines.config.dataset import load_config
 from windowshop.pipelines.orchestration import triggers
 from windowshop.pipelines.orchestration.build import JOB, build_definitions
-from windowshop.pipelines.orchestration.changes import Inputs
+from windowshop.pipelines.orchestration.changes import fingerprints, record_whole_run
 from windowshop.pipelines.orchestration.instance import instance_folder
 from windowshop.pipelines.orchestration.liveness import POOL, alive, clear_dead_runs
 from windowshop.storage.store.registry import Registry
@@ -171,8 +171,8 @@ def test_triggers_start_a_run_only_for_a_change_and_otherwise_say_why(tmp_path, 
     assert "No source file has changed" in ticks.sensor() and reason(ticks.schedule()) == "changed: config"
     configure(home, **NIGHTLY)
     with monkeypatch.context() as upgraded:
-        upgraded.setattr("windowshop.pipelines.orchestration.changes.RELEASE", "the next")
-        assert "No source file has changed" in ticks.sensor() and reason(ticks.schedule()) == "changed: release"
+        upgraded.setattr("windowshop.pipelines.steps.graph.TRAINING_CODE_VERSION", 99)
+        assert "No source file has changed" in ticks.sensor() and reason(ticks.schedule()) == "changed: code"
 
     registry = Registry(home / "store/models/shop")
     for action in "rolled back", "held":
@@ -181,12 +181,7 @@ def test_triggers_start_a_run_only_for_a_change_and_otherwise_say_why(tmp_path, 
     windowshop(home, "publish", "--resume")
     assert reason(ticks.schedule()) == "a rollback has ended"
 
-    # A store from before the marker
-    (marker := home / "store/datasets/shop/last_run.json").rename(home / "marker")
-    assert "No source file has changed" in ticks.sensor() and reason(ticks.schedule()) == "changed: release"
     add_session(home)
-    assert reason(ticks.sensor()) == "changed: files, release"
-    (home / "marker").rename(marker)
 
     # Making some of the assets does not bring the published model up to date.
     some = [dg.AssetKey(name) for name in ("raw_files", "report")]
@@ -277,7 +272,7 @@ def test_a_tick_watches_public_data_on_disk_and_downloads_nothing(tmp_path, tabl
         tables = {name: keys | NIGHTLY for name, keys in tables.items()}
         (tmp_path / "windowshop.toml").write_text(tomlkit.dumps({"datasets": tables}))
         for data in load_config(tmp_path).values():
-            Inputs.now(data).record(data)
+            record_whole_run(data, fingerprints(data))
         local = Ticks(tmp_path, "local")
         (tmp_path / "raw/notes.txt").touch()
         assert "No source file has changed" in local.sensor()

@@ -80,25 +80,6 @@ def test_a_part_from_a_newer_release_is_refused_and_left_in_place(tmp_path):
     assert part.exists()
 
 
-def test_a_step_is_redone_when_its_inputs_or_its_table_change(tmp_path):
-    layout, done = Layout(tmp_path, "shop"), []
-
-    def step(inputs):
-        def work():
-            done.append(inputs)
-            write_table(pa.table({"value": [inputs]}), layout.table("out"))
-            return {"from": inputs}
-
-        return remember(layout, "step", ["out"], inputs, work)
-
-    assert [step(inputs).facts["from"] for inputs in (1, 1, 2, 2)] == [1, 1, 2, 2] and done == [1, 2]
-    write_table(pa.table({"value": [9]}), layout.table("out"))
-    assert step(2).facts == {"from": 2} and done == [1, 2, 2]
-    for damaged in "", layout.report("step").read_text().replace('"from": 2', '"from": 3'):
-        layout.report("step").write_text(damaged)
-        assert step(2).facts == {"from": 2}
-
-
 def test_a_table_from_a_newer_release_is_refused(tmp_path):
     pq.write_table(pa.table({"a": [1]}, metadata={"windowshop_format": "99"}), tmp_path / "t.parquet")
     with pytest.raises(DataError, match="newer Windowshop"):

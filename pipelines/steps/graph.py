@@ -1,0 +1,98 @@
+"""Every step of the pipeline. The step cache, the Dagster assets, the sensor and the schedule all derive from these."""
+
+from collections.abc import Iterable
+
+from windowshop.pipelines.config.dataset import Dataset
+from windowshop.pipelines.steps.inputs import feature_settings, local_photos, pca_file, source_files
+from windowshop.pipelines.steps.metadata import FeaturesMetadata, PseudoImagesMetadata, ReportVerdict, VectorsMetadata
+from windowshop.pipelines.steps.step import CachedStep, Step
+from windowshop.storage.sessions.summary import SplitReport
+from windowshop.storage.sources.base import IngestReport
+
+# Of the code that all models share: the trainer, the evaluator and the trial. A model's own is in its settings class.
+TRAINING_CODE_VERSION = 1
+
+
+def _vectors(modality: str, after: tuple[str, ...], *settings: str) -> CachedStep[VectorsMetadata]:
+    """Such a step only gathers rows from the embedding cache, whose keys have no code version."""
+    name = f"{modality}_vectors"
+    inputs = feature_settings(*settings)
+    return CachedStep(name=name, after=after, inputs={"config": inputs}, writes=(name,), reports=VectorsMetadata)
+
+
+RAW_FILES = Step(name="raw_files", inputs={"files": source_files})
+EVENTS = CachedStep(
+    name="events",
+    after=("raw_files",),
+    inputs={"config": lambda data: (data.source.model_dump(), data.run.max_unmatched)},
+    writes=("events", "products", "rejected.csv", "published_sessions", "published_items"),
+    reports=IngestReport,
+)
+SESSIONS = CachedStep(
+    name="sessions",
+    after=("events",),
+    inputs={"config": lambda data: (data.source.model_dump(), data.split.model_dump())},
+    writes=("sessions", "items", "rejected_sessions.csv", "ties.json"),
+    reports=SplitReport,
+)
+ITEMS = Step(name="items", after=("sessions",))
+IMAGES = Step(
+    name="images",
+    after=("items",),
+    inputs={"photos": local_photos, "config": lambda data: (data.features.image, data.run.crawl.model_dump())},
+)
+PSEUDO_IMAGES = CachedStep(
+    name="pseudo_images",
+    after=("items", "images"),
+    inputs={"config": feature_settings("pseudo_image", "diffusion_options")},
+    writes=("pseudo_images",),
+    reports=PseudoImagesMetadata,
+)
+VECTORS = {
+    "text": _vectors("text", ("items",), "text", "max_tokens"),
+    "image": _vectors("image", ("images",), "image"),
+    "pseudo_text": _vectors("pseudo_text", ("image_vectors",), "text", "max_tokens", "labels"),
+    "pseudo_image": _vectors("pseudo_image", ("pseudo_images", "text_vectors", "image_vectors"), "pseudo_image"),
+}
+_VECTOR_TABLES = tuple(step.name for step in VECTORS.values())
+ITEM_FEATURES = CachedStep(
+    name="item_features",
+    after=_VECTOR_TABLES,
+    inputs={"config": lambda data: data.features.model_dump()},
+    reads=(*_VECTOR_TABLES, "products", "items", "sessions"),
+    writes=("item_features", "pca", "snapshot"),
+    reports=FeaturesMetadata,
+)
+REFRESHED_MODELS = Step(name="refreshed_models", after=("item_features",))
+PUBLISHED_MODEL = Step(name="published_model", after=("evaluation",))
+REPORT = CachedStep(
+    name="report", after=("published_model",), reads=("images", "items"), writes=("report.html",), reports=ReportVerdict
+)
+
+
+def model_step(name: str) -> Step:
+    """It is skipped while a model of its `trials.trial_key` is in the registry."""
+
+    def config(data: Dataset) -> object:
+        return name in data.models and (data.models[name].identity(), data.run.seed, data.run.hide_items)
+
+    def code(data: Dataset) -> object:
+        return name in data.models and data.models[name].code_version
+
+    return Step(
+        name=name,
+        code_version=TRAINING_CODE_VERSION,
+        after=("sessions", "item_features", "refreshed_models"),
+        inputs={"config": config, "code": code, "pca": pca_file},
+    )
+
+
+def evaluation_step(models: Iterable[str]) -> Step:
+    return Step(name="evaluation", after=tuple(models), inputs={"config": lambda data: (*data.models, data.run.seeds)})
+
+
+def steps_of(data: Dataset) -> list[Step]:
+    """Those of a whole run, in an order in which they can run."""
+    features = IMAGES, PSEUDO_IMAGES, *VECTORS.values(), ITEM_FEATURES
+    models = REFRESHED_MODELS, *map(model_step, data.models), evaluation_step(data.models), PUBLISHED_MODEL
+    return [RAW_FILES, EVENTS, SESSIONS, ITEMS, *features, *models, REPORT]

@@ -1,0 +1,31 @@
+"""The `items` table, and the tables that later steps keep row for row with it."""
+
+import pyarrow as pa
+
+from windowshop.pipelines.config.dataset import Dataset
+from windowshop.storage.errors import DataError
+from windowshop.storage.store.disk import read_table, write_table
+
+
+def read_items(data: Dataset, *columns: str) -> pa.Table:
+    return read_table(data.layout.table("items"), columns or None)
+
+
+def write_by_item(data: Dataset, name: str, columns: dict[str, pa.Array]) -> None:
+    write_table(pa.table({"item_id": read_items(data, "item_id")["item_id"], **columns}), data.layout.table(name))
+
+
+def read_by_item(data: Dataset, name: str, *columns: str) -> pa.Table:
+    """A table that `write_by_item` wrote, provided that the items are still the same."""
+    table = read_table(data.layout.table(name), ["item_id", *columns] if columns else None)
+    if {*columns} - {*table.column_names} or not table["item_id"].equals(read_items(data, "item_id")["item_id"]):
+        raise DataError(f"`{name}` was made for other items than '{data.name}' has now. Materialise it again.")
+    return table
+
+
+def coverage(items: pa.Table) -> dict[str, float]:
+    """The share of items that have each kind of detail."""
+    given = {name: items[name].is_valid().to_numpy() for name in items.column_names}
+    shares = {"text": given["text"], "a photo named": given["image"], "category": given["category"]}
+    shares["price"] = given["current_price"] | given["price_level"]
+    return {name: float(rows.mean()) for name, rows in shares.items()}
