@@ -26,7 +26,7 @@ from windowshop.models.encoders.weights import Weights, locate
 from windowshop.pipelines.cluster import fan_out
 from windowshop.pipelines.cluster.ray_node import check_node, code_hash
 from windowshop.pipelines.config.dataset import load_config
-from windowshop.pipelines.orchestration.changes import Inputs
+from windowshop.pipelines.orchestration.changes import fingerprints
 from windowshop.pipelines.steps.features.vectors import read_vectors
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import DamagedError
@@ -88,10 +88,10 @@ def test_only_a_host_and_port_is_an_address(tmp_path, address):
 
 
 def test_the_address_is_no_reason_for_a_run(tmp_path):
-    before = Inputs.at_start(shop(make_shop(tmp_path)))
+    before = fingerprints(shop(make_shop(tmp_path)))
     for address in "10.0.0.5:6379", "ray-head.shop.svc:6379", "[fd00::1]:6379":  # read, and never contacted
         configure(tmp_path, ray_address=address)
-        assert shop(tmp_path).run.ray_address == address and Inputs.at_start(shop(tmp_path)) == before
+        assert shop(tmp_path).run.ray_address == address and fingerprints(shop(tmp_path)) == before
 
 
 def test_without_the_key_ray_is_not_imported_whatever_the_environment_says(tmp_path, closed_port):

@@ -7,8 +7,6 @@ from windowshop.storage.errors import DataError
 from windowshop.storage.store import embedding_cache as cache
 from windowshop.storage.store.disk import ROWS_AT_ONCE, read_table, write_table
 from windowshop.storage.store.embedding_cache import Cache
-from windowshop.storage.store.layout import Layout
-from windowshop.storage.store.step_cache import remember
 
 
 def lengths(keys):
