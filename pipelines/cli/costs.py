@@ -1,48 +1,40 @@
-"""What a run will cost: the arithmetic still to do, over the speed that this machine shows on a matrix product."""
+"""What a run will cost: the work still to do, at the speed that a real batch of it shows on this machine."""
 
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sized
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
-import torch
+import numpy as np
 from tabulate import tabulate
 
+from windowshop.models.data.catalogue import MODALITIES, Catalogue, Vectors
 from windowshop.models.data.sessions import Sessions
-from windowshop.models.device import best_device, fast_dtype
-from windowshop.models.encoders.weights import Weights
 from windowshop.models.errors import ModelError
-from windowshop.models.recommenders.neural import VALIDATION_EXAMPLES
-from windowshop.models.settings import BlendSettings, MmsbrSettings, NeuralSettings
-from windowshop.models.training.batches import batch_size, chance_as_candidate
+from windowshop.models.evaluation.metrics import DEEPEST_RANK
+from windowshop.models.recommenders import create
+from windowshop.models.settings import NeuralSettings
 from windowshop.models.trial import COMPARISON_EXAMPLES
 from windowshop.pipelines.config.dataset import Dataset
-from windowshop.pipelines.config.features import OFF, PRESETS, Features
+from windowshop.pipelines.config.features import OFF
 from windowshop.pipelines.steps.features import photos, vectors
 from windowshop.pipelines.steps.graph import SESSIONS
 from windowshop.pipelines.steps.models.training import is_trained
 from windowshop.pipelines.steps.tables import read_items
 from windowshop.storage.images.store import ImageStore
 from windowshop.storage.store.disk import read_table
-from windowshop.storage.store.embedding_cache import Cache
 
-# Operations for a token or an image, and the vector's width. Other encoders are costed as BERT and ResNet-50.
-TEXT_SIZES = {PRESETS["light"]["text"]: (21e6, 384)}
-IMAGE_SIZES = {PRESETS["light"]["image"]: (3.6e9, 512), PRESETS["paper"]["image"]: (3e9, 1024)}
-BERT, RESNET_50 = (170e6, 768), (8.2e9, 2048)
-DENOISING_STEP, DECODING = 0.8e12, 2.5e12  # Stable Diffusion 1.x and 2.x, at 512 pixels
-PAINTING_BYTES = 30_000
-LETTERS_PER_TOKEN = 4.3
-# The share of a large matrix product's speed that each kind of work reaches.
-ENCODER_EFFICIENCY = {"cpu": 0.7, "cuda": 0.2}
-TRAINING_EFFICIENCY = {"cpu": 0.35, "cuda": 0.02}
-STEP_OVERHEAD_SECONDS = {"cpu": 0.005, "cuda": 0.002}
-SECONDS_PER_SCORE = 4e-9  # to rank one item for one example
+TIMED_TEXTS = 64
+TIMED_STEPS = 4  # of training
+TIMED_COUNTING = 4096  # examples, for a model without steps
+TIMED_EXAMPLES = 256  # of scoring
+TIMED_ITEMS = 20_000  # a step of training costs the same for more, and scoring grows in proportion
 USUAL_EPOCHS = 5
-USUAL_LENGTH = 4  # of a prefix
-SESSION_LAYERS = {"blend": 1, "stamp": 2}  # d x d products for each entry; about 8 in the other models
+PSEUDO_IMAGE_BYTES = 30_000
+MODEL_BYTES_PER_ITEM = 3_000
 
 
 @dataclass(frozen=True)
@@ -50,7 +42,7 @@ class PhotoSurvey:
     """A crawl of some of the photos."""
 
     named: int  # distinct locations in the catalogue
-    rows: list[dict[str, Any]]  # those tried
+    rows: list[dict[str, Any]]  # of the `images` table, for those tried
     fetched: int  # of those, the photos that were not in the store
     seconds: float
 
@@ -67,126 +59,145 @@ class PhotoSurvey:
 class Cost:
     step: str
     count: float
-    seconds: float
-    size: float  # bytes
+    seconds: float = 0
+    size: float = 0  # bytes
 
 
 def describe_costs(data: Dataset, survey: PhotoSurvey) -> Iterator[str]:
-    estimate = _Estimate(data)
-    costs = [*estimate.texts(), *estimate.photos(survey), *estimate.painting(survey)]
-    costs += estimate.training(features_change=any(cost.count for cost in costs))
-    seconds, size = sum(cost.seconds for cost in costs), sum(cost.size for cost in costs)
+    texts = [text for text in read_items(data, "text")["text"].to_pylist() if text]
+    text_of = dict(zip(photos.text_keys(texts), texts, strict=True))
+    costs: list[Cost] = []
+    faults = []
+
+    def add(estimate: Callable[..., Cost], *arguments: object) -> None:
+        try:
+            costs.append(estimate(data, *arguments))
+        except ModelError as fault:  # the other costs are still worth knowing
+            faults.append(f"A RUN WOULD STOP, and the total leaves this step out: {fault}")
+
+    if texts and data.features.text != OFF:
+        add(_text_vectors, text_of)
+    if survey.hashes:
+        add(_photos, survey)
+        add(_image_vectors, survey)
+    if texts and survey.hashes and data.features.uses_diffusion:
+        add(_pseudo_images, text_of)
+    features_change = any(cost.count for cost in costs)
+    for name in data.models:
+        if features_change or not is_trained(data, name):
+            add(_training, name)
+
+    seconds = sum(cost.seconds for cost in costs)
+    size = sum(cost.size for cost in costs)
     rows = [(cost.step, f"{cost.count:,.0f}", *_spelled(cost.seconds, cost.size)) for cost in costs]
     rows.append(("total", "", *_spelled(seconds, size)))
-    yield f"A run on this machine ({estimate.device.type}), roughly, without downloading weights"
+    yield "A run on this machine, roughly, going by one batch of each step"
     yield tabulate(rows, ["step", "still to do", "time", "disk"], colalign=["left", "right", "right", "right"])
-    if not data.features.uses_diffusion and survey.named and estimate.text_keys:
-        paper = estimate.painting_cost(len(estimate.text_keys), Features.model_validate("paper"))
-        yield 'Stable Diffusion is not used. With features = "paper" it would take {} and {}.'.format(
-            *_spelled(paper.seconds, paper.size)
-        )
     free = shutil.disk_usage(data.layout.store).free
     yield f"{'TOO LITTLE DISK: ' if free < size else ''}{free / 1e9:,.1f} GB are free."
-    yield from (f"A RUN WOULD STOP: {fault}" for fault in estimate.faults)
+    yield from faults
 
 
-class _Estimate:
-    def __init__(self, data: Dataset) -> None:
-        self.data, self.features, self.device = data, data.features, best_device()
-        self.speed = _operations_per_second(self.device, fast_dtype(self.device)) * ENCODER_EFFICIENCY[self.device.type]
-        texts = [text for text in read_items(data, "text")["text"].to_pylist() if text]
-        self.text_keys = dict(zip(photos.text_keys(texts), texts, strict=True))
-        self.faults: list[ModelError] = []
+def _text_vectors(data: Dataset, text_of: dict[str, str]) -> Cost:
+    weights, cache = vectors.text_cache(data)
+    if not (missing := cache.missing(list(text_of))):
+        return Cost("text vectors", 0)
+    from windowshop.models.encoders.text import TextEncoder
 
-    def texts(self) -> Iterator[Cost]:
-        if self.features.text != OFF and self.text_keys:
-            missing = self._missing(vectors.text_cache, list(self.text_keys))
-            tokens = sum(
-                min(len(self.text_keys[key]) / LETTERS_PER_TOKEN + 2, self.features.max_tokens) for key in missing
-            )
-            operations, width = TEXT_SIZES.get(self.features.text, BERT)
-            yield Cost(
-                "text vectors", len(missing), tokens * operations / self.speed, _vector_bytes(len(missing), width)
-            )
+    encoder = TextEncoder(weights, data.features.max_tokens)
+    sample = [text_of[key] for key in missing[:: -(-len(missing) // TIMED_TEXTS)]]
+    width = encoder.encode(sample[:1]).shape[1]  # which also warms it up
+    seconds = _seconds_each(encoder.encode, sample)
+    return Cost("text vectors", len(missing), len(missing) * seconds, len(missing) * _vector_bytes(width))
 
-    def photos(self, survey: PhotoSurvey) -> Iterator[Cost]:
-        if not survey.hashes:
-            return
-        store, ratio = ImageStore(self.data.layout.images), survey.untried_ratio
-        stored = sum(store.path(photo).stat().st_size for photo in survey.hashes) / len(survey.hashes)
-        yield Cost("photos", survey.fetched * ratio, survey.seconds * ratio, survey.fetched * ratio * stored)
-        count = len(self._missing(vectors.image_cache, survey.hashes)) * (1 + ratio)
-        operations, width = IMAGE_SIZES.get(self.features.image, RESNET_50)
-        # Each photo brings a pseudo-text too, which takes no time to speak of but has a vector.
-        yield Cost("image vectors", count, count * operations / self.speed, _vector_bytes(count, 2 * width))
 
-    def painting(self, survey: PhotoSurvey) -> Iterator[Cost]:
-        if self.features.uses_diffusion and survey.hashes and self.text_keys:
-            yield self.painting_cost(len(self._missing(photos.pseudo_image_cache, list(self.text_keys))), self.features)
+def _photos(data: Dataset, survey: PhotoSurvey) -> Cost:
+    store = ImageStore(data.layout.images)
+    size = sum(store.path(photo).stat().st_size for photo in survey.hashes) / len(survey.hashes)
+    count = survey.fetched * survey.untried_ratio
+    return Cost("photos", count, survey.seconds * survey.untried_ratio, count * size)
 
-    def painting_cost(self, count: int, features: Features) -> Cost:
-        painting = features.diffusion_options
-        passes = painting["steps"] * (2 if painting["guidance"] > 1 else 1)
-        encoding, width = IMAGE_SIZES.get(features.image, RESNET_50)
-        operations = (passes * DENOISING_STEP + DECODING) * ((painting["size"] or 512) / 512) ** 2 + encoding
-        size = count * PAINTING_BYTES + _vector_bytes(count, width)
-        return Cost("Stable Diffusion", count, count * operations / self.speed, size)
 
-    def training(self, *, features_change: bool) -> Iterator[Cost]:
-        speed = _operations_per_second(self.device, torch.float32) * TRAINING_EFFICIENCY[self.device.type]
-        items = len(read_items(self.data, "item_id"))
-        sessions = Sessions.from_arrow(read_table(self.data.layout.table("sessions")))
-        examples = len(sessions.items) - len(sessions)
-        asked = SESSIONS.metadata(self.data.layout).examples
-        for name, settings in self.data.models.items():
-            if is_trained(self.data, name) and not features_change:
-                continue
-            scored = asked["test"] + min(asked["validation"], COMPARISON_EXAMPLES)
-            if not isinstance(settings, NeuralSettings):
-                yield Cost(f"{name} examples", examples, scored * items * SECONDS_PER_SCORE, 0)
-                continue
-            size = batch_size(settings, examples)
-            steps = max(1, examples / size)
-            candidates = chance_as_candidate(sessions, items, settings, steps).sum()
-            d = getattr(settings, "width", 100)
-            # Forward and backward: each candidate's score for each example, and the encoding of its entries.
-            operations = 6 * size * (candidates * d + USUAL_LENGTH * SESSION_LAYERS.get(name, 8) * d * d)
-            if isinstance(settings, MmsbrSettings):  # 2R transformer layers for each candidate
-                operations += 6 * candidates * 2 * settings.layers * (settings.features + settings.pivots) * 6 * d * d
-            epochs = min(USUAL_EPOCHS, settings.max_epochs)
-            scored += epochs * min(asked["validation"], VALIDATION_EXAMPLES)
-            if isinstance(settings, BlendSettings):  # it trains on where the others start again, and feeds a re-ranker
-                scored, epochs = scored + 2 * min(settings.ranker_examples, examples // 3), epochs + 3
-            else:
-                epochs *= 2  # one fit to select, and one to serve
-            seconds = epochs * steps * (operations / speed + STEP_OVERHEAD_SECONDS[self.device.type])
-            seconds += scored * items * (2 * d / speed + SECONDS_PER_SCORE)
-            yield Cost(f"{name} examples", examples, float(seconds), items * 4 * (4 * d + 8 * self.features.dimensions))
+def _image_vectors(data: Dataset, survey: PhotoSurvey) -> Cost:
+    weights, cache = vectors.image_cache(data)
+    if not (missing := cache.missing(survey.hashes)):
+        return Cost("image vectors", 0)
+    from windowshop.models.encoders.image import ImageEncoder
 
-    def _missing(
-        self, find: Callable[[Dataset], tuple[Weights, Cache]], keys: Sequence[str | None]
-    ) -> Sequence[str | None]:
-        try:
-            return find(self.data)[1].missing(keys)
-        except ModelError as fault:  # the cost is worth knowing before one goes to find the weights
-            self.faults.append(fault)
-            return keys
+    encoder = ImageEncoder(weights)
+    sample = [partial(ImageStore(data.layout.images).open, key) for key in missing[: encoder.batch_size]]
+    width = encoder.encode(sample, 1)[0].shape[1]  # which also warms it up
+    count = len(missing) * (1 + survey.untried_ratio)
+    # Each photo brings a pseudo-text too, which takes no time to speak of but has a vector.
+    size = 2 * _vector_bytes(width)
+    return Cost("image vectors", count, count * _seconds_each(partial(encoder.encode, labels=1), sample), count * size)
+
+
+def _pseudo_images(data: Dataset, text_of: dict[str, str]) -> Cost:
+    weights, cache = photos.pseudo_image_cache(data)
+    if not (missing := cache.missing(list(text_of))):
+        return Cost("Stable Diffusion", 0)
+    from windowshop.models.encoders.diffusion import ImageGenerator
+
+    generator = ImageGenerator(weights, **data.features.diffusion_options)
+    seconds = _seconds_each(generator.generate, [text_of[key] for key in missing[: generator.batch_size]])
+    return Cost("Stable Diffusion", len(missing), len(missing) * seconds, len(missing) * PSEUDO_IMAGE_BYTES)
+
+
+def _training(data: Dataset, name: str) -> Cost:
+    """From a fit on the newest sessions. The item features need not exist yet, so random ones stand in."""
+    settings = data.models[name]
+    split = SESSIONS.metadata(data.layout)
+    sessions = Sessions.from_arrow(read_table(data.layout.table("sessions")))
+    examples = len(sessions.items) - len(sessions)
+    timed = TIMED_COUNTING
+    epochs = 1
+    if isinstance(settings, NeuralSettings):
+        from windowshop.models.training.batches import batch_size
+
+        settings = settings.model_copy(update={"batch_size": (size := batch_size(settings, examples))})
+        timed = TIMED_STEPS * size
+        epochs = min(USUAL_EPOCHS, settings.max_epochs)
+    sample = sessions[-max(2, timed * len(sessions) // examples) :]
+    distinct, items = np.unique(sample.items, return_inverse=True)
+    sample = Sessions(items, sample.offsets, sample.first_targets)
+    catalogue = _random_catalogue(data, max(len(distinct), min(split.items, TIMED_ITEMS)))
+
+    model = create(settings, catalogue, repeats=split.repeats == "keep")
+    started = time.perf_counter()
+    curve = model.fit(sample, epochs=2).curve
+    # The first epoch warms up.
+    seconds = curve[-1]["seconds"] - curve[-2]["seconds"] if len(curve) > 1 else time.perf_counter() - started
+    fits = data.run.seeds + 1  # the trials, and the model that is served
+    training = fits * epochs * seconds * examples / (len(sample.items) - len(sample))
+    scored = split.examples["test"] + min(split.examples["validation"], COMPARISON_EXAMPLES)
+    each = _seconds_each(partial(model.top, k=DEEPEST_RANK), sample.examples().sample(TIMED_EXAMPLES, 0))
+    scoring = data.run.seeds * scored * each * split.items / len(catalogue)
+    return Cost(f"{name} examples", examples, training + scoring, split.items * MODEL_BYTES_PER_ITEM * bool(curve))
+
+
+def _random_catalogue(data: Dataset, size: int) -> Catalogue:
+    random = np.random.default_rng(0)
+    items = read_items(data, "text", "image")
+    named = [name for name in items.column_names if items[name].null_count < len(items)]
+    given = [name for name in named if getattr(data.features, name) != OFF]
+    modalities = MODALITIES if len(given) == 2 else given
+    shape = size, data.features.dimensions
+    everything = np.ones(size, dtype=bool)
+    found = {name: Vectors(random.standard_normal(shape, dtype=np.float32) / 8, everything) for name in modalities}
+    levels, categories = random.integers(1, 50, (2, size))
+    return Catalogue(list(map(str, range(size))), levels, categories, everything, found)
+
+
+def _seconds_each(work: Callable[[Any], object], batch: Sized) -> float:
+    started = time.perf_counter()
+    work(batch)
+    return (time.perf_counter() - started) / len(batch)
 
 
 def _spelled(seconds: float, size: float) -> tuple[str, str]:
     return str(timedelta(seconds=round(seconds))), f"{size / 1e6:,.0f} MB"
 
 
-def _vector_bytes(count: float, width: int) -> float:
-    return count * width * 4 * 2  # once in the cache and once by item
-
-
-def _operations_per_second(device: torch.device, dtype: torch.dtype) -> float:
-    size = 8192 if device.type == "cuda" else 1024
-    matrix = torch.rand(size, size, device=device, dtype=dtype)
-    seconds = []
-    for _ in range(6):
-        started = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()
-        seconds.append(time.perf_counter() - started)
-    return 2 * size**3 / min(seconds)
+def _vector_bytes(width: int) -> int:
+    return width * 4 * 2  # once in the cache and once by item
