@@ -112,7 +112,7 @@ def test_each_experiment_leaves_its_exports_and_figures(reproduced):
     for name, word in {"main": "SKNN", "cold_start": "unseen", "session_length": "SKNN", "by_k": "S-POP"}.items():
         assert word in "".join(ElementTree.parse(folder / f"{name}.hit.svg").getroot().itertext())
         assert all(word in (folder / f"{name}.{suffix}").read_text() for suffix in ("md", "csv", "tex"))
-    assert len(ElementTree.parse(folder / "layers.mrr.svg").findall("{*}circle")) == 5
+    assert len(ElementTree.parse(folder / "layers.mrr.svg").findall(".//{*}title")) == 5
     assert "other data than this" in (folder / "main.tex").read_text()
 
 
