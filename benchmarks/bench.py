@@ -73,7 +73,8 @@ def main() -> None:
     options = parse()
     data = require(options.data, {COMPARISONS[key][0] for key in options.only})
     weights = options.googlenet and options.googlenet.absolute()
-    bench, machine = Bench(data, BUILD / "bench", options.peers, options.scale, weights), hardware()
+    bench = Bench(data, BUILD / "bench", options.peers, options.scale, weights)
+    machine = hardware()
     for folder in bench.home, options.out.parent:
         folder.mkdir(parents=True, exist_ok=True)
     for key in options.only:

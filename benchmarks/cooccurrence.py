@@ -25,7 +25,8 @@ class Cooccurrence(Recommender):
         self._state = state
         sets = self._sets(Prefixes(state["items"], state["offsets"][:-1], state["offsets"][1:]))
         counts = sets.sum(0)
-        self.votes, self.popularity = diags_array((counts + 1) ** -0.5) @ sets.T @ sets, popularity_order(counts)
+        self.votes = diags_array((counts + 1) ** -0.5) @ sets.T @ sets
+        self.popularity = popularity_order(counts)
 
     def _sets(self, prefixes):
         rows, items, _ = prefixes.entries()

@@ -44,7 +44,8 @@ STABLE_DIFFUSION_2 = {  # which sd-turbo is distilled from
 
 def per_second(encode: Callable[[], object], count: int, seconds: float) -> float:
     encode()
-    started, calls = time.perf_counter(), 0
+    started = time.perf_counter()
+    calls = 0
     while time.perf_counter() - started < seconds:
         encode()
         calls += 1
@@ -53,7 +54,8 @@ def per_second(encode: Callable[[], object], count: int, seconds: float) -> floa
 
 def texts_per_second(folder: Path, seconds: float) -> float:
     standins.save_bert(folder / "bert", width=768, layers=12, heads=12, inner=3072)
-    encoder, random = TextEncoder(locate("bert", folder, identify=str), 128), np.random.default_rng(0)
+    encoder = TextEncoder(locate("bert", folder, identify=str), 128)
+    random = np.random.default_rng(0)
     lengths = random.integers(*TOKENS, TEXTS_PER_CALL[encoder.device.type], endpoint=True)
     texts = [" ".join(random.choice(list(string.ascii_lowercase), length - 2)) for length in lengths]
     return per_second(lambda: encoder.encode(texts), len(texts), seconds)
@@ -79,7 +81,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seconds", type=float, default=2, help="for each encoder, after a warm-up")
     parser.add_argument("--paint", action="store_true", help="Stable Diffusion too, which needs 5 GB of disk")
-    options, device = parser.parse_args(), best_device()
+    options = parser.parse_args()
+    device = best_device()
     seconds = options.seconds
     name = torch.cuda.get_device_name() if device.type == "cuda" else "CPU"
     print(f"{name}, {fast_dtype(device)}, {torch.get_num_threads()} threads, torch {torch.__version__}, random weights")

@@ -50,7 +50,8 @@ class Harness:
 
     def blows(self, count: int, seed: int) -> list[Blow]:
         """At random moments, with no stage struck twice before each has been struck once."""
-        chance, stages = random.Random(seed), self.reference.stages
+        chance = random.Random(seed)
+        stages = self.reference.stages
         order = chance.sample(list(stages), len(stages)) * count
         return [Blow(stage, chance.uniform(0, stages[stage]), _kill) for stage in order[:count]]
 
@@ -78,7 +79,8 @@ class Harness:
             if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", disk]).returncode:
                 return "full tmpfs: NOT RUN, since mounting is not allowed"
             try:
-                home, ballast = shutil.copytree(self.start, Path(disk, "shop")), Path(disk, "ballast")
+                home = shutil.copytree(self.start, Path(disk, "shop"))
+                ballast = Path(disk, "ballast")
                 blow = replace(blow, strike=lambda _: _fill(ballast))
                 return self._run_out_of_space(home, blow, partial(ballast.unlink, missing_ok=True)) + " (tmpfs)"
             finally:
@@ -123,7 +125,8 @@ class Harness:
         return run
 
     def _compare(self, home: Path, run: forked.Run, tolerance: float = 0) -> None:
-        found, wanted = _results(home, run), _results(self.undisturbed, self.reference)
+        found = _results(home, run)
+        wanted = _results(self.undisturbed, self.reference)
         assert list(found) == list(wanted), (list(found), list(wanted))
         for name in wanted:
             np.testing.assert_allclose(found[name], wanted[name], rtol=0, atol=tolerance, err_msg=name)
@@ -163,7 +166,8 @@ def _change_files(home: Path) -> None:
 
 def _results(home: Path, run: forked.Run) -> dict[str, object]:
     """Figures by name. What is not a number is part of a name."""
-    summary, catalogue = run.summary, read_catalogue(load_config(home)["shop"], current_prices=True)
+    summary = run.summary
+    catalogue = read_catalogue(load_config(home)["shop"], current_prices=True)
     results = {f"{name} vectors": vectors.values for name, vectors in catalogue.vectors.items()}
     for name, record in summary["models"].items():
         results |= {f"{name} on {part}": list(record[part].values()) for part in ("validation", "test")}

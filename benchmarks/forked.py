@@ -73,7 +73,8 @@ def run(home: Path, blow: Blow | None = None, batch_seconds: float = 0) -> Run:
     with _PROCESSES:
         process.start()
     writer.close()
-    lines, timer = [], None
+    lines = []
+    timer = None
     with reader, open(reader.fileno(), closefd=False) as output:
         for line in output:
             lines.append((time.monotonic(), line))

@@ -27,9 +27,11 @@ def main() -> None:
         found = figures(run_trial(BlendSettings(), read_split(folder), 0))
         print(f"blend on {folder.name}:", ", ".join(f"{name} {value:.2f}" for name, value in found.items()))
     for folder in options.mmsbr:
-        split, started = read_split(folder), time.perf_counter()
+        split = read_split(folder)
+        started = time.perf_counter()
         curve = create(MmsbrSettings(), split.catalogue, repeats=split.repeats).fit(split.train, epochs=EPOCHS).curve
-        examples, whole = len(split.train.items) - len(split.train), time.perf_counter() - started
+        examples = len(split.train.items) - len(split.train)
+        whole = time.perf_counter() - started
         later = examples * (EPOCHS - 1) / (curve[-1]["seconds"] - curve[0]["seconds"])
         print(f"MMSBR on {folder.name}: {later:,.0f} examples/s after the first epoch;", end=" ")
         print(f"{examples * EPOCHS / whole:,.0f} over {EPOCHS} epochs with setting up")

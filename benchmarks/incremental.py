@@ -25,15 +25,19 @@ from windowshop.pipelines.steps.features.vectors import pseudo_texts
 
 def change_products(data: Dataset, each: int) -> list[str]:
     """Rename `each` products, give as many a new photo, and add twice as many. Returns the new IDs."""
-    items, home = data.source.items, data.layout.home
-    path, folder, title = items.files(home)[0], items.photo_folder(home), items.text[0]
+    items = data.source.items
+    home = data.layout.home
+    path = items.files(home)[0]
+    folder = items.photo_folder(home)
+    title = items.text[0]
     if not all(place.resolve().is_relative_to(home) for place in (path, folder)):
         sys.exit("The catalogue and the photos must lie in DIR, or be linked from it.")
     as_text = pyarrow.csv.ConvertOptions(column_types={items.item: pa.string()})
     table = pq.read_table(path) if path.suffix == ".parquet" else pyarrow.csv.read_csv(path, convert_options=as_text)
     rows = table.to_pylist()
     pictured = [row for row in rows if row[title] and (folder / items.template.fill(row)).is_file()]
-    chosen, added = pictured[:: len(pictured) // (4 * each)][: 4 * each], []
+    chosen = pictured[:: len(pictured) // (4 * each)][: 4 * each]
+    added = []
     for number, row in enumerate(chosen):
         photo = ImageOps.mirror(Image.open(folder / items.template.fill(row)).convert("RGB"))
         if number >= 2 * each:
@@ -54,7 +58,8 @@ def main(source: Path, products: int = 100) -> None:
         shutil.copytree(source, home, copy_function=shutil.copyfile)  # follows links, so no edit reaches the original
         for folder in home.glob("**/"):
             folder.chmod(0o700)
-        data, each = next(iter(load_config(home).values())), products // 4
+        data = next(iter(load_config(home).values()))
+        each = products // 4
 
         def run(label: str) -> dict[str, int]:
             output = command(label, home, "run", "--json", "--dataset", data.name)
@@ -64,7 +69,8 @@ def main(source: Path, products: int = 100) -> None:
         if computed := run("a run with nothing to do"):
             sys.exit(f"It computed {computed}.")
 
-        labels_before, added = set(pseudo_texts(data)), change_products(data, each)
+        labels_before = set(pseudo_texts(data))
+        added = change_products(data, each)
         started = time.perf_counter()
         computed = run(f"a run after {each} new titles, {each} new photos and {2 * each} new products")
         model = load(data.layout.models)

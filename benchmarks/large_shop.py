@@ -19,7 +19,8 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 # Distinct ones, which keeps the encoders quick. Every item still gets its own row of vectors.
-TEXTS, PHOTOS = 5000, 1000
+TEXTS = 5000
+PHOTOS = 1000
 WORDS = "red blue linen wool slim boots shirt lamp mug sofa kids winter oak silk"
 MODELS = "blend", "mmsbr"
 CONFIG = """
@@ -38,8 +39,10 @@ split = "{split}"
 def write_shop(home: Path, items: int, events: int, examples: int | None) -> None:
     from scale import SHELF, generate
 
-    (catalogue, sessions), random = generate(items, events), np.random.default_rng(0)
-    ids, shelves = pa.array(catalogue.ids), np.arange(items) // SHELF
+    (catalogue, sessions) = generate(items, events)
+    random = np.random.default_rng(0)
+    ids = pa.array(catalogue.ids)
+    shelves = np.arange(items) // SHELF
     titles = pa.array(" ".join(random.choice(WORDS.split(), 5)) for _ in range(TEXTS))
     (home / "photos").mkdir(parents=True)
     for photo in range(PHOTOS):
@@ -89,7 +92,8 @@ def run(home: Path, steps: int | None, examples: int | None) -> None:
 
     time_epochs(steps)
     if examples:
-        sample, add = Prefixes.sample, Lessons.add
+        sample = Prefixes.sample
+        add = Lessons.add
         Prefixes.sample = lambda prefixes, size, seed: sample(prefixes, min(size, examples), seed)
         Lessons.add = add_and_occupy
     started = time.perf_counter()
@@ -104,7 +108,8 @@ def command(home: Path, *arguments: str) -> None:
     _, status, usage = os.wait4(subprocess.Popen([program, *arguments], cwd=home, stdout=subprocess.DEVNULL).pid, 0)
     if status:
         sys.exit(f"{arguments[0]} failed.")
-    seconds, peak = time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9
+    seconds = time.perf_counter() - started
+    peak = usage.ru_maxrss * 1024 / 1e9
     print(f"{' '.join(arguments)}: {seconds:.1f} s, {peak:.1f} GB", flush=True)
 
 

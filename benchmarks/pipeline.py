@@ -45,7 +45,8 @@ def serve(home: Path, dataset: str, model: str) -> None:
             "--out",
             f"{folder}/out",
         )
-    saved, queries = load(home / "store" / "models" / dataset / model), ids[:1002].to_pylist()
+    saved = load(home / "store" / "models" / dataset / model)
+    queries = ids[:1002].to_pylist()
     started = time.perf_counter()
     for start in range(len(queries) - 2):
         saved.recommend(queries[start : start + 3])

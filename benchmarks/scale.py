@@ -27,13 +27,15 @@ SHELF = 50  # items; a session keeps to one shelf, and shelves differ in popular
 
 
 def generate(items: int, events: int) -> tuple[Catalogue, Sessions]:
-    random, shelves = np.random.default_rng(0), np.arange(items) // SHELF
+    random = np.random.default_rng(0)
+    shelves = np.arange(items) // SHELF
     centres = random.standard_normal((shelves[-1] + 1, 64), dtype=np.float32)[shelves]
     vectors = {
         name: Vectors((centres + random.standard_normal(centres.shape, dtype=np.float32)) / 11, np.ones(items, bool))
         for name in MODALITIES
     }
-    ids, offered = [f"{item:09}" for item in range(items)], np.ones(items, bool)
+    ids = [f"{item:09}" for item in range(items)]
+    offered = np.ones(items, bool)
     catalogue = Catalogue(ids, random.integers(1, 101, items), shelves % 1000 + 1, offered, vectors)
     lengths = 1 + random.geometric(0.25, events // 5)
     chosen = (random.random(len(lengths)) ** 2 * (items // SHELF)).astype(np.int64).repeat(lengths)
@@ -78,8 +80,10 @@ def main() -> None:
     time_epochs(options.steps)
     catalogue, sessions = generate(options.items, options.events)
     print(f"{len(catalogue):,} items, {len(sessions.items):,} events")
-    train, test = sessions[: -options.examples], sessions[-options.examples :].examples().sample(options.examples, 0)
-    model, counts = create(parse_model(options.model), catalogue, repeats=True), train.counts(len(catalogue))
+    train = sessions[: -options.examples]
+    test = sessions[-options.examples :].examples().sample(options.examples, 0)
+    model = create(parse_model(options.model), catalogue, repeats=True)
+    counts = train.counts(len(catalogue))
     with timed("fit"):
         model.fit(train, epochs=options.epochs)
     with timed(f"evaluating {len(test):,} examples"):

@@ -75,7 +75,9 @@ async def one_at_a_time(client: Client, sessions: list[list[str]]) -> None:
 
 async def steady(client: Client, sessions: list[list[str]], rate: float, seconds: float, swap: Callable) -> bool:
     """An open loop: requests leave on schedule whatever the service does, and are timed from when they were due."""
-    count, started, tasks = int(rate * seconds), time.perf_counter(), []
+    count = int(rate * seconds)
+    started = time.perf_counter()
+    tasks = []
     for number, session in enumerate(islice(cycle(sessions), count)):
         due = started + number / rate
         await asyncio.sleep(due - time.perf_counter())
@@ -83,7 +85,8 @@ async def steady(client: Client, sessions: list[list[str]], rate: float, seconds
             swap()
         tasks.append(asyncio.create_task(client.timed(session, due)))
     outcomes = await asyncio.gather(*tasks, return_exceptions=True)
-    elapsed, results = time.perf_counter() - started, [one for one in outcomes if isinstance(one, tuple)]
+    elapsed = time.perf_counter() - started
+    results = [one for one in outcomes if isinstance(one, tuple)]
     errors = Counter(repr(one) for one in outcomes if not isinstance(one, tuple))
     versions = Counter(version for _, version in results)
     print(f"{rate:g} requests/s for {seconds:g} s: {len(results) / elapsed:.1f} answers/s, {spread(results)}")
@@ -102,7 +105,8 @@ async def batches(client: Client, sessions: list[list[str]]) -> None:
     started = time.perf_counter()
     await send()
     print(f"batches of {BATCH:,}: {len(sessions) / (time.perf_counter() - started):,.0f} sessions/s")
-    sending, results = asyncio.create_task(send()), []
+    sending = asyncio.create_task(send())
+    results = []
     while not sending.done():
         await asyncio.sleep(0.02)
         results.append(await client.timed(sessions[len(results) % len(sessions)]))
@@ -145,7 +149,8 @@ def service(layout: Layout, threads: int) -> Iterator[int]:
 async def measure(port: int, layout: Layout, swap: Callable[[], None], options: argparse.Namespace) -> bool:
     ids = pq.read_table(layout.table("items"), columns=["item_id"])["item_id"].to_pylist()
     newest = pq.read_table(layout.table("sessions"), columns=["items"])["items"][-options.sessions :].to_pylist()
-    client, sessions = Client(port), [[ids[item] for item in session[:-1][-1000:]] for session in newest]
+    client = Client(port)
+    sessions = [[ids[item] for item in session[:-1][-1000:]] for session in newest]
     await client.timed(sessions[0])  # waits for the service to start
     print(f"{layout.dataset}: {len(ids):,} items, {np.mean(list(map(len, sessions))):.1f} in a session")
     await one_at_a_time(client, sessions[::5])

@@ -46,10 +46,12 @@ def generate(path: Path, events: int, short_ids: bool) -> None:
 
 
 def timed(name: str, work: Callable[[], Result]) -> Result:
-    wall, cpu = time.perf_counter(), time.process_time()
+    wall = time.perf_counter()
+    cpu = time.process_time()
     result = work()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    wall = time.perf_counter() - wall
+    cpu = time.process_time() - cpu
     print(f"{name:15} {wall:6.1f} s, {cpu:6.1f} s of CPU, peak so far {peak / 1e9:.2f} GB", flush=True)
     return result
 
@@ -63,7 +65,8 @@ def main() -> None:
     arguments = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder:
-        layout, path = Layout(Path(folder), "benchmark"), Path(folder, f"events.{arguments.format}")
+        layout = Layout(Path(folder), "benchmark")
+        path = Path(folder, f"events.{arguments.format}")
         # In a process of its own, so that its memory is not counted.
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             pool.submit(generate, path, arguments.events, arguments.short_ids).result()

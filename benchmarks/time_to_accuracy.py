@@ -51,8 +51,10 @@ def main() -> None:
     options = parser.parse_args()
     if options.minutes <= 0:
         parser.error("--minutes must be above 0")
-    data, home = require(options.data, {"cellphones"}), BUILD / "bench"
-    python, sessions = install(options.peers), exported(prepared(data, home, "cellphones"))
+    data = require(options.data, {"cellphones"})
+    home = BUILD / "bench"
+    python = install(options.peers)
+    sessions = exported(prepared(data, home, "cellphones"))
     length = int(np.quantile([len(items) - 1 for items in sessions["train"]], WHOLE_SESSIONS, method="higher"))
     rows = {}
     for model in options.only:

@@ -80,7 +80,8 @@ def write_demo_shop(home: Path) -> Path:
 
 def _draw(product: Product) -> Image.Image:
     size = 224
-    cloth, outline = Image.new("RGB", (size, size), product.colour), Image.new("L", (size, size))
+    cloth = Image.new("RGB", (size, size), product.colour)
+    outline = Image.new("L", (size, size))
     draw = ImageDraw.Draw(cloth)
     for x, y in itertools.product(range(0, size, 20), repeat=2):
         if product.pattern == "striped":

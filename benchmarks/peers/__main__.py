@@ -5,5 +5,6 @@ import sys
 from pathlib import Path
 from pkgutil import resolve_name
 
-function, file = resolve_name(f"peers.{sys.argv[1]}"), Path(sys.argv[2])
+function = resolve_name(f"peers.{sys.argv[1]}")
+file = Path(sys.argv[2])
 file.write_text(json.dumps(function(**json.loads(file.read_text()))))

@@ -21,7 +21,10 @@ from windowshop.storage.images import decode
 OUR_SECONDS = 8
 PEER_SECONDS = 3  # at each batch size
 PEER_EXAMPLES = 30_000  # RecBole takes long to load more, and a step's cost does not depend on how many there are
-TEXTS, PHOTOS, URLS_PER_CORE, WARM_UP = 300, 300, 400, 16
+TEXTS = 300
+PHOTOS = 300
+URLS_PER_CORE = 400
+WARM_UP = 16
 RUN_OF_TEXTS = 100  # neighbours in the catalogue are alike in length, which spares the plain loop some padding
 
 Row = dict[str, Any]
@@ -48,7 +51,8 @@ class Bench:
 
     def bert(self) -> Row:
         texts = [text for text in self._cells("text") if text]
-        count, paper = self._scaled(TEXTS), Features.model_validate("paper")
+        count = self._scaled(TEXTS)
+        paper = Features.model_validate("paper")
         runs = math.ceil(count / RUN_OF_TEXTS)
         starts = [(2 * run + 1) * len(texts) // (2 * runs) for run in range(runs)]
         sample = [text for start in starts for text in texts[start : start + RUN_OF_TEXTS]][:count]
@@ -63,10 +67,13 @@ class Bench:
         return row | {"same_top_label": same, "note": f"{row['note']}; {kind}"}
 
     def crawl(self) -> Row:
-        python, photos = install(self.peers), list(map(photo_server.enlarged, self._photos(WARM_UP)))
+        python = install(self.peers)
+        photos = list(map(photo_server.enlarged, self._photos(WARM_UP)))
         with photo_server.serving(photos) as address:
             urls = [f"{address}{number}" for number in range(WARM_UP + self._scaled(URLS_PER_CORE * CORES))]
-            warm_up, urls, started = urls[:WARM_UP], urls[WARM_UP:], time.process_time()
+            warm_up = urls[:WARM_UP]
+            urls = urls[WARM_UP:]
+            started = time.process_time()
             ours = call(sys.executable, "ours:crawl", warm_up=warm_up, urls=urls)
             server_seconds = time.process_time() - started
             peer = call(
@@ -86,10 +93,8 @@ class Bench:
     def _encoding(
         self, unit: str, function: str, encoder: str, warm_up: list[str], inputs: list[str], **for_plain: int
     ) -> Row:
-        given, files = (
-            {"encoder": encoder, "warm_up": warm_up, "inputs": inputs},
-            (self.home / "ours.npy", self.home / "plain.npy"),
-        )
+        given = {"encoder": encoder, "warm_up": warm_up, "inputs": inputs}
+        files = (self.home / "ours.npy", self.home / "plain.npy")
         ours = call(sys.executable, f"ours:{function}", **given, data=self.data, out=files[0])
         plain = call(sys.executable, f"plain:{function}", **given, **for_plain, out=files[1])
         first, second = (unit_length(np.load(file)) for file in files)

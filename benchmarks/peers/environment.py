@@ -28,7 +28,9 @@ VARIABLES = {
 def install(folder: Path) -> Path:
     """Return its Python. It borrows what it can from this environment, so both sides use one build of torch."""
     folder = folder.absolute()
-    python, stamp, wanted = folder / "bin" / "python", folder / "installed.txt", REQUIREMENTS.read_text() + RECBOLE
+    python = folder / "bin" / "python"
+    stamp = folder / "installed.txt"
+    wanted = REQUIREMENTS.read_text() + RECBOLE
     if not (stamp.exists() and stamp.read_text() == wanted):
         if not stamp.exists() and any(folder.glob("*")):
             sys.exit(f"{folder} holds something else. Name an empty or a new folder for the peers.")

@@ -76,7 +76,8 @@ def exported(found: Dataset, examples: int | None = None) -> dict[str, Any]:
     rows = np.random.default_rng(0).permutation(len(split.train))
     if examples:
         rows = rows[: np.searchsorted(np.cumsum(split.train.lengths[rows] - 1), examples) + 1]
-    offsets, asked = split.train.offsets, split.validation.examples()
+    offsets = split.train.offsets
+    asked = split.validation.examples()
     return {
         "items": len(split.catalogue),
         "train": _lists(Prefixes(split.train.items, offsets[rows], offsets[rows + 1])),

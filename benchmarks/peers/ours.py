@@ -26,8 +26,10 @@ from windowshop.storage.store.disk import write_table
 def training(data: str, home: str, name: str, model: str, settings: dict[str, Any], seconds: float) -> dict[str, Any]:
     from windowshop.models.training.trainer import Trainer
 
-    split, chosen = read_split(dataset(data, home, name)), SETTINGS[model].model_validate(settings)
-    size, meter = len(split.catalogue), Meter(seconds)
+    split = read_split(dataset(data, home, name))
+    chosen = SETTINGS[model].model_validate(settings)
+    size = len(split.catalogue)
+    meter = Meter(seconds)
     network = create(chosen, split.catalogue, repeats=split.repeats).build(split.train.counts(size) > 0)
     network.observe(split.train)
     trainer = Trainer(network, chosen, split.train, size, split.repeats, seed=0)
@@ -79,7 +81,8 @@ def _embed(
 
 
 def crawl(warm_up: list[str], urls: list[str]) -> dict[str, Any]:
-    store, settings = ImageStore(Path("images")), CrawlSettings(allow_hosts=("127.0.0.1",))
+    store = ImageStore(Path("images"))
+    settings = CrawlSettings(allow_hosts=("127.0.0.1",))
     crawl_into(warm_up, store=store, image_folder=None, settings=settings)
     started = time.perf_counter()
     crawled = crawl_into(urls, store=store, image_folder=None, settings=settings)

@@ -31,14 +31,16 @@ def serving(photos: list[bytes]) -> Iterator[str]:
                 number = int((await reader.readuntil(b"\r\n\r\n")).split()[1][1:])
                 await asyncio.sleep(LATENCY)
                 # A JPEG comment gives each URL bytes of its own, so that no crawler can skip one as a duplicate.
-                start, rest = b"\xff\xd8\xff\xfe\x00\x0c%010d" % number, memoryview(photos[number % len(photos)])[2:]
+                start = b"\xff\xd8\xff\xfe\x00\x0c%010d" % number
+                rest = memoryview(photos[number % len(photos)])[2:]
                 head = b"HTTP/1.1 200 OK\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n"
                 writer.writelines([head % (len(start) + len(rest)), start, rest])
                 await writer.drain()
         writer.close()
 
     with asyncio.Runner() as runner:
-        server, loop = runner.run(asyncio.start_server(answer, "127.0.0.1", 0, backlog=4096)), runner.get_loop()
+        server = runner.run(asyncio.start_server(answer, "127.0.0.1", 0, backlog=4096))
+        loop = runner.get_loop()
         thread = Thread(target=loop.run_forever)
         thread.start()
         try:

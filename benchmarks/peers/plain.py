@@ -17,7 +17,8 @@ PHOTOS_PER_BATCH = 2, 8, 32
 def texts(encoder: str, max_tokens: int, warm_up: list[str], inputs: list[str], out: str) -> dict[str, Any]:
     from transformers import AutoModel, AutoTokenizer
 
-    tokenizer, model = AutoTokenizer.from_pretrained(encoder), AutoModel.from_pretrained(encoder, dtype=torch.float32)
+    tokenizer = AutoTokenizer.from_pretrained(encoder)
+    model = AutoModel.from_pretrained(encoder, dtype=torch.float32)
 
     def encode(some: list[str]) -> torch.Tensor:
         batch = tokenizer(some, padding=True, truncation=True, max_length=max_tokens, return_tensors="pt")
@@ -39,8 +40,10 @@ def photo_files(encoder: str, warm_up: list[str], inputs: list[str], out: str) -
     network = googlenet(aux_logits=True, transform_input=True, init_weights=False).eval()
     network.load_state_dict(torch.load(encoder, weights_only=True))
     network.aux1 = network.aux2 = None
-    head, network.fc = network.fc, torch.nn.Identity()
-    prepare, names = GoogLeNet_Weights.IMAGENET1K_V1.transforms(), GoogLeNet_Weights.IMAGENET1K_V1.meta["categories"]
+    head = network.fc
+    network.fc = torch.nn.Identity()
+    prepare = GoogLeNet_Weights.IMAGENET1K_V1.transforms()
+    names = GoogLeNet_Weights.IMAGENET1K_V1.meta["categories"]
 
     def encode(files: list[str]) -> torch.Tensor:
         return network(torch.stack([prepare(Image.open(file).convert("RGB")) for file in files]))

@@ -18,21 +18,26 @@ class Meter:
     """Times a library's own training loop, by standing between it and its batches."""
 
     def __init__(self, seconds: float) -> None:
-        self.limit, self.examples, self.seconds = seconds, 0, 0.0
+        self.limit = seconds
+        self.examples = 0
+        self.seconds = 0.0
 
     def feed(self, epoch: Callable[[], Iterable[Batch]], size: Callable[[Batch], int]) -> Iterator[Batch]:
         """Batches for a warm-up and then for the timed seconds. Making them is timed too."""
-        warm, started = False, time.perf_counter()
+        warm = False
+        started = time.perf_counter()
         while True:
             for batch in epoch():
                 yield batch
                 elapsed = time.perf_counter() - started
                 if warm:
-                    self.examples, self.seconds = self.examples + size(batch), elapsed
+                    self.examples = self.examples + size(batch)
+                    self.seconds = elapsed
                     if elapsed >= self.limit:
                         return
                 elif elapsed >= WARM_UP_SHARE * self.limit:
-                    warm, started = True, time.perf_counter()
+                    warm = True
+                    started = time.perf_counter()
 
     def result(self) -> dict[str, float]:
         return rate(self.examples, self.seconds)
@@ -53,7 +58,8 @@ class Curve:
 
     def __init__(self, examples: list[list[int]], cap: float) -> None:
         """Each example is a prefix and then its target."""
-        self.examples, self.cap = examples, cap
+        self.examples = examples
+        self.cap = cap
         self.points: list[dict[str, float]] = []
         self.start()
 

@@ -75,7 +75,8 @@ def training(sessions: dict[str, Any], model: str, ours: dict[str, Any], seconds
     fit = Fit(sessions, model, ours)
 
     def measure(batch_size: int) -> dict[str, float]:
-        meter, loader = Meter(seconds), fit.loader(batch_size)
+        meter = Meter(seconds)
+        loader = fit.loader(batch_size)
         fit.trainer._train_epoch(meter.feed(lambda: loader, len), 0)
         return meter.result()
 
@@ -84,7 +85,8 @@ def training(sessions: dict[str, Any], model: str, ours: dict[str, Any], seconds
 
 def curve(sessions: dict[str, Any], model: str, ours: dict[str, Any], batch_size: int, cap: float) -> dict[str, Any]:
     fit = Fit(sessions, model, ours)
-    loader, found = fit.loader(batch_size), Curve(sessions["validation"], cap)
+    loader = fit.loader(batch_size)
+    found = Curve(sessions["validation"], cap)
     while not (found.capped or found.converged):
         fit.trainer._train_epoch(takewhile(lambda _: not found.capped, loader), len(found.points))
         found.add(fit.score)

@@ -77,7 +77,8 @@ def _draft(home: Path, options: dict[str, Any]) -> Draft:
     if len(kinds) != 1:
         raise DataError(f"Give exactly one of {', '.join(f'--{kind}' for kind in COMPANIONS)}.")
     kind = kinds[0]
-    given, others = options[kind], {key: value for key, value in options.items() if key != kind}
+    given = options[kind]
+    others = {key: value for key, value in options.items() if key != kind}
     if stray := sorted(set(others) - COMPANIONS[kind]):
         raise DataError(f"--{stray[0].replace('_', '-')} does not go with --{kind}.")
 

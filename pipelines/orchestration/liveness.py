@@ -47,7 +47,8 @@ def active_run(home: Path, instance: dg.DagsterInstance, dataset: str) -> str | 
     status = dg.DagsterRunStatus
     unfinished = [status.QUEUED, status.NOT_STARTED, status.STARTING, status.STARTED, status.CANCELING]
     for record in instance.get_run_records(dg.RunsFilter(statuses=unfinished, tags={PARTITION_TAG: dataset})):
-        run, age = record.dagster_run, time.time() - record.update_timestamp.timestamp()
+        run = record.dagster_run
+        age = time.time() - record.update_timestamp.timestamp()
         # A run takes its lock once it has started. One that was killed before that stays at its status for ever.
         starting = run.status == status.STARTING and age < instance.run_monitoring_start_timeout_seconds
         if run.status == status.QUEUED or starting or _is_alive(home, run.run_id):

@@ -26,9 +26,11 @@ from windowshop.storage.images.store import ImageStore
 from windowshop.storage.store.disk import read_table
 from windowshop.storage.tables.values.text import shortened
 
-SESSIONS, CANDIDATES = 5, 200
+SESSIONS = 5
+CANDIDATES = 200
 LETTERS = "ABC"  # by which reasons name the session's newest items, which are those shown
-SHOWN, RECOMMENDED = len(LETTERS), 5
+SHOWN = len(LETTERS)
+RECOMMENDED = 5
 THUMBNAIL = 160, 200
 
 
@@ -59,7 +61,8 @@ class Example:
 def examples(data: Dataset, model: SavedModel, ranks: pa.Table) -> list[Example]:
     """Drawn at random, never by how well the model did. Sessions that show well come first."""
     table = read_table(data.layout.table("sessions"))
-    test, shelf = Sessions.from_arrow(table.filter(pc.equal(table["part"], "test"))), _Shelf(data)
+    test = Sessions.from_arrow(table.filter(pc.equal(table["part"], "test")))
+    shelf = _Shelf(data)
 
     def items_of(row: dict[str, Any]) -> list[int]:
         """The prefix, and then the target."""
@@ -70,7 +73,8 @@ def examples(data: Dataset, model: SavedModel, ranks: pa.Table) -> list[Example]
 
     def example(row: dict[str, Any]) -> Example:
         *session, target = shelf.ids.take(items_of(row)).to_pylist()
-        found, shown = model.recommend(session, RECOMMENDED, explain=True), session[-SHOWN:]
+        found = model.recommend(session, RECOMMENDED, explain=True)
+        shown = session[-SHOWN:]
         reasons = [_in_words(strongest, shown) for strongest, *_ in found.reasons or []]
         return Example(
             len(session) - len(shown),
@@ -111,7 +115,8 @@ class _Shelf:
 
     def _thumbnail(self, stored: str | None, location: str | None) -> str | None:
         """Where no model reads photos none is stored, but a local one can still be shown. None is ever fetched."""
-        layout, folder = self.data.layout, self.data.source.image_folder(self.data.layout)
+        layout = self.data.layout
+        folder = self.data.source.image_folder(self.data.layout)
         with suppress(DataError):
             if stored:
                 return _data_url(ImageStore(layout.images).open(stored))

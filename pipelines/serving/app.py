@@ -42,7 +42,8 @@ _json = partial(Response, media_type="application/json")
 
 def create_app(home: Path, datasets: Collection[str]) -> FastAPI:
     allow_plugins(home)
-    published, turns = {name: Published(Layout(home, name)) for name in datasets}, Turns()
+    published = {name: Published(Layout(home, name)) for name in datasets}
+    turns = Turns()
 
     @asynccontextmanager
     async def following(app: FastAPI) -> AsyncIterator[None]:
@@ -62,7 +63,8 @@ def create_app(home: Path, datasets: Collection[str]) -> FastAPI:
 
     async def recommend_batch(query: BatchQuery, request: Request) -> Response:
         """The same for many sessions, all answered by one version of the model."""
-        model, sessions = _model(published, query), [""] * len(query.sessions)
+        model = _model(published, query)
+        sessions = [""] * len(query.sessions)
         async with aclosing(turns.batch(model, query)) as parts:
             async for part in parts:
                 # Serialised a turn at a time: all at once, a large answer would hold up the other requests.

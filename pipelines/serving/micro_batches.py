@@ -17,7 +17,8 @@ from windowshop.pipelines.serving.messages import BatchQuery, SessionQuery
 from windowshop.pipelines.serving.published import Loaded
 
 TURN_SECONDS = 0.025
-MIN_SESSIONS, MAX_SESSIONS = 8, 256  # in one call of a model
+MIN_SESSIONS = 8
+MAX_SESSIONS = 256  # in one call of a model
 LOOP_PASSES = 8  # enough for a request to get from a new connection to its answer
 
 
@@ -56,7 +57,8 @@ class Turns:
         parts = _parts(model, query)
         while True:
             async with self._batch_turn:
-                answers, deadline = [], time.perf_counter() + TURN_SECONDS / 2
+                answers = []
+                deadline = time.perf_counter() + TURN_SECONDS / 2
                 _use_threads(self._batch_threads)
                 for part in parts:
                     answers += part

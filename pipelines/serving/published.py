@@ -59,7 +59,8 @@ class Published:
         )
 
     def _refresh(self) -> None:
-        failed, self._failed = self._failed, (None, 0.0)
+        failed = self._failed
+        self._failed = (None, 0.0)
         folder = Registry(self._layout.models).current()
         # A run repairs a damaged version under the same name.
         stamp = folder, [(folder / name).stat().st_ctime_ns for name in FILES]
@@ -72,7 +73,8 @@ class Published:
             saved = SavedModel.load(folder)
             _warm(saved, folder)
             source = Source(dataset=self._layout.dataset, model=saved.name, version=folder.name)
-            self.loaded, self.error = Loaded(saved, source, datetime.now(UTC), stamp), None
+            self.loaded = Loaded(saved, source, datetime.now(UTC), stamp)
+            self.error = None
             self._failed = None, 0.0
             log.info("%s: serving %s, version %s.", source.dataset, source.model, source.version)
             gc.collect()  # the old model, if it has cycles

@@ -39,7 +39,8 @@ class QueryRoute(APIRoute):
 
 
 async def _body(request: Request) -> bytearray:
-    body, announced = bytearray(), int(request.headers.get("content-length", 0))
+    body = bytearray()
+    announced = int(request.headers.get("content-length", 0))
     try:
         async with asyncio.timeout(MAX_BODY_SECONDS):
             if announced <= MAX_BODY_BYTES:

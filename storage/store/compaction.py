@@ -33,7 +33,8 @@ class Compaction:
                 elif newest:
                     self.dropped_seconds += row.get("seconds") or 0
                     self.dropped_untimed += row.get("seconds") is None
-            self.kept, self.dropped = self.kept + sum(stays), self.dropped + stays.count(False)
+            self.kept = self.kept + sum(stays)
+            self.dropped = self.dropped + stays.count(False)
             self.dropped_bytes += part.stat().st_size * stays.count(False) / max(len(stays), 1)
             if not all(stays) or part.stat().st_size < PART_BYTES:
                 self._rewritten[part] = stays
@@ -55,7 +56,8 @@ class Compaction:
             group[part] = read_table(part).filter(stays)
             if (size := size + part.stat().st_size * sum(stays) / len(stays)) >= PART_BYTES:
                 self._merge(group)
-                group, size = {}, 0
+                group = {}
+                size = 0
         self._merge(group)
         with suppress(OSError):  # unless it is empty
             self.folder.rmdir()

@@ -141,7 +141,8 @@ class Registry:
 
     def note(self, action: Action, folder: Path, reason: str, comparisons: Sequence[Comparison] = ()) -> None:
         """Add to the history, and serve `folder` if that is what the `action` means."""
-        entries, now = self.history().entries, datetime.now(UTC).isoformat(timespec="seconds")
+        entries = self.history().entries
+        now = datetime.now(UTC).isoformat(timespec="seconds")
         if action == "refreshed" == entries[-1].action:  # these can come every few minutes
             entries.pop()
         name = folder.relative_to(self.folder).as_posix()

@@ -58,7 +58,8 @@ def for_each_dataset(home: Path, names: tuple[str, ...], work: Callable[[Any], N
     """One data set's fault does not keep the others from running."""
     from windowshop.pipelines.config.dataset import load_config
 
-    datasets, faults = load_config(home), []
+    datasets = load_config(home)
+    faults = []
     for name in chosen(datasets, names):
         try:
             with explaining_full_disk(datasets[name].layout.store), progress(f"{name}: "):

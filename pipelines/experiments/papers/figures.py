@@ -19,7 +19,8 @@ def drawings(result: Result) -> Iterator[tuple[str, str]]:
     }
     if not found:
         return
-    in_order, slices = list(dict.fromkeys(row for row, _, _ in found)), list(dict.fromkeys(x for _, x, _ in found))
+    in_order = list(dict.fromkeys(row for row, _, _ in found))
+    slices = list(dict.fromkeys(x for _, x, _ in found))
     rows = sorted(in_order, key=lambda row: row != result.reference)  # a chart draws its first series on top
     for family in "hit", "mrr":
         metric = f"{family}@20"

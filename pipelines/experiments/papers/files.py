@@ -14,7 +14,8 @@ def folder_of(data: Dataset, paper: str) -> Path:
 
 
 def write_result(data: Dataset, result: Result) -> None:
-    folder, name = folder_of(data, result.paper), result.experiment
+    folder = folder_of(data, result.paper)
+    name = result.experiment
     files = {f"{name}.{suffix}": FORMATS[suffix]([result]) for suffix in ("md", "csv", "tex")}
     files |= {f"{name}.{family}.svg": drawing for family, drawing in drawings(result)}
     for stale in folder.glob(f"{name}.*.svg"):

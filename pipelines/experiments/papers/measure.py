@@ -185,9 +185,11 @@ def _published(
         )
     whose = f"The published figures are those of {paper.authors} for {column.title}"
     if matches(column):
-        label, verdict = column.title, f"and this data has its counts ({', '.join(column.counts)})"
+        label = column.title
+        verdict = f"and this data has its counts ({', '.join(column.counts)})"
     else:
-        label, verdict = f"{column.title} (other data)", "which is other data than this, so the levels do not compare"
+        label = f"{column.title} (other data)"
+        verdict = "which is other data than this, so the levels do not compare"
     return column, label, f"{whose}, {verdict}. {column.caveat}".strip()
 
 

@@ -62,7 +62,8 @@ def _family(column: tuple[str, str]) -> str:
 
 def _grid(result: Result, columns: list[tuple[str, str]]) -> Grid:
     rows = {figure.row: [figure.row] for figure in result.figures}
-    header, sliced = [""], any(figure.slice != ALL for figure in result.figures)
+    header = [""]
+    sliced = any(figure.slice != ALL for figure in result.figures)
     for name, metric in columns:
         figures = [figure for figure in result.figures if (figure.slice, figure.metric) == (name, metric)]
         header.append(f"{metric} ({name})" if sliced else metric)

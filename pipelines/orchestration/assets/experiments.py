@@ -72,7 +72,8 @@ def definitions(home: Path, partitions: dg.StaticPartitionsDefinition) -> dg.Def
 
         return asset
 
-    assets, jobs = [], []
+    assets = []
+    jobs = []
     for paper in PAPERS.values():
         own = [define(paper, experiment) for experiment in paper.experiments]
         assets += own

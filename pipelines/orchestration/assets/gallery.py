@@ -25,11 +25,13 @@ def gallery(data: Dataset) -> dg.MarkdownMetadataValue:
     if not with_photo:
         return dg.MetadataValue.md("No item has a photo.")
     rows = with_photo[:: -(-len(with_photo) // SAMPLES)]
-    heading, pseudo_images = "pseudo-image", {row: painted[row] for row in rows}
+    heading = "pseudo-image"
+    pseudo_images = {row: painted[row] for row in rows}
     if data.features.pseudo_image == RIDGE:
         heading = "other photo nearest the pseudo-image vector"
         pseudo_images = {row: photos[other] for row, other in _nearest_photos(data, rows).items()}
-    items, labels = read_items(data, "item_id", "text"), pseudo_texts(data)
+    items = read_items(data, "item_id", "text")
+    labels = pseudo_texts(data)
     store = ImageStore(data.layout.images)
 
     def thumbnail(content_hash: str | None) -> Image | None:
@@ -57,7 +59,8 @@ def _nearest_photos(data: Dataset, rows: list[int]) -> dict[int, int]:
     vectors = read_catalogue(data, current_prices=False).vectors
     if "pseudo_image" not in vectors:
         return {}
-    real, pseudo = vectors["image"], vectors["pseudo_image"]
+    real = vectors["image"]
+    pseudo = vectors["pseudo_image"]
     cosines = np.where(real.present, pseudo.values[rows] @ unit_length(real.values).T, -np.inf)
     cosines[np.arange(len(rows)), rows] = -np.inf
     return {row: int(best) for row, best in zip(rows, cosines.argmax(1), strict=True) if pseudo.present[row]}

@@ -48,7 +48,8 @@ class Frozen:
 def read_pcas(path: Path) -> dict[str, Frozen]:
     found = {}
     for row in read_table(path).to_pylist() if path.exists() else []:
-        name, pca = row.pop("modality"), Pca(*(np.array(row.pop(part), dtype=np.float32) for part in _ARRAYS))
+        name = row.pop("modality")
+        pca = Pca(*(np.array(row.pop(part), dtype=np.float32) for part in _ARRAYS))
         found[name] = Frozen(pca, **row)
     return found
 

@@ -38,7 +38,8 @@ class Pictures:
 
 
 def crawl_locations(data: Dataset, locations: Sequence[str | None]) -> Crawled:
-    store, folder = ImageStore(data.layout.images), data.source.image_folder(data.layout)
+    store = ImageStore(data.layout.images)
+    folder = data.source.image_folder(data.layout)
     return crawl(locations, store=store, image_folder=folder, settings=data.run.crawl)
 
 
@@ -110,7 +111,8 @@ def _not_generated(data: Dataset, cache: Cache, keys: list[str | None]) -> list[
 def _generate(
     weights: Weights, options: dict[str, Any], store: ImageStore, cache: Cache, texts: Sequence[tuple[str, str]]
 ) -> None:
-    generator, text_of = _generator(weights, **options), dict(texts)
+    generator = _generator(weights, **options)
+    text_of = dict(texts)
 
     def generate(batch: Sequence[str]) -> pa.Table:
         hashes: list[str | None] = []

@@ -89,7 +89,8 @@ class FrozenRidge:
         return Vectors.from_arrow(read_by_item(self._data, name, "vector")["vector"]).values
 
     def _fit(self) -> RidgeMetadata:
-        rows, started = self._training_items, time.monotonic()
+        rows = self._training_items
+        started = time.monotonic()
         fitted = CrossFit.fit(self._text_vectors, self._vectors("image_vectors"), np.where(rows, self._folds, -1))
         every = np.ones(FOLDS, dtype=bool)
         columns = {

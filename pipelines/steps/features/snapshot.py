@@ -21,10 +21,12 @@ LARGE_CHANGE = 0.5  # of the items in sessions
 
 def sessions_key(data: Dataset) -> str:
     """A hash of the split in terms of item IDs. Items that are in no session shift the rows, but not this."""
-    table, ids = read_table(data.layout.table("sessions")), read_items(data, "item_id")["item_id"]
+    table = read_table(data.layout.table("sessions"))
+    ids = read_items(data, "item_id")["item_id"]
     sessions = Sessions.from_arrow(table)
     occurs = sessions.counts(len(ids)) > 0
-    times, content = table["time"].cast(pa.int64()).fill_null(0), hashlib.sha256()
+    times = table["time"].cast(pa.int64()).fill_null(0)
+    content = hashlib.sha256()
     for array in np.cumsum(occurs)[sessions.items], sessions.offsets, sessions.first_targets, times:
         content.update(np.ascontiguousarray(array, dtype="<i8").data)
     return digest(content.hexdigest(), pc.value_counts(table["part"]).to_pylist(), ids.filter(occurs).to_pylist())

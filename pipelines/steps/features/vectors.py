@@ -107,7 +107,8 @@ def _embed_texts(data: Dataset, step: VectorStep, texts: list[str | None]) -> Em
 
 
 def _encode_texts(weights: Weights, max_tokens: int, cache: Cache, name: str, texts: Sequence[tuple[str, str]]) -> None:
-    encoder, text_of = _text_encoder(weights, max_tokens), dict(texts)
+    encoder = _text_encoder(weights, max_tokens)
+    text_of = dict(texts)
 
     def encode(batch: Sequence[str]) -> pa.Table:
         return pa.table({"vector": _column(encoder.encode([text_of[key] for key in batch]), weights)})
@@ -123,7 +124,8 @@ def _embed_pictures(
     keys = read_by_item(data, pictures, "content_hash")["content_hash"].to_pylist()
     if data.features.image == OFF or not any(keys):
         return _no_vectors(data, step)
-    (weights, cache), store = image_cache(data), ImageStore(data.layout.images)
+    (weights, cache) = image_cache(data)
+    store = ImageStore(data.layout.images)
     if missing := reference_missing(data, step.name, cache, keys):
         try:
             spread(
@@ -180,7 +182,8 @@ def _from_cache(
     fit_seconds: float = 0,
 ) -> Embedded:
     def gather() -> VectorsMetadata:
-        rows, seconds = cache.read(keys), cache.seconds(keys)
+        rows = cache.read(keys)
+        seconds = cache.seconds(keys)
         columns = {column: rows[column] for column in rows.column_names}
         write_by_item(data, step.name, columns | {"key": pa.array(keys, pa.string())})
         return _metadata(encoder, keys, cache.folder.name, seconds and seconds + fit_seconds)

@@ -29,11 +29,15 @@ from windowshop.pipelines.steps.models.trials import (
 from windowshop.storage.store.disk import read_table
 from windowshop.storage.store.registry import Comparison, version_of
 
-POPULARITY, POPULARITY_MODEL = "popularity", "spop"
-VALIDATION, NEW = "validation", "new"
-FEWEST_SESSIONS, MOST_SESSIONS = 30, 10_000  # of the new ones, to judge by
+POPULARITY = "popularity"
+POPULARITY_MODEL = "spop"
+VALIDATION = "validation"
+NEW = "new"
+FEWEST_SESSIONS = 30
+MOST_SESSIONS = 10_000  # of the new ones, to judge by
 # As shares of the incumbent's figure. Two seeds differ by the first; the second is not risked on thin evidence.
-NEGLIGIBLE_LOSS, LARGE_LOSS = 0.01, 0.1
+NEGLIGIBLE_LOSS = 0.01
+LARGE_LOSS = 0.1
 MOST_LOST = 0.1  # of the incumbent's sessions, from the end of the log; a changed filter takes far fewer
 
 

@@ -27,8 +27,11 @@ def new_sessions(table: pa.Table, ids: list[str], folder: Path) -> Indices:
     """
     if (marks := _marks(table, folder)) is None:
         return np.empty(0, dtype=np.int64)
-    sessions, times = Sessions.from_arrow(table), table["time"].to_numpy()
-    hashes, trained_times, trained = _running_hashes(sessions, ids), marks["time"].to_numpy(), marks["hash"].to_numpy()
+    sessions = Sessions.from_arrow(table)
+    times = table["time"].to_numpy()
+    hashes = _running_hashes(sessions, ids)
+    trained_times = marks["time"].to_numpy()
+    trained = marks["hash"].to_numpy()
     # A session that has gone on is no longer there with its former time and items.
     present = times.astype(np.int64) ^ hashes[sessions.offsets[1:] - 1]
     former = trained_times.astype(np.int64) ^ trained
