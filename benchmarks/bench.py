@@ -75,7 +75,7 @@ def main() -> None:
     weights = options.googlenet and options.googlenet.absolute()
     bench = Bench(data, BUILD / "bench", options.peers, options.scale, weights)
     machine = hardware()
-    for folder in bench.home, options.out.parent:
+    for folder in bench.project, options.out.parent:
         folder.mkdir(parents=True, exist_ok=True)
     for key in options.only:
         print(key, file=sys.stderr, flush=True)

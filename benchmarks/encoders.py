@@ -1,6 +1,6 @@
 """The encoders' speed on the best device, with random weights the size of the `paper` preset's.
 
-python benchmarks/encoders.py [--paint]
+python benchmarks/encoders.py [--diffusion]
 
 It needs only `windowshop.models`, and no network.
 """
@@ -69,18 +69,18 @@ def photos_per_second(folder: Path, seconds: float) -> float:
     return per_second(lambda: encoder.encode(photos, 2), len(photos), seconds)
 
 
-def paintings_per_second(folder: Path, seconds: float) -> float:
+def pseudo_images_per_second(folder: Path, seconds: float) -> float:
     from windowshop.models.encoders.diffusion import ImageGenerator
 
-    standins.save_stable_diffusion(folder / "painter", sizes=STABLE_DIFFUSION_2)
-    painter = ImageGenerator(locate("painter", folder, identify=str), steps=1, guidance=0, size=512)
-    return per_second(lambda: painter.generate(["a red boot"] * painter.batch_size), painter.batch_size, seconds)
+    standins.save_stable_diffusion(folder / "generator", sizes=STABLE_DIFFUSION_2)
+    generator = ImageGenerator(locate("generator", folder, identify=str), steps=1, guidance=0, size=512)
+    return per_second(lambda: generator.generate(["a red boot"] * generator.batch_size), generator.batch_size, seconds)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seconds", type=float, default=2, help="for each encoder, after a warm-up")
-    parser.add_argument("--paint", action="store_true", help="Stable Diffusion too, which needs 5 GB of disk")
+    parser.add_argument("--diffusion", action="store_true", help="Stable Diffusion too, which needs 5 GB of disk")
     options = parser.parse_args()
     device = best_device()
     seconds = options.seconds
@@ -91,8 +91,8 @@ def main() -> None:
         print(f"BERT-base, {TOKENS[0]} to {TOKENS[1]} tokens: {rate:,.1f} texts/s", flush=True)
         rate = photos_per_second(Path(folder), seconds)
         print(f"GoogLeNet, from JPEGs of {PHOTO_SIZE[0]} x {PHOTO_SIZE[1]}: {rate:,.1f} photos/s", flush=True)
-        if options.paint:
-            rate = paintings_per_second(Path(folder), seconds)
+        if options.diffusion:
+            rate = pseudo_images_per_second(Path(folder), seconds)
             print(f"Stable Diffusion 2, one step at 512 x 512: {1 / rate:,.3f} s a picture")
 
 

@@ -17,7 +17,7 @@ IMPORTS = [
     *(f"windowshop.models.{name}" for name in ("encoders.text", "encoders.image", "recommenders.mmsbr")),
     *("torchvision.models", "transformers.models.bert.modeling_bert"),
 ]
-PAINTING_IMPORTS = [
+DIFFUSION_IMPORTS = [
     "windowshop.models.encoders.diffusion",
     "diffusers.pipelines.stable_diffusion.pipeline_stable_diffusion",
 ]
@@ -62,14 +62,14 @@ class Run:
         return [({*keys}, end - at) for (at, line), (end, _) in pairwise(marks) if (keys := line.split()[1:])]
 
 
-def preload(*, painting: bool) -> None:
-    _FORKS.set_forkserver_preload(IMPORTS + PAINTING_IMPORTS * painting)
+def preload(*, diffusion: bool) -> None:
+    _FORKS.set_forkserver_preload(IMPORTS + DIFFUSION_IMPORTS * diffusion)
 
 
-def run(home: Path, blow: Blow | None = None, batch_seconds: float = 0) -> Run:
+def run(project: Path, blow: Blow | None = None, batch_seconds: float = 0) -> Run:
     """`batch_seconds` makes each batch of an encoder that much slower."""
     reader, writer = _FORKS.Pipe(duplex=False)  # not a file, which a full disk would silence
-    process = _FORKS.Process(target=_child, args=(home, writer, batch_seconds))
+    process = _FORKS.Process(target=_child, args=(project, writer, batch_seconds))
     with _PROCESSES:
         process.start()
     writer.close()
@@ -93,18 +93,18 @@ def _stage(line: str) -> str | None:
     return (found := re.fullmatch(r"shop: (\w+)\n", line)) and found[1]
 
 
-def _child(home: Path, output, batch_seconds: float) -> None:
+def _child(project: Path, output, batch_seconds: float) -> None:
     import torch
     from tqdm import tqdm
 
     from windowshop.pipelines.cli import main
-    from windowshop.storage.store.embedding_cache import Cache
+    from windowshop.storage.store.embedding_cache import EmbeddingCache
 
     for stream in sys.stdout, sys.stderr:
         os.dup2(output.fileno(), stream.fileno())
     torch.set_num_threads(1)
     tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed process would leave behind
-    fill = Cache.fill
+    fill = EmbeddingCache.fill
 
     def announced_fill(cache, batches, compute, label):
         def announced(keys):
@@ -116,6 +116,6 @@ def _child(home: Path, output, batch_seconds: float) -> None:
 
         fill(cache, batches, announced, label)
 
-    Cache.fill = announced_fill
+    EmbeddingCache.fill = announced_fill
     print("shop: start", file=sys.stderr)
-    main(["run", "--json", "-C", str(home)])
+    main(["run", "--json", "-C", str(project)])

@@ -26,11 +26,11 @@ from windowshop.pipelines.steps.features.vectors import pseudo_texts
 def change_products(data: Dataset, each: int) -> list[str]:
     """Rename `each` products, give as many a new photo, and add twice as many. Returns the new IDs."""
     items = data.source.items
-    home = data.layout.home
-    path = items.files(home)[0]
-    folder = items.photo_folder(home)
+    project = data.layout.project
+    path = items.files(project)[0]
+    folder = items.photo_folder(project)
     title = items.text[0]
-    if not all(place.resolve().is_relative_to(home) for place in (path, folder)):
+    if not all(place.resolve().is_relative_to(project) for place in (path, folder)):
         sys.exit("The catalogue and the photos must lie in DIR, or be linked from it.")
     as_text = pyarrow.csv.ConvertOptions(column_types={items.item: pa.string()})
     table = pq.read_table(path) if path.suffix == ".parquet" else pyarrow.csv.read_csv(path, convert_options=as_text)
@@ -54,15 +54,17 @@ def change_products(data: Dataset, each: int) -> list[str]:
 
 def main(source: Path, products: int = 100) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        home = Path(scratch).resolve() / "home"
-        shutil.copytree(source, home, copy_function=shutil.copyfile)  # follows links, so no edit reaches the original
-        for folder in home.glob("**/"):
+        project = Path(scratch).resolve() / "project"
+        shutil.copytree(
+            source, project, copy_function=shutil.copyfile
+        )  # follows links, so no edit reaches the original
+        for folder in project.glob("**/"):
             folder.chmod(0o700)
-        data = next(iter(load_config(home).values()))
+        data = next(iter(load_config(project).values()))
         each = products // 4
 
         def run(label: str) -> dict[str, int]:
-            output = command(label, home, "run", "--json", "--dataset", data.name)
+            output = command(label, project, "run", "--json", "--dataset", data.name)
             return {kind: n for kind, n in json.loads(output)["datasets"][data.name]["computed"].items() if n}
 
         print(f"  computed {run('settling the copy')}")

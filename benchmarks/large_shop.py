@@ -36,7 +36,7 @@ split = "{split}"
 """
 
 
-def write_shop(home: Path, items: int, events: int, examples: int | None) -> None:
+def write_shop(project: Path, items: int, events: int, examples: int | None) -> None:
     from scale import SHELF, generate
 
     (catalogue, sessions) = generate(items, events)
@@ -44,10 +44,10 @@ def write_shop(home: Path, items: int, events: int, examples: int | None) -> Non
     ids = pa.array(catalogue.ids)
     shelves = np.arange(items) // SHELF
     titles = pa.array(" ".join(random.choice(WORDS.split(), 5)) for _ in range(TEXTS))
-    (home / "photos").mkdir(parents=True)
+    (project / "photos").mkdir(parents=True)
     for photo in range(PHOTOS):
         Image.fromarray(random.integers(0, 256, (4, 4, 3), np.uint8)).resize((64, 64)).save(
-            home / f"photos/{photo}.jpg"
+            project / f"photos/{photo}.jpg"
         )
     listing = {
         "sku": ids,
@@ -56,21 +56,21 @@ def write_shop(home: Path, items: int, events: int, examples: int | None) -> Non
         "price": catalogue.price_levels,
         "photo": [f"photos/{photo}.jpg" for photo in random.integers(0, PHOTOS, items)],
     }
-    pq.write_table(pa.table(listing), home / "items.parquet")
+    pq.write_table(pa.table(listing), project / "items.parquet")
     moments = np.datetime64("2025-01-01T00:00:00") + np.arange(len(sessions.items))
     visits = np.arange(len(sessions)).repeat(sessions.lengths)
     pq.write_table(
-        pa.table({"visit": visits, "sku": ids.take(sessions.items), "moment": moments}), home / "events.parquet"
+        pa.table({"visit": visits, "sku": ids.take(sessions.items), "moment": moments}), project / "events.parquet"
     )
     asked = sessions[:1000]
     pq.write_table(
-        pa.table({"session_id": visits[: len(asked.items)], "item_id": ids.take(asked.items)}), home / "in.parquet"
+        pa.table({"session_id": visits[: len(asked.items)], "item_id": ids.take(asked.items)}), project / "in.parquet"
     )
     tests = min(100_000, round(1_000_000 * (examples or events) / events))
-    (home / "windowshop.toml").write_text(CONFIG.format(split=f"700000:{300_000 - tests}:{tests}"))
+    (project / "windowshop.toml").write_text(CONFIG.format(split=f"700000:{300_000 - tests}:{tests}"))
 
 
-def run(home: Path, steps: int | None, examples: int | None) -> None:
+def run(project: Path, steps: int | None, examples: int | None) -> None:
     from scale import time_epochs
 
     from windowshop.models.data.sessions import Prefixes
@@ -98,14 +98,14 @@ def run(home: Path, steps: int | None, examples: int | None) -> None:
         Lessons.add = add_and_occupy
     started = time.perf_counter()
     with showing_progress(lambda record: show(record.getMessage())):
-        summary = run_dataset(load_config(home)["shop"])
+        summary = run_dataset(load_config(project)["shop"])
     show(f"done: {summary.counts}")
 
 
-def command(home: Path, *arguments: str) -> None:
+def command(project: Path, *arguments: str) -> None:
     started = time.perf_counter()
     program = Path(sys.executable).with_name("windowshop")
-    _, status, usage = os.wait4(subprocess.Popen([program, *arguments], cwd=home, stdout=subprocess.DEVNULL).pid, 0)
+    _, status, usage = os.wait4(subprocess.Popen([program, *arguments], cwd=project, stdout=subprocess.DEVNULL).pid, 0)
     if status:
         sys.exit(f"{arguments[0]} failed.")
     seconds = time.perf_counter() - started
@@ -115,23 +115,23 @@ def command(home: Path, *arguments: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("home", type=Path, help="the shop is generated there, unless it has been already")
+    parser.add_argument("project", type=Path, help="the shop is generated there, unless it has been already")
     parser.add_argument("--items", type=int, default=500_000)
     parser.add_argument("--events", type=int, default=10_000_000)
     parser.add_argument("--steps", type=int, help="cut each epoch short")
     parser.add_argument("--examples", type=int, help="score only about so many at each point")
     options = parser.parse_args()
-    home = options.home.absolute()
+    project = options.project.absolute()
     # Each in a process of its own, so that its memory is counted alone.
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        if not (home / "windowshop.toml").exists():
-            pool.submit(write_shop, home, options.items, options.events, options.examples).result()
-        pool.submit(run, home, options.steps, options.examples).result()
+        if not (project / "windowshop.toml").exists():
+            pool.submit(write_shop, project, options.items, options.events, options.examples).result()
+        pool.submit(run, project, options.steps, options.examples).result()
     for model in MODELS:
-        command(home, "recommend", "--model", model, "000000007")
-        command(home, "recommend", "--model", model, "--sessions", "in.parquet", "--out", "out.parquet")
+        command(project, "recommend", "--model", model, "000000007")
+        command(project, "recommend", "--model", model, "--sessions", "in.parquet", "--out", "out.parquet")
     for name in "run", "check", "report", "status":
-        command(home, name)
+        command(project, name)
 
 
 if __name__ == "__main__":

@@ -20,32 +20,34 @@ from windowshop.models import load
 SESSIONS = 10_000
 
 
-def command(label: str, home: Path, *arguments: object) -> str:
+def command(label: str, project: Path, *arguments: object) -> str:
     program = Path(sys.executable).with_name("windowshop")
     started = time.perf_counter()
-    output = subprocess.run([program, *map(str, arguments), "-C", home], stdout=subprocess.PIPE, check=True, text=True)
+    output = subprocess.run(
+        [program, *map(str, arguments), "-C", project], stdout=subprocess.PIPE, check=True, text=True
+    )
     print(f"{label}: {time.perf_counter() - started:.1f} s", flush=True)
     return output.stdout
 
 
-def serve(home: Path, dataset: str, model: str) -> None:
-    tables = home / "store" / "datasets" / dataset
+def serve(project: Path, dataset: str, model: str) -> None:
+    tables = project / "store" / "datasets" / dataset
     sessions = pq.read_table(tables / "sessions.parquet")["items"][-SESSIONS:].combine_chunks()
     ids = pq.read_table(tables / "items.parquet")["item_id"].take(sessions.flatten())
     options = "recommend", "--dataset", dataset, "--model", model
-    command("  one session, command line", home, *options, ids[0])
+    command("  one session, command line", project, *options, ids[0])
     with tempfile.TemporaryDirectory() as folder:
         pq.write_table(pa.table({"session_id": pc.list_parent_indices(sessions), "item_id": ids}), f"{folder}/in")
         command(
             f"  {len(sessions):,} sessions, file",
-            home,
+            project,
             *options,
             "--sessions",
             f"{folder}/in",
             "--out",
             f"{folder}/out",
         )
-    saved = load(home / "store" / "models" / dataset / model)
+    saved = load(project / "store" / "models" / dataset / model)
     queries = ids[:1002].to_pylist()
     started = time.perf_counter()
     for start in range(len(queries) - 2):
@@ -53,18 +55,18 @@ def serve(home: Path, dataset: str, model: str) -> None:
     print(f"  one session, Python: {1000 * (time.perf_counter() - started) / (len(queries) - 2):.2f} ms")
 
 
-def main(home: Path) -> None:
-    if (home / "store").exists():
-        sys.exit(f"{home} has a store, so its first run would not be a first run.")
-    first = json.loads(command("first run", home, "run", "--json"))["datasets"]
+def main(project: Path) -> None:
+    if (project / "store").exists():
+        sys.exit(f"{project} has a store, so its first run would not be a first run.")
+    first = json.loads(command("first run", project, "run", "--json"))["datasets"]
     print(f"peak memory: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9:.2f} GB")
-    second = json.loads(command("second run", home, "run", "--json"))["datasets"]
+    second = json.loads(command("second run", project, "run", "--json"))["datasets"]
     for dataset, summary in first.items():
         print(f"{dataset}: {summary['counts']}\ncomputed {summary['computed']}\nand then {second[dataset]['computed']}")
         for name, model in summary["models"].items():
             shown = {key: model[key] for key in ("hit@20", "mrr@20", "epochs", "train_seconds", "refit_seconds")}
             print(f"{name}: {shown}\n  unseen targets: {model['slices'].get('unseen target')}")
-            serve(home, dataset, name)
+            serve(project, dataset, name)
 
 
 if __name__ == "__main__":

@@ -136,7 +136,7 @@ def swappable(models: Path) -> Iterator[Callable[[], None]]:
 @contextmanager
 def service(layout: Layout, threads: int) -> Iterator[int]:
     program = Path(sys.executable).with_name("windowshop")
-    options = "-C", layout.home, "--dataset", layout.dataset, "--port", 0, "--threads", threads
+    options = "-C", layout.project, "--dataset", layout.dataset, "--port", 0, "--threads", threads
     with subprocess.Popen([program, "serve", *map(str, options)], stderr=subprocess.PIPE, text=True) as process:
         try:
             line = process.stderr.readline()
@@ -160,15 +160,15 @@ async def measure(port: int, layout: Layout, swap: Callable[[], None], options: 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("home", type=Path)
+    parser.add_argument("project", type=Path)
     parser.add_argument("--dataset", help="default: the first")
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--rate", type=float, default=300)
     parser.add_argument("--sessions", type=int, default=SESSIONS)
     parser.add_argument("--threads", type=int, default=2)
     options = parser.parse_args()
-    names = chosen(read_toml(options.home)["datasets"], [options.dataset] if options.dataset else [])
-    layout = Layout(options.home.resolve(), names[0])
+    names = chosen(read_toml(options.project)["datasets"], [options.dataset] if options.dataset else [])
+    layout = Layout(options.project.resolve(), names[0])
     with swappable(layout.models) as swap, service(layout, options.threads) as port:
         held = asyncio.run(measure(port, layout, swap, options))
     if not held:

@@ -52,16 +52,16 @@ def main() -> None:
     if options.minutes <= 0:
         parser.error("--minutes must be above 0")
     data = require(options.data, {"cellphones"})
-    home = BUILD / "bench"
+    project = BUILD / "bench"
     python = install(options.peers)
-    sessions = exported(prepared(data, home, "cellphones"))
+    sessions = exported(prepared(data, project, "cellphones"))
     length = int(np.quantile([len(items) - 1 for items in sessions["train"]], WHOLE_SESSIONS, method="higher"))
     rows = {}
     for model in options.only:
         size = SETTINGS[model]().model_dump() | {"max_length": length}
         given = {"sessions": sessions, "model": model, "ours": size, "cap": 60 * options.minutes}
         runs = {n: call(python, f"with_{PEERS[model]}:curve", **given, batch_size=n) for n in options.batch_sizes}
-        ours = call(sys.executable, "ours:curve", data=data, home=home, name="cellphones", model=model)
+        ours = call(sys.executable, "ours:curve", data=data, project=project, name="cellphones", model=model)
         key = f"{model}_vs_{PEERS[model]}"
         rows[key] = compared(runs, ours)
         versions = call(python, "environment:versions", packages=[PEERS[model], "torch"])

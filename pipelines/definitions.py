@@ -5,14 +5,14 @@ from pathlib import Path
 
 import dagster as dg
 
-from windowshop.pipelines.config.project import CONFIG_NAME, DEMO_FOLDER, HOME_VARIABLE
+from windowshop.pipelines.config.project import CONFIG_NAME, DEMO_FOLDER, PROJECT_VARIABLE
 from windowshop.pipelines.orchestration.build import build_definitions
 
 
 @dg.definitions
 def definitions() -> dg.Definitions:
     """Of WINDOWSHOP_HOME, or of the current folder; where that has no config, of the demo shop."""
-    if named := os.environ.get(HOME_VARIABLE):
+    if named := os.environ.get(PROJECT_VARIABLE):
         return build_definitions(Path(named).resolve())
     if Path(CONFIG_NAME).exists():
         return build_definitions(Path.cwd())

@@ -55,27 +55,27 @@ class Product:
     price: float
 
 
-def write_demo_shop(home: Path) -> Path:
+def write_demo_shop(project: Path) -> Path:
     """Fill an empty or new folder. One that holds the demo shop already is left as it is."""
-    config = home / CONFIG_NAME
+    config = project / CONFIG_NAME
     if config.is_file() and config.read_text(encoding="utf-8").startswith(CONFIG.splitlines()[0]):
-        return home
-    if any((home / name).exists() for name in (CONFIG_NAME, "events.csv", "products.csv", "photos")):
-        raise DataError(f"{home} holds files that the demo would overwrite. Name an empty folder with -C.")
+        return project
+    if any((project / name).exists() for name in (CONFIG_NAME, "events.csv", "products.csv", "photos")):
+        raise DataError(f"{project} holds files that the demo would overwrite. Name an empty folder with -C.")
     random = np.random.default_rng(0)
     products = [
         Product(f"{number:04}", kind, colour, pattern, round(KINDS[kind][1] * random.uniform(0.6, 1.8), 2))
         for number, (kind, colour, pattern) in enumerate(itertools.product(KINDS, COLOURS, PATTERNS), 1)
     ]
-    (home / "photos").mkdir(parents=True)
+    (project / "photos").mkdir(parents=True)
     for product in products:
         if random.random() > 0.05:  # real shops lack some photos too
-            _draw(product).save(home / "photos" / f"{product.sku}.png")
+            _draw(product).save(project / "photos" / f"{product.sku}.png")
     rows = ((p.sku, f"{p.colour.title()} {p.pattern} {p.kind}", p.kind, p.price) for p in products)
-    _write_csv(home / "products.csv", ("sku", "title", "kind", "price"), rows)
-    _write_csv(home / "events.csv", ("visitor", "sku", "time"), _events(products, random))
+    _write_csv(project / "products.csv", ("sku", "title", "kind", "price"), rows)
+    _write_csv(project / "events.csv", ("visitor", "sku", "time"), _events(products, random))
     config.write_text(CONFIG, encoding="utf-8")
-    return home
+    return project
 
 
 def _draw(product: Product) -> Image.Image:

@@ -59,8 +59,8 @@ def migrate_history(registry: Registry) -> None:
 
 def migrate_last_run(data: Dataset) -> None:
     """Up to 0.3.0 the last run's inputs were not kept by step, and 0.1.0 tells only when that run was."""
-    path = data.layout.report("last_run")
-    evaluation = data.layout.report("evaluation")
+    path = data.layout.metadata("last_run")
+    evaluation = data.layout.metadata("evaluation")
     if path.exists():
         if "steps" in (then := read_json(path)):
             return

@@ -33,18 +33,18 @@ Row = dict[str, Any]
 @dataclass(frozen=True)
 class Bench:
     data: Path
-    home: Path
+    project: Path
     peers: Path
     scale: float
     googlenet: Path | None
 
     def mmsbr(self) -> Row:
-        prepared(self.data, self.home, "cellphones")
+        prepared(self.data, self.project, "cellphones")
         ours, literal = (self._training("cellphones", "mmsbr", keys) for keys in ({}, {"schedule": "paper"}))
         return _row("examples", ours, literal, "on IDs, prices and categories")
 
     def recbole(self, model: str) -> Row:
-        sessions = exported(prepared(self.data, self.home, "diginetica"), PEER_EXAMPLES)
+        sessions = exported(prepared(self.data, self.project, "diginetica"), PEER_EXAMPLES)
         given = {"sessions": sessions, "model": model, "ours": SETTINGS[model]().model_dump()}
         peer = call(install(self.peers), "with_recbole:training", **given, seconds=PEER_SECONDS * self.scale)
         return _row("examples", self._training("diginetica", model, {}), peer, f"{peer['items']:,} items")
@@ -87,14 +87,14 @@ class Bench:
         return _row("photos", ours, peer, note) | {"server_cpu_seconds_for_ours": server_seconds}
 
     def _training(self, name: str, model: str, settings: dict[str, str]) -> Row:
-        given = {"data": self.data, "home": self.home, "name": name, "model": model, "settings": settings}
+        given = {"data": self.data, "project": self.project, "name": name, "model": model, "settings": settings}
         return call(sys.executable, "ours:training", **given, seconds=OUR_SECONDS * self.scale)
 
     def _encoding(
         self, unit: str, function: str, encoder: str, warm_up: list[str], inputs: list[str], **for_plain: int
     ) -> Row:
         given = {"encoder": encoder, "warm_up": warm_up, "inputs": inputs}
-        files = (self.home / "ours.npy", self.home / "plain.npy")
+        files = (self.project / "ours.npy", self.project / "plain.npy")
         ours = call(sys.executable, f"ours:{function}", **given, data=self.data, out=files[0])
         plain = call(sys.executable, f"plain:{function}", **given, **for_plain, out=files[1])
         first, second = (unit_length(np.load(file)) for file in files)
@@ -102,7 +102,7 @@ class Bench:
         return _row(unit, ours, plain, f"lowest cosine {cosine:.5f}") | {"lowest_cosine": cosine}
 
     def _cells(self, column: str) -> list[str | None]:
-        return read_items(prepared(self.data, self.home, "hm"), column)[column].to_pylist()
+        return read_items(prepared(self.data, self.project, "hm"), column)[column].to_pylist()
 
     def _photos(self, count: int) -> list[str]:
         files = sorted((self.data / "hm" / "images").rglob("*.jpg"))
@@ -110,7 +110,7 @@ class Bench:
 
     def _stand_in(self) -> Path:
         """The tests' calibrated random GoogLeNet. Weights do not change the time that a pass takes."""
-        folder = self.home / "googlenet"
+        folder = self.project / "googlenet"
         if not folder.exists():
             sys.path.append(str(BENCHMARKS.parent / "tests/support"))
             import standins

@@ -43,8 +43,8 @@ def require(data: str, names: set[str]) -> Path:
     return Path(data).absolute()
 
 
-def dataset(data: Path | str, home: Path | str, name: str, encoders: dict[str, str] | None = None) -> Dataset:
-    """With its store in `home`, and no encoders but those named."""
+def dataset(data: Path | str, project: Path | str, name: str, encoders: dict[str, str] | None = None) -> Dataset:
+    """With its store in `project`, and no encoders but those named."""
     folder = Path(data, name)
     source: dict[str, Any] = {"source": "prepared", "path": str(folder)}
     if name == "hm":
@@ -52,12 +52,12 @@ def dataset(data: Path | str, home: Path | str, name: str, encoders: dict[str, s
         files["items"]["image"] = str(folder / HM["items"]["image"])
         source = {"source": "files", "session": "day", **files}
     table = source | {"features": {"preset": "none", **(encoders or {})}}
-    return parse_config({"datasets": {name: table}}, Path(home))[name]
+    return parse_config({"datasets": {name: table}}, Path(project))[name]
 
 
-def prepared(data: Path, home: Path, name: str) -> Dataset:
+def prepared(data: Path, project: Path, name: str) -> Dataset:
     """With the tables that training needs. Those of an earlier run are kept while they hold."""
-    found = dataset(data, home, name)
+    found = dataset(data, project, name)
     for step in (
         *(ingest, split_sessions, photos.crawl_photos, photos.generate_pseudo_images),
         *(vectors.text_vectors, vectors.image_vectors, vectors.pseudo_text_vectors, vectors.pseudo_image_vectors),

@@ -23,10 +23,12 @@ from windowshop.storage.images.store import ImageStore
 from windowshop.storage.store.disk import write_table
 
 
-def training(data: str, home: str, name: str, model: str, settings: dict[str, Any], seconds: float) -> dict[str, Any]:
+def training(
+    data: str, project: str, name: str, model: str, settings: dict[str, Any], seconds: float
+) -> dict[str, Any]:
     from windowshop.models.training.trainer import Trainer
 
-    split = read_split(dataset(data, home, name))
+    split = read_split(dataset(data, project, name))
     chosen = SETTINGS[model].model_validate(settings)
     size = len(split.catalogue)
     meter = Meter(seconds)
@@ -39,9 +41,9 @@ def training(data: str, home: str, name: str, model: str, settings: dict[str, An
     return meter.result() | {"batch_size": trainer.batches.batch_size}
 
 
-def curve(data: str, home: str, name: str, model: str) -> list[dict[str, float]]:
+def curve(data: str, project: str, name: str, model: str) -> list[dict[str, float]]:
     """Of an ordinary fit. Its seconds include the scoring after each epoch."""
-    split = read_split(dataset(data, home, name))
+    split = read_split(dataset(data, project, name))
     recommender = create(SETTINGS[model](), split.catalogue, repeats=split.repeats)
     return recommender.fit(split.train, split.validation).curve
 

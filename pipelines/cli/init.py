@@ -45,12 +45,12 @@ class Draft:
     comments: dict[str, str] = field(default_factory=dict)  # by dotted key, which may be one that is not set
 
 
-def add_dataset(home: Path, name: str | None, options: dict[str, Any]) -> str:
+def add_dataset(project: Path, name: str | None, options: dict[str, Any]) -> str:
     """Append to the config, leaving what it holds as it is. Returns what to tell the user."""
-    draft = _draft(home, options)
+    draft = _draft(project, options)
     draft.name = name or draft.name
-    path = home / CONFIG_NAME
-    if path.exists() and draft.name in read_toml(home).get("datasets", {}):
+    path = project / CONFIG_NAME
+    if path.exists() and draft.name in read_toml(project).get("datasets", {}):
         raise DataError(f"{path} has a data set '{draft.name}' already. Edit it there, or give this one a --name.")
     draft.comments["source"] = HINTS[draft.keys["source"]]
     if draft.keys["source"] not in CLICK_LOGS.values():  # those have neither text nor photos
@@ -60,7 +60,7 @@ def add_dataset(home: Path, name: str | None, options: dict[str, Any]) -> str:
         draft.comments["schedule"] = 'To retrain each night while `windowshop ui` is up, add: schedule = "0 3 * * *"'
 
     table = _render(draft)
-    parse_config(tomllib.loads(table), home)
+    parse_config(tomllib.loads(table), project)
     earlier = path.read_text(encoding="utf-8-sig").rstrip() + "\n\n" if path.exists() else ""
     try:
         tomllib.loads(earlier + table)
@@ -68,11 +68,11 @@ def add_dataset(home: Path, name: str | None, options: dict[str, Any]) -> str:
         raise DataError(f"{path} cannot take another table ({error}). Write each as [datasets.NAME].") from error
     with replacing(path) as temporary:
         temporary.write_text(earlier + table, encoding="utf-8")
-    place = "" if home == Path.cwd() else f" -C {shlex.quote(str(home))}"
+    place = "" if project == Path.cwd() else f" -C {shlex.quote(str(project))}"
     return f"{table}\nWritten to {path}. Look it over, and then:\n  windowshop check{place}\n  windowshop run{place}"
 
 
-def _draft(home: Path, options: dict[str, Any]) -> Draft:
+def _draft(project: Path, options: dict[str, Any]) -> Draft:
     kinds = [kind for kind in COMPANIONS if kind in options]
     if len(kinds) != 1:
         raise DataError(f"Give exactly one of {', '.join(f'--{kind}' for kind in COMPANIONS)}.")
@@ -83,27 +83,27 @@ def _draft(home: Path, options: dict[str, Any]) -> Draft:
         raise DataError(f"--{stray[0].replace('_', '-')} does not go with --{kind}.")
 
     if kind == "amazon":
-        others |= {"path": _existing(others["path"], home)} if "path" in others else {}
+        others |= {"path": _existing(others["path"], project)} if "path" in others else {}
         keys = {"source": kind, "category": given, "release": 2018} | others
         return Draft(re.sub(r"\W+", "_", given.lower()), keys)
     if kind == "events" and given.name not in CLICK_LOGS:
         for path in filter(None, (given, others.get("items"))):
             if not path.exists() and not glob.has_magic(str(path)):
                 raise DataError(f"{path} does not exist.")
-        proposal = propose(given, others.get("items"), home)
+        proposal = propose(given, others.get("items"), project)
         keys = {"source": "files", "session": proposal.session, "events": proposal.events, "items": proposal.items}
         return Draft("shop", {key: value for key, value in keys.items() if value}, proposal.comments)
     kind = CLICK_LOGS[given.name] if kind == "events" else kind
     if re.match("https?://", str(given)):
         return Draft(kind, {"source": kind, "url": given})
     name = re.sub(r"\W+", "_", given.resolve().name.lower()) if kind == "prepared" else kind
-    return Draft(name, {"source": kind, "path": _existing(Path(given), home)})
+    return Draft(name, {"source": kind, "path": _existing(Path(given), project)})
 
 
-def _existing(path: Path, home: Path) -> str:
+def _existing(path: Path, project: Path) -> str:
     if not path.exists():
         raise DataError(f"{path} does not exist.")
-    return written_path(path, home)
+    return written_path(path, project)
 
 
 def _preset() -> tuple[str, str]:

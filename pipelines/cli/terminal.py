@@ -47,12 +47,12 @@ def _outcome(summary: RunSummary) -> str:
     return "\n".join(lines)
 
 
-def print_sample(home: Path, dataset: str) -> None:
+def print_sample(project: Path, dataset: str) -> None:
     """The start of the newest session, and what the published model would show next."""
-    layout = Layout(home, dataset)
+    layout = Layout(project, dataset)
     items = read_table(layout.table("items"), ["item_id", "text"]).to_pydict()
     texts = dict(zip(items["item_id"], items["text"], strict=True))
     session = [items["item_id"][row] for row in read_table(layout.table("sessions"))["items"][-1].as_py()[:2]]
-    found = current_model(home, dataset).recommend(session, k=5)
+    found = current_model(project, dataset).recommend(session, k=5)
     for title, ids in ("A shopper has looked at:", session), ("Recommended next:", found):
         click.echo("\n".join(["", title, *(f"  {item}  {texts[item]}" for item in ids)]))

@@ -72,19 +72,19 @@ class Dataset:
         return replace(self, run=self.run.model_copy(update=changes))
 
 
-def load_config(home: Path) -> dict[str, Dataset]:
-    return parse_config(read_toml(home), home)
+def load_config(project: Path) -> dict[str, Dataset]:
+    return parse_config(read_toml(project), project)
 
 
-def load_dataset(home: Path, name: str) -> Dataset:
-    datasets = load_config(home)
+def load_dataset(project: Path, name: str) -> Dataset:
+    datasets = load_config(project)
     return datasets[chosen(datasets, [name])[0]]
 
 
-def parse_config(content: dict[str, Any], home: Path) -> dict[str, Dataset]:
+def parse_config(content: dict[str, Any], project: Path) -> dict[str, Dataset]:
     if unknown := sorted(set(content) - {"datasets"}):
         raise DataError(f"{CONFIG_NAME}: unknown key `{unknown[0]}`. Every key belongs in a [datasets.NAME] table.")
-    return {name: _dataset(Layout(home, name), table) for name, table in dataset_tables(content).items()}
+    return {name: _dataset(Layout(project, name), table) for name, table in dataset_tables(content).items()}
 
 
 def _dataset(layout: Layout, table: dict[str, Any]) -> Dataset:
@@ -105,7 +105,7 @@ def _dataset(layout: Layout, table: dict[str, Any]) -> Dataset:
         raise DataError(f"{CONFIG_NAME}: `{place}.plugins.{unfit[0]}` needs a name of its own, in a-z, 0-9 and _.")
     if unfit := [name for name, path in run.plugins.items() if not re.fullmatch(r"[\w.]+:[\w.]+", path)]:
         raise DataError(f'{CONFIG_NAME}: write `{place}.plugins.{unfit[0]}` as "module:Class", without ".py".')
-    allow_plugins(layout.home)
+    allow_plugins(layout.project)
     kinds = SETTINGS | {name: plugin_settings(path) for name, path in run.plugins.items()}
     for key, names in ("models", run.models), ("settings", run.settings):
         if unknown := [name for name in names if name not in kinds]:

@@ -9,14 +9,14 @@ from typing import Any
 from windowshop.storage.errors import DataError
 
 CONFIG_NAME = "windowshop.toml"
-HOME_VARIABLE = "WINDOWSHOP_HOME"
+PROJECT_VARIABLE = "WINDOWSHOP_HOME"
 DEMO_FOLDER = "windowshop-demo"
 
 
-def read_toml(home: Path) -> dict[str, Any]:
-    path = home / CONFIG_NAME
+def read_toml(project: Path) -> dict[str, Any]:
+    path = project / CONFIG_NAME
     if not path.is_file():
-        raise DataError(f"{home} has no {CONFIG_NAME}. Name its folder with -C, or write one with `windowshop init`.")
+        raise DataError(f"{project} has no {CONFIG_NAME}. Name its folder with -C, or make one with `windowshop init`.")
     return parse_toml(path)
 
 
@@ -34,10 +34,10 @@ def dataset_tables(content: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return tables
 
 
-def allow_plugins(home: Path) -> None:
+def allow_plugins(project: Path) -> None:
     """Let the user's own models be imported from beside the config. It comes last, so it shadows no library."""
-    if str(home) not in sys.path:
-        sys.path.append(str(home))
+    if str(project) not in sys.path:
+        sys.path.append(str(project))
 
 
 def chosen(names: Collection[str], wanted: Collection[str]) -> list[str]:
@@ -48,6 +48,6 @@ def chosen(names: Collection[str], wanted: Collection[str]) -> list[str]:
     return list(dict.fromkeys(wanted or names))
 
 
-def dataset_names(home: Path, wanted: Collection[str]) -> list[str]:
+def dataset_names(project: Path, wanted: Collection[str]) -> list[str]:
     """The same from the config, whose other keys may be faulty: serving and going back do not depend on them."""
-    return chosen(dataset_tables(read_toml(home)), wanted)
+    return chosen(dataset_tables(read_toml(project)), wanted)

@@ -45,8 +45,8 @@ class SideLayout(Layout):
     def table(self, name: str) -> Path:
         return self.base.table(name) if self._inherits(name) else super().table(name)
 
-    def report(self, name: str) -> Path:
-        return self.base.report(name) if self._inherits(name) else super().report(name)
+    def metadata(self, name: str) -> Path:
+        return self.base.metadata(name) if self._inherits(name) else super().metadata(name)
 
     def _inherits(self, name: str) -> bool:
         return name in (*SPLIT_TABLES, *FEATURE_STEPS) and name not in self.steps
@@ -66,7 +66,7 @@ def with_feature(data: Dataset, key: str, value: Any) -> Dataset:
 
 
 def _aside(data: Dataset, name: str, steps: tuple[str, ...]) -> Dataset:
-    return replace(data, layout=SideLayout(data.layout.home, data.name, data.layout, name, steps))
+    return replace(data, layout=SideLayout(data.layout.project, data.name, data.layout, name, steps))
 
 
 def build(data: Dataset) -> None:

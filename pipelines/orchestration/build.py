@@ -14,14 +14,14 @@ from windowshop.storage.errors import DataError
 JOB = "windowshop"
 
 
-def build_definitions(home: Path, *, with_experiments: bool = False) -> dg.Definitions:
+def build_definitions(project: Path, *, with_experiments: bool = False) -> dg.Definitions:
     """The experiments take hours, so they are there only on request: "Materialize all" would start them."""
-    datasets = load_config(home)
+    datasets = load_config(project)
     partitions = dg.StaticPartitionsDefinition(list(datasets))
     models = dict.fromkeys(name for dataset in datasets.values() for name in dataset.models)
     wanted = [*data.ASSETS, *embeddings.ASSETS, *training.assets(models), *report.ASSETS]
     _refuse_clashes(models, [asset.step.name for asset in wanted])
-    assets = [asset.define(home, partitions) for asset in wanted]
+    assets = [asset.define(project, partitions) for asset in wanted]
     pipeline = dg.Definitions(
         assets=assets,
         jobs=[dg.define_asset_job(JOB, assets, description="Everything, from raw files to the published model.")],
@@ -31,7 +31,7 @@ def build_definitions(home: Path, *, with_experiments: bool = False) -> dg.Defin
         executor=dg.in_process_executor,
     )
     if with_experiments or any(dataset.run.experiments for dataset in datasets.values()):
-        return dg.Definitions.merge(pipeline, experiments.definitions(home, partitions))
+        return dg.Definitions.merge(pipeline, experiments.definitions(project, partitions))
     return pipeline
 
 

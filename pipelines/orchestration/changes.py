@@ -15,12 +15,12 @@ def fingerprints(data: Dataset) -> Fingerprints:
 
 
 def record_whole_run(data: Dataset, started_from: Fingerprints) -> None:
-    write_json({"steps": started_from}, data.layout.report("last_run"))
+    write_json({"steps": started_from}, data.layout.metadata("last_run"))
 
 
 def changes(data: Dataset, now: Fingerprints) -> list[InputKind] | None:
     """The kinds of input that differ from the last whole run's. None if there has been no such run."""
-    if not (path := data.layout.report("last_run")).exists():
+    if not (path := data.layout.metadata("last_run")).exists():
         return None
     then: Fingerprints = read_json(path)["steps"]
     # A model that was added or dropped shows in the inputs of `evaluation`.

@@ -1,4 +1,4 @@
-"""The Dagster instance below a home, which keeps the history of `run` and of the UI."""
+"""The Dagster instance below a project, which keeps the history of `run` and of the UI."""
 
 import os
 import sys
@@ -6,7 +6,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import NoReturn
 
-from windowshop.pipelines.config.project import HOME_VARIABLE
+from windowshop.pipelines.config.project import PROJECT_VARIABLE
 from windowshop.storage.store.disk import replacing
 
 DAGSTER_YAML = """\
@@ -24,8 +24,8 @@ load_from:
 """
 
 
-def instance_folder(home: Path) -> Path:
-    folder = home / "store" / "dagster"
+def instance_folder(project: Path) -> Path:
+    folder = project / "store" / "dagster"
     for name, content in ("dagster.yaml", DAGSTER_YAML), ("workspace.yaml", WORKSPACE_YAML):
         if not (folder / name).exists():
             with replacing(folder / name) as temporary:
@@ -33,10 +33,10 @@ def instance_folder(home: Path) -> Path:
     return folder
 
 
-def become(home: Path, program: str, *arguments: str) -> NoReturn:
+def become(project: Path, program: str, *arguments: str) -> NoReturn:
     """Replace this process by one of Dagster's programs, so that signals reach it directly."""
-    folder = instance_folder(home)
-    environment = os.environ | {HOME_VARIABLE: str(home), "DAGSTER_HOME": str(folder)}
+    folder = instance_folder(project)
+    environment = os.environ | {PROJECT_VARIABLE: str(project), "DAGSTER_HOME": str(folder)}
     os.chdir(folder)  # where it finds the workspace, and where no file of the user's can shadow a library
     # By its entry point, since the folder of this environment's scripts need not be on the PATH.
     [script] = entry_points(group="console_scripts", name=program)

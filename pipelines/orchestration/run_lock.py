@@ -24,14 +24,14 @@ step_log = logging.getLogger("windowshop.steps")  # which step has started and w
 
 @dataclass
 class Run:
-    home: Path
+    project: Path
     data: Dataset | None = None
     finished: Fingerprints = field(default_factory=dict)
 
     @contextmanager
     def step(self, step: Step, dataset: str) -> Iterator[Dataset]:
         # Read for each run, so that an edit needs no reload of the UI; and once, so that a run sees one config.
-        data = self.data = self.data or load_dataset(self.home, dataset)
+        data = self.data = self.data or load_dataset(self.project, dataset)
         with dataset_lock(data.layout):
             step_log.info(step.name)
             migrate(data)
@@ -43,19 +43,19 @@ class Run:
 
 
 @lru_cache(maxsize=1)  # Dagster wants the very same object from each asset
-def run_lock_resource(home: Path) -> dg.ResourceDefinition:
+def run_lock_resource(project: Path) -> dg.ResourceDefinition:
     @dg.resource(description="Held for a whole run, so that only one run executes at a time in a project.")
     def locked_run(context: dg.InitResourceContext) -> Iterator[Run]:
         instance = context.instance
         assert instance and context.run and context.log
         run_id = context.run.run_id
         # Runs wait here and not at the pool, where Dagster's in-process executor would keep a core busy.
-        with alive(home, instance, run_id), progress_in_ui(context.log), run_lock(Layout(home, "")):
-            clear_dead_runs(home, instance, run_id)
+        with alive(project, instance, run_id), progress_in_ui(context.log), run_lock(Layout(project, "")):
+            clear_dead_runs(project, instance, run_id)
             # In the database, not in dagster.yaml, which is the user's. A limit that they have set stays.
             if POOL not in instance.event_log_storage.get_concurrency_keys():
                 instance.event_log_storage.set_concurrency_slots(POOL, 1)
-            yield Run(home)
+            yield Run(project)
 
     return locked_run
 

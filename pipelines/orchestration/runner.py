@@ -44,10 +44,10 @@ def materialise(
     config: dict[str, Any] | None = None,
 ) -> tuple[dg.ExecuteInProcessResult, list[str]]:
     """Run a job, or some of its `assets`, and return the findings of the checks that warned too."""
-    home = data.layout.home
+    project = data.layout.project
     run_id = str(uuid.uuid4())
-    job = build_definitions(home, with_experiments=job_name != JOB).resolve_job_def(job_name)
-    with dg.DagsterInstance.local_temp(str(instance_folder(home)), UNCAPTURED) as instance:
+    job = build_definitions(project, with_experiments=job_name != JOB).resolve_job_def(job_name)
+    with dg.DagsterInstance.local_temp(str(instance_folder(project)), UNCAPTURED) as instance:
         try:
             result = job.execute_in_process(
                 QUIET | (config or {}), instance, data.name, asset_selection=assets, run_id=run_id

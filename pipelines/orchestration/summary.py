@@ -75,7 +75,7 @@ def summarise(data: Dataset, computed: dict[str, int], refreshed: int, warnings:
         computed=computed,
         refreshed=refreshed,
         hide_items=data.run.hide_items,
-        models=read_json(data.layout.report("evaluation"))["models"],
+        models=read_json(data.layout.metadata("evaluation"))["models"],
         published=published.parent.name,
         folder=str(published),
         version=version_of(published),

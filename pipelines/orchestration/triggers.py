@@ -42,7 +42,7 @@ def schedule(data: Dataset, job: str) -> dg.ScheduleDefinition:
     def retrain(context: dg.ScheduleEvaluationContext) -> Decision:
         # A missing export should show as a failed run, where people look, and not as one more skipped night.
         on_fault = dg.RunRequest(partition_key=data.name, tags={REASON_TAG: "the inputs could not be read"})
-        return _decide(data.layout.home, data.name, context.instance, _on_schedule, on_fault)
+        return _decide(data.layout.project, data.name, context.instance, _on_schedule, on_fault)
 
     return retrain
 
@@ -55,7 +55,7 @@ def sensor(data: Dataset, job: str) -> dg.SensorDefinition:
         description=f"Runs {data.name} when its files change, and clears away killed runs.",
     )
     def watch(context: dg.SensorEvaluationContext) -> Decision:
-        return _decide(data.layout.home, data.name, context.instance, lambda data: _on_change(data, context), None)
+        return _decide(data.layout.project, data.name, context.instance, lambda data: _on_change(data, context), None)
 
     return watch
 
@@ -81,13 +81,17 @@ def _name(verb: str, data: Dataset) -> str:
 
 
 def _decide(
-    home: Path, name: str, instance: dg.DagsterInstance, rule: Callable[[Dataset], Decision], on_fault: Decision | None
+    project: Path,
+    name: str,
+    instance: dg.DagsterInstance,
+    rule: Callable[[Dataset], Decision],
+    on_fault: Decision | None,
 ) -> Decision:
-    clear_dead_runs(home, instance)
-    if run_id := active_run(home, instance, name):
+    clear_dead_runs(project, instance)
+    if run_id := active_run(project, instance, name):
         return dg.SkipReason(f"Run {run_id[:8]} of {name} is active.")
     try:
-        data = load_dataset(home, name)
+        data = load_dataset(project, name)
         migrate_last_run(data)
         return rule(data)
     except (DataError, ModelError, OSError) as error:

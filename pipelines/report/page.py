@@ -69,7 +69,7 @@ def _costs(data: Dataset, evidence: Evidence) -> Costs:
 
 def _render(data: Dataset, evidence: Evidence, figures: Figures, history: History, costs: Costs) -> str:
     seeds = data.run.seeds
-    served = current_model(data.layout.home, data.name)
+    served = current_model(data.layout.project, data.name)
     tested = served.name if served.name in evidence.models else figures.chosen
     command = ["windowshop", "report", "--dataset", data.name, "--ablate", *["--seeds", str(seeds)] * (seeds > 1)]
     return _template().render(

@@ -23,7 +23,7 @@ from windowshop.pipelines.serving.messages import (
     SessionQuery,
     Versions,
 )
-from windowshop.pipelines.serving.micro_batches import Turns
+from windowshop.pipelines.serving.micro_batches import MicroBatcher
 from windowshop.pipelines.serving.published import Loaded, Published
 from windowshop.pipelines.serving.reading import QueryRoute
 from windowshop.storage.store.layout import Layout
@@ -40,10 +40,10 @@ FAULTS = {
 _json = partial(Response, media_type="application/json")
 
 
-def create_app(home: Path, datasets: Collection[str]) -> FastAPI:
-    allow_plugins(home)
-    published = {name: Published(Layout(home, name)) for name in datasets}
-    turns = Turns()
+def create_app(project: Path, datasets: Collection[str]) -> FastAPI:
+    allow_plugins(project)
+    published = {name: Published(Layout(project, name)) for name in datasets}
+    batcher = MicroBatcher()
 
     @asynccontextmanager
     async def following(app: FastAPI) -> AsyncIterator[None]:
@@ -58,16 +58,16 @@ def create_app(home: Path, datasets: Collection[str]) -> FastAPI:
     async def recommend(query: SessionQuery, request: Request) -> Response:
         """The items likeliest to follow a session. An empty session gets popular items."""
         model = _model(published, query)
-        found = await turns.single(model, query)
+        found = await batcher.single(model, query)
         return _json(SessionAnswer(**vars(model.source), **_fields(found)).model_dump_json())
 
     async def recommend_batch(query: BatchQuery, request: Request) -> Response:
         """The same for many sessions, all answered by one version of the model."""
         model = _model(published, query)
         sessions = [""] * len(query.sessions)
-        async with aclosing(turns.batch(model, query)) as parts:
+        async with aclosing(batcher.batch(model, query)) as parts:
             async for part in parts:
-                # Serialised a turn at a time: all at once, a large answer would hold up the other requests.
+                # Serialised a micro-batch at a time: all at once, a large answer would hold up the other requests.
                 for place, found in part:
                     sessions[place] = Found(**_fields(found)).model_dump_json()
                 if await request.is_disconnected():

@@ -1,7 +1,7 @@
 """Sharing the event loop among requests.
 
 Models run on the loop itself. Another thread would cost two hand-overs a request, and would then compete for the
-interpreter lock at each array operation. So turns are short, and requests that wait share one call of the model.
+interpreter lock at each array operation. So calls are short, and requests that wait share one call of the model.
 """
 
 import asyncio
@@ -16,9 +16,9 @@ from windowshop.models.saved_model import Recommendations
 from windowshop.pipelines.serving.messages import BatchQuery, SessionQuery
 from windowshop.pipelines.serving.published import Loaded
 
-TURN_SECONDS = 0.025
-MIN_SESSIONS = 8
-MAX_SESSIONS = 256  # in one call of a model
+MICRO_BATCH_SECONDS = 0.025
+MIN_SESSIONS = 8  # these two in one call of a model
+MAX_SESSIONS = 256
 LOOP_PASSES = 8  # enough for a request to get from a new connection to its answer
 
 
@@ -28,11 +28,11 @@ class _Group:
     answers: list[Recommendations] | None = None
 
 
-class Turns:
+class MicroBatcher:
     def __init__(self) -> None:
         self._batch_threads = torch.get_num_threads()
         self._waiting: dict[tuple[Loaded, int, Filters, bool], _Group] = {}
-        self._batch_turn = asyncio.Lock()  # however many batches run, a request waits for one turn
+        self._batch_lock = asyncio.Lock()  # however many batches run, a request waits for one micro-batch
 
     async def single(self, model: Loaded, query: SessionQuery) -> Recommendations:
         """Requests that arrived together and ask alike go to the model together. None waits for others to come."""
@@ -53,12 +53,12 @@ class Turns:
         return group.answers[place]
 
     async def batch(self, model: Loaded, query: BatchQuery) -> AsyncGenerator[list[tuple[int, Recommendations]], None]:
-        """Yield a turn's answers at a time, each with its place in the batch."""
+        """Yield a micro-batch's answers at a time, each with its place in the batch."""
         parts = _parts(model, query)
         while True:
-            async with self._batch_turn:
+            async with self._batch_lock:
                 answers = []
-                deadline = time.perf_counter() + TURN_SECONDS / 2
+                deadline = time.perf_counter() + MICRO_BATCH_SECONDS / 2
                 _use_threads(self._batch_threads)
                 for part in parts:
                     answers += part
@@ -77,7 +77,7 @@ def _use_threads(count: int) -> None:
 
 
 def _parts(model: Loaded, query: BatchQuery) -> Iterator[list[tuple[int, Recommendations]]]:
-    """Answer the sessions that share filters together, as many at a time as fit in a turn."""
+    """Answer the sessions that share filters together, as many at a time as fit in a micro-batch."""
     groups: dict[Filters | None, list[int]] = {}
     for place, session in enumerate(query.sessions):
         groups.setdefault(session.filters, []).append(place)
@@ -93,5 +93,6 @@ def _parts(model: Loaded, query: BatchQuery) -> Iterator[list[tuple[int, Recomme
                 sessions, query.k, filters=filters or query.filters, explain=query.explain
             )
             if len(some) == size:
-                size = min(MAX_SESSIONS, max(MIN_SESSIONS, int(size * TURN_SECONDS / (time.perf_counter() - started))))
+                fitting = int(size * MICRO_BATCH_SECONDS / (time.perf_counter() - started))
+                size = min(MAX_SESSIONS, max(MIN_SESSIONS, fitting))
             yield list(zip(some, found, strict=True))

@@ -43,7 +43,7 @@ class Published:
             self._refresh()
         except Exception as error:  # whatever a damaged model raises, the old one goes on
             message = str(error) if isinstance(error, DataError | ModelError | OSError) else repr(error)
-            if (message := message.replace(str(self._layout.home), ".")) != self.error:
+            if (message := message.replace(str(self._layout.project), ".")) != self.error:
                 log.warning("%s: %s", self._layout.dataset, message)
             self.error = message
 

@@ -1,4 +1,4 @@
-"""Recommending from a home's current models."""
+"""Recommending from a project's current models."""
 
 from pathlib import Path
 
@@ -24,9 +24,9 @@ _PLAIN_FAULTS = {
 }
 
 
-def current_model(home: Path, dataset: str, model: str | None = None) -> SavedModel:
-    allow_plugins(home)
-    return load(Registry(Layout(home, dataset).models).current(model))
+def current_model(project: Path, dataset: str, model: str | None = None) -> SavedModel:
+    allow_plugins(project)
+    return load(Registry(Layout(project, dataset).models).current(model))
 
 
 def recommend_file(model: SavedModel, sessions: Path, out: Path, k: int, filters: Filters, explain: bool) -> list[str]:

@@ -26,11 +26,11 @@ SHUTDOWN_SECONDS = 30
 log = logging.getLogger(__name__)
 
 
-def run(home: Path, datasets: Collection[str], host: str, port: int) -> None:
+def run(project: Path, datasets: Collection[str], host: str, port: int) -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
     with listen(host, port) as listener:
         log.info("Listening on http://%s:%d", f"[{host}]" if ":" in host else host, listener.getsockname()[1])
-        server = create_server(create_app(home, datasets))
+        server = create_server(create_app(project, datasets))
         _settle()
         with suppress(KeyboardInterrupt):  # uvicorn raises it again once it has shut down
             server.run([listener])

@@ -56,14 +56,14 @@ class Plan:
 
 
 @contextmanager
-def holding_store(home: Path, configured: Iterable[str]) -> Iterator[list[Layout]]:
+def holding_store(project: Path, configured: Iterable[str]) -> Iterator[list[Layout]]:
     """Hold every lock that a writer may, and yield each data set that the config names or the store holds."""
-    shared = Layout(home, "")
+    shared = Layout(project, "")
     with ExitStack() as locks:
         if shared.store.is_dir():  # a lock would make its folder
             locks.enter_context(run_lock(shared))
         stored = (folder.name for kind in ("datasets", "models") for folder in shared.store.glob(f"{kind}/*/"))
-        layouts = [Layout(home, name) for name in sorted({*configured, *stored})]
+        layouts = [Layout(project, name) for name in sorted({*configured, *stored})]
         wanted = [dataset_lock(layout) for layout in layouts if layout.folder.is_dir()]
         wanted += [Registry(layout.models).lock() for layout in layouts if layout.models.is_dir()]
         for lock in wanted:

@@ -49,4 +49,4 @@ class CachedStep(Step, Generic[Metadata]):
 
     def _cache(self, layout: Layout) -> StepCache[Metadata]:
         outputs = [layout.folder / name if "." in name else layout.table(name) for name in self.writes]
-        return StepCache(layout.report(self.name), self.reports, outputs)
+        return StepCache(layout.metadata(self.name), self.reports, outputs)

@@ -36,26 +36,26 @@ class Proposal:
     comments: dict[str, str] = field(default_factory=dict)  # by dotted key, which may be one to add
 
 
-def propose(events: Path, items: Path | None, home: Path) -> Proposal:
-    """Paths below `home` are written relative to it. A required column that cannot be found is a `DataError`."""
+def propose(events: Path, items: Path | None, project: Path) -> Proposal:
+    """Paths below `project` are written relative to it. A required column that cannot be found is a `DataError`."""
     log = read_sample(events, _EVENT_ROWS)
-    proposal = Proposal({"path": written_path(events, home)})
+    proposal = Proposal({"path": written_path(events, project)})
     _propose_visitor(proposal, log)
     _propose_time(proposal, log)
     _propose_price(proposal, "events", log)
     if items is None:
         proposal.events["item"] = _required(log.named(names.ITEM), log, "the product's ID", "item_id")
-        _propose_description(proposal, "events", log, home)
+        _propose_description(proposal, "events", log, project)
     else:
         catalogue = read_sample(items, _CATALOGUE_ROWS)
-        proposal.items = {"path": written_path(items, home)}
-        _propose_catalogue(proposal, proposal.items, log, catalogue, home)
+        proposal.items = {"path": written_path(items, project)}
+        _propose_catalogue(proposal, proposal.items, log, catalogue, project)
     _propose_filters(proposal, log)
     return proposal
 
 
-def written_path(path: Path, home: Path) -> str:
-    for whole, start in ((path.absolute(), home.absolute()), (path.resolve(), home.resolve())):
+def written_path(path: Path, project: Path) -> str:
+    for whole, start in ((path.absolute(), project.absolute()), (path.resolve(), project.resolve())):
         if whole.is_relative_to(start):
             return whole.relative_to(start).as_posix()
     return path.resolve().as_posix()
@@ -131,7 +131,9 @@ def _propose_price(proposal: Proposal, table: str, sample: Sample) -> None:
             return
 
 
-def _propose_catalogue(proposal: Proposal, items: dict[str, Any], log: Sample, catalogue: Sample, home: Path) -> None:
+def _propose_catalogue(
+    proposal: Proposal, items: dict[str, Any], log: Sample, catalogue: Sample, project: Path
+) -> None:
     export = find_product_export(catalogue.table)
     if export:
         items |= export.config_keys
@@ -153,7 +155,7 @@ def _propose_catalogue(proposal: Proposal, items: dict[str, Any], log: Sample, c
     proposal.comments["events.item"] = f"{overlap:.0%} of the sampled events name a product of {catalogue.table.name}."
     if not export:
         _propose_price(proposal, "items", catalogue)
-        _propose_description(proposal, "items", catalogue, home)
+        _propose_description(proposal, "items", catalogue, project)
     _propose_stock(proposal, items, catalogue, export.columns.get("quantity") if export else None)
 
 
@@ -202,7 +204,7 @@ def _joining_columns(
     return max(pairs, key=lambda pair: pair[:2])[2:]
 
 
-def _propose_description(proposal: Proposal, table: str, sample: Sample, home: Path) -> None:
+def _propose_description(proposal: Proposal, table: str, sample: Sample, project: Path) -> None:
     keys = _keys(proposal, table)
     title = names.TITLE
     category = names.CATEGORY
@@ -218,7 +220,7 @@ def _propose_description(proposal: Proposal, table: str, sample: Sample, home: P
         proposal.comments[f"{table}.text"] = "No title or description was found. Name its column to use text."
     if categories := sample.named(category, min_filled=0.5) or sample.named(category):
         keys["category"] = categories[0]
-    keys |= _image_keys(sample, keys["item"], home)
+    keys |= _image_keys(sample, keys["item"], project)
     if "image" not in keys:
         proposal.comments[f"{table}.image"] = (
             f'No photos were found. Name a column of URLs, or a template such as "photos/{{{keys["item"]}}}.jpg".'
@@ -229,7 +231,7 @@ def _is_prose(cells: list[str]) -> bool:
     return sum(bool(re.search(r"[^\W\d]{2} [^\W\d]{2}", cell)) for cell in cells) > len(cells) / 2
 
 
-def _image_keys(sample: Sample, item: str, home: Path) -> dict[str, str]:
+def _image_keys(sample: Sample, item: str, project: Path) -> dict[str, str]:
     like_photos = [
         column
         for column, cells in sample.values.items()
@@ -239,10 +241,10 @@ def _image_keys(sample: Sample, item: str, home: Path) -> dict[str, str]:
     named = [column for column in sample.named(names.IMAGE) if column in like_photos or "/" in sample.values[column][0]]
     for column in named + like_photos:
         folder = find_folder(sample.folder, sample.values[column])
-        elsewhere = {"image_folder": written_path(folder, home)} if folder and folder != sample.folder else {}
+        elsewhere = {"image_folder": written_path(folder, project)} if folder and folder != sample.folder else {}
         return {"image": column, **elsewhere}
     if found := find_template(sample.folder, item, set(sample.values[item])):
-        return {"image": f"{written_path(found[0], home)}/{found[1]}"}
+        return {"image": f"{written_path(found[0], project)}/{found[1]}"}
     return {}
 
 

@@ -57,7 +57,7 @@ def _repeated_targets(test: pa.Table) -> Finding:
 
 
 def _tied_times(layout: Layout) -> Finding:
-    recorded = read_json(layout.report("ties"))["ties"]
+    recorded = read_json(layout.metadata("ties"))["ties"]
     if recorded is None:
         message = "A prepared split has no times, so ties cannot be counted."
         return Finding(name="tied_times", value=0, suspicious=False, message=message)

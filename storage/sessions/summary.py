@@ -79,7 +79,7 @@ def save_split(
     with replacing(layout.table("sessions")) as sessions_path, replacing(layout.table("items")) as items_path:
         write_table(sessions, sessions_path)
         write_table(items, items_path)
-        write_json({"ties": ties and ties.model_dump()}, layout.report("ties"))
+        write_json({"ties": ties and ties.model_dump()}, layout.metadata("ties"))
     return SplitReport(
         protocol=protocol,
         repeats=repeats,

@@ -15,7 +15,7 @@ from windowshop.storage.store.disk import DamagedError, digest, file_digest, rea
 FLUSH_SECONDS = 10  # the most work that a killed run loses, beyond the batch in hand
 
 
-class Cache:
+class EmbeddingCache:
     """The results of one encoder. `recipe` is all else that they depend on: its weights and its settings."""
 
     def __init__(self, root: Path, *recipe: object) -> None:

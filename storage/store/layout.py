@@ -6,14 +6,14 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Layout:
-    """The paths of one data set. Caches are shared by all data sets of a home."""
+    """The paths of one data set. Caches are shared by all data sets of a project."""
 
-    home: Path
+    project: Path
     dataset: str
 
     @property
     def store(self) -> Path:
-        return self.home / "store"
+        return self.project / "store"
 
     @property
     def downloads(self) -> Path:
@@ -39,5 +39,5 @@ class Layout:
         """`events`, `products`, `items`, `sessions` and so on."""
         return self.folder / f"{name}.parquet"
 
-    def report(self, name: str) -> Path:
+    def metadata(self, name: str) -> Path:
         return self.folder / f"{name}.json"

@@ -43,20 +43,20 @@ class TableSettings(Settings):
     sheet: str | None = None
     decimal: Literal[".", ","] | None = None
 
-    def files(self, home: Path) -> list[Path]:
+    def files(self, project: Path) -> list[Path]:
         """The files that `path` names, sorted: one file, those in a folder, or a glob's matches."""
         pattern = Path(self.path).expanduser()
-        named = home / pattern
+        named = project / pattern
         if named.is_file():
             return [named]
         if named.is_dir():
             paths = sorted([*named.iterdir(), *named.glob("*=*/**/*")])  # with partitions, such as day=2024-03-01/
         else:
-            paths = sorted(home / match for match in glob.glob(str(pattern), root_dir=home, recursive=True))  # noqa: PTH207
+            paths = sorted(project / match for match in glob.glob(str(pattern), root_dir=project, recursive=True))  # noqa: PTH207
         # Excel leaves a `~$` lock file beside an open workbook, and Spark a `_SUCCESS` beside its parts.
         found = [path for path in paths if path.is_file() and not path.name.startswith((".", "~$", "_SUCCESS"))]
         if not found:
-            raise DataError(f"No file matches {named}. Correct `path` in the config; it starts from {home}.")
+            raise DataError(f"No file matches {named}. Correct `path` in the config; it starts from {project}.")
         return found
 
 

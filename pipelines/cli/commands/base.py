@@ -22,16 +22,18 @@ datasets_option = click.option("--dataset", "names", multiple=True, help="Only t
 dataset_option = click.option("--dataset", help="Needed where the config has several.")
 
 
-def command(default_home: str = ".") -> Callable[[Callable[..., None]], click.Command]:
+def command(default_project: str = ".") -> Callable[[Callable[..., None]], click.Command]:
     """A command that takes -C before or after its name, and ends with one message on an expected error."""
 
     def decorate(function: Callable[..., None]) -> click.Command:
         @click.command()
-        @click.option("-C", "home", type=FOLDER, help=f"The folder that holds {CONFIG_NAME}. Default: {default_home}")
+        @click.option(
+            "-C", "project", type=FOLDER, help=f"The folder that holds {CONFIG_NAME}. Default: {default_project}"
+        )
         @functools.wraps(function)
-        def wrapper(home: Path | None, **options: Any) -> None:
+        def wrapper(project: Path | None, **options: Any) -> None:
             try:
-                function((home or click.get_current_context().obj or Path(default_home)).resolve(), **options)
+                function((project or click.get_current_context().obj or Path(default_project)).resolve(), **options)
             except BrokenPipeError:
                 raise  # click ends quietly on this one
             except EXPECTED_ERRORS as error:
@@ -42,8 +44,8 @@ def command(default_home: str = ".") -> Callable[[Callable[..., None]], click.Co
     return decorate
 
 
-def one_dataset(home: Path, wanted: str | None) -> str:
-    first, *others = dataset_names(home, [wanted] if wanted else [])
+def one_dataset(project: Path, wanted: str | None) -> str:
+    first, *others = dataset_names(project, [wanted] if wanted else [])
     if others:
         raise click.UsageError(f"Choose a data set with --dataset: {', '.join([first, *others])}.")
     return first
@@ -54,11 +56,11 @@ def progress(prefix: str = "") -> AbstractContextManager[None]:
     return showing_progress(lambda record: click.echo(prefix + record.getMessage(), err=True))
 
 
-def for_each_dataset(home: Path, names: tuple[str, ...], work: Callable[[Any], None]) -> None:
+def for_each_dataset(project: Path, names: tuple[str, ...], work: Callable[[Any], None]) -> None:
     """One data set's fault does not keep the others from running."""
     from windowshop.pipelines.config.dataset import load_config
 
-    datasets = load_config(home)
+    datasets = load_config(project)
     faults = []
     for name in chosen(datasets, names):
         try:

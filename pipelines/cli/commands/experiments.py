@@ -34,7 +34,7 @@ def _list_option(name: str, metavar: str, help: str) -> Callable[[Callable[..., 
 @click.option("--search", multiple=True, metavar="MODEL.KEY=A,B", help="Values to try; may be repeated.")
 @click.option("--search-file", type=FILE, help="The same in TOML, with a table for each model.")
 def tune(
-    home: Path,
+    project: Path,
     names: tuple[str, ...],
     models: list[str],
     trials: int,
@@ -65,7 +65,7 @@ def tune(
                 found = study.tune(context, name, space, trials, goal, grid=grid)
             click.echo(study_text(context, found, space, goal))
 
-    for_each_dataset(home, names, work)
+    for_each_dataset(project, names, work)
 
 
 @command()
@@ -79,7 +79,7 @@ def tune(
 @click.option("--format", "kind", type=click.Choice(["text", "md", "csv", "tex"]), default="text", help="To print.")
 @click.option("--dry-run", is_flag=True, help="List what would be trained, and change nothing.")
 def reproduce(
-    home: Path, paper: str, names: tuple[str, ...], only: list[str], kind: str, dry_run: bool, **choices: Any
+    project: Path, paper: str, names: tuple[str, ...], only: list[str], kind: str, dry_run: bool, **choices: Any
 ) -> None:
     """Run a paper's experiments, and set its figures beside the measured ones."""
     from windowshop.pipelines.cli.experiments_text import plan_text
@@ -110,7 +110,7 @@ def reproduce(
             raise DataError(f"A model failed in {', '.join(failed)}. The notes below the table say why.")
 
     try:
-        for_each_dataset(home, names, work)
+        for_each_dataset(project, names, work)
     finally:
         if results:
             click.echo(FORMATS[kind](results), nl=False)

@@ -14,17 +14,17 @@ from windowshop.pipelines.config.project import DEMO_FOLDER
 
 
 @command(DEMO_FOLDER)
-def demo(home: Path) -> None:
+def demo(project: Path) -> None:
     """Make a small synthetic shop, and run everything on it."""
     from windowshop.pipelines.cli.terminal import print_sample
     from windowshop.pipelines.demo_shop import write_demo_shop
 
-    click.echo(f"A generated shop, with made-up products and shoppers, is in {write_demo_shop(home)}.", err=True)
-    _run(home, (), as_json=False)
-    print_sample(home, "demo")
+    click.echo(f"A generated shop, with made-up products and shoppers, is in {write_demo_shop(project)}.", err=True)
+    _run(project, (), as_json=False)
+    print_sample(project, "demo")
     program = shlex.quote(sys.argv[0])
     click.echo(
-        f"\nTo see the assets, photos and training curves in Dagster:\n  {program} ui -C {shlex.quote(str(home))}"
+        f"\nTo see the assets, photos and training curves in Dagster:\n  {program} ui -C {shlex.quote(str(project))}"
     )
 
 
@@ -39,16 +39,16 @@ def demo(home: Path) -> None:
 @click.option("--diginetica", metavar="PATH", help="Raw Diginetica: a file, folder, archive or URL.")
 @click.option("--prepared", type=FOLDER, help="The folder of a published split.")
 @click.option("--name", help="The data set's name.")
-def init(home: Path, name: str | None, **sources: Any) -> None:
+def init(project: Path, name: str | None, **sources: Any) -> None:
     """Add a data set to the config, with the columns proposed from its files."""
     from windowshop.pipelines.cli.init import add_dataset
 
-    click.echo(add_dataset(home, name, {key: value for key, value in sources.items() if value is not None}))
+    click.echo(add_dataset(project, name, {key: value for key, value in sources.items() if value is not None}))
 
 
 @command()
 @datasets_option
-def check(home: Path, names: tuple[str, ...]) -> None:
+def check(project: Path, names: tuple[str, ...]) -> None:
     """Say what is wrong with the files, and what a run will cost."""
     from windowshop.pipelines.cli.inspection import inspect
 
@@ -56,22 +56,22 @@ def check(home: Path, names: tuple[str, ...]) -> None:
         if data.run.plugins or data.when.schedule:  # Dagster has a say in a model's name and in a schedule
             from windowshop.pipelines.orchestration.build import build_definitions
 
-            build_definitions(home)
+            build_definitions(project)
         for line in inspect(data):
             click.echo(line)
 
-    for_each_dataset(home, names, report)
+    for_each_dataset(project, names, report)
 
 
 @command()
 @datasets_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of tables.")
-def run(home: Path, names: tuple[str, ...], as_json: bool) -> None:
+def run(project: Path, names: tuple[str, ...], as_json: bool) -> None:
     """Materialise everything, from raw files to the published model."""
-    _run(home, names, as_json)
+    _run(project, names, as_json)
 
 
-def _run(home: Path, names: tuple[str, ...], as_json: bool) -> None:
+def _run(project: Path, names: tuple[str, ...], as_json: bool) -> None:
     summaries = {}
 
     def materialise(data: Any) -> None:
@@ -84,7 +84,7 @@ def _run(home: Path, names: tuple[str, ...], as_json: bool) -> None:
             print_summary(data.name, summaries[data.name])
 
     try:
-        for_each_dataset(home, names, materialise)
+        for_each_dataset(project, names, materialise)
     finally:
         if as_json and summaries:
             click.echo(json.dumps({"datasets": {name: one.model_dump(mode="json") for name, one in summaries.items()}}))

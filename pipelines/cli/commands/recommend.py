@@ -30,7 +30,7 @@ from windowshop.pipelines.config.project import dataset_names
 @click.option("--sessions", type=FILE, help="A Parquet file of session_id, item_id, in order.")
 @click.option("--out", type=FILE, help="Where to write session_id, rank, item_id, score as Parquet.")
 def recommend(
-    home: Path,
+    project: Path,
     ids: tuple[str, ...],
     dataset: str | None,
     model: str | None,
@@ -53,7 +53,7 @@ def recommend(
         filters = Filters(**{name: value for name, value in filter_options.items() if value != ()})
     except ValidationError as error:
         raise click.UsageError(first_fault(error)) from error
-    saved = current_model(home, one_dataset(home, dataset), model)
+    saved = current_model(project, one_dataset(project, dataset), model)
     atexit.register(gc.freeze)  # or Python searches all of torch for cycles on its way out
     if sessions and out:
         unknown = recommend_file(saved, sessions, out, k, filters, why)
@@ -75,15 +75,15 @@ def recommend(
 @click.option("--host", default="127.0.0.1", show_default=True, help="The service has no login of its own.")
 @click.option("--port", "-p", default=8000, show_default=True, type=click.IntRange(0, 65535), help="0 is any free one.")
 @click.option("--threads", default=2, show_default=True, type=click.IntRange(1, 256), help="For a batch's arithmetic.")
-def serve(home: Path, names: tuple[str, ...], host: str, port: int, threads: int) -> None:
+def serve(project: Path, names: tuple[str, ...], host: str, port: int, threads: int) -> None:
     """Answer over HTTP from the published models, and take up new ones as they are published."""
-    datasets = dataset_names(home, names)
+    datasets = dataset_names(project, names)
     # Read once, when NumPy and torch are imported. Threads that spin between requests would take the clients' cores.
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads)))
     os.environ.setdefault("GOMP_SPINCOUNT", "30000")  # long enough to bridge two operations of a batch
     from windowshop.pipelines.serving.server import run
 
-    run(home, datasets, host, port)
+    run(project, datasets, host, port)
 
 
 COMMANDS = [recommend, serve]

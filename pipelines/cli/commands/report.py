@@ -18,11 +18,11 @@ log = logging.getLogger(__name__)
 @click.option("--out", type=FILE, help="Also copy the page to this .html file.")
 @click.option("--ablate", is_flag=True, help="Train the best content model without each of its inputs in turn.")
 @click.option("--seeds", type=click.IntRange(1, 100), help="How many seeds to average. Default: the config's.")
-def report(home: Path, names: tuple[str, ...], out: Path | None, ablate: bool, seeds: int | None) -> None:
+def report(project: Path, names: tuple[str, ...], out: Path | None, ablate: bool, seeds: int | None) -> None:
     """Write the page that says which model to use, and print its path."""
     if out and out.suffix.lower() not in (".html", ".htm"):
         raise click.UsageError("--out must end in .html.")
-    if out and len(wanted := dataset_names(home, names)) > 1:
+    if out and len(wanted := dataset_names(project, names)) > 1:
         raise click.UsageError(f"--out takes one data set. Choose it with --dataset: {', '.join(sorted(wanted))}.")
 
     def write(data: Any) -> None:
@@ -43,7 +43,7 @@ def report(home: Path, names: tuple[str, ...], out: Path | None, ablate: bool, s
         log.info(f"use {verdict.model}. {verdict.badge}. {verdict.reason}")
         click.echo(out or report_path(data))
 
-    for_each_dataset(home, names, write)
+    for_each_dataset(project, names, write)
 
 
 COMMANDS = [report]

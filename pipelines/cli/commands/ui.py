@@ -1,4 +1,4 @@
-"""Dagster on a home."""
+"""Dagster on a project."""
 
 from pathlib import Path
 
@@ -11,24 +11,24 @@ from windowshop.pipelines.cli.commands.base import command
 @click.option("--host", default="127.0.0.1", show_default=True)
 @click.option("--port", "-p", default=3000, show_default=True)
 @click.option("--no-daemon", is_flag=True, help="Leave schedules, sensors and queued runs to `windowshop daemon`.")
-def ui(home: Path, host: str, port: int, no_daemon: bool) -> None:
+def ui(project: Path, host: str, port: int, no_daemon: bool) -> None:
     """Open Dagster on this folder, and run its schedules and sensors."""
     program = ["dagster-webserver"] if no_daemon else ["dagster", "dev"]
-    _start(home, *program, "--host", host, "--port", str(port))
+    _start(project, *program, "--host", host, "--port", str(port))
 
 
 @command()
-def daemon(home: Path) -> None:
+def daemon(project: Path) -> None:
     """Run this folder's schedules and sensors, without the UI."""
-    _start(home, "dagster-daemon", "run")
+    _start(project, "dagster-daemon", "run")
 
 
-def _start(home: Path, *program: str) -> None:
+def _start(project: Path, *program: str) -> None:
     from windowshop.pipelines.orchestration.build import build_definitions
     from windowshop.pipelines.orchestration.instance import become
 
-    build_definitions(home)  # a fault is easier to read here than in Dagster's log
-    become(home, *program)
+    build_definitions(project)  # a fault is easier to read here than in Dagster's log
+    become(project, *program)
 
 
 COMMANDS = [ui, daemon]

@@ -22,11 +22,11 @@ from windowshop.storage.store.layout import Layout
 @command()
 @datasets_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with each version's config and hashes.")
-def status(home: Path, names: tuple[str, ...], as_json: bool) -> None:
+def status(project: Path, names: tuple[str, ...], as_json: bool) -> None:
     """Show the published model, and each decision with its figures."""
     from windowshop.pipelines.steps.models.status import read_status, status_lines
 
-    found = {name: read_status(Layout(home, name)) for name in dataset_names(home, names)}
+    found = {name: read_status(Layout(project, name)) for name in dataset_names(project, names)}
     if as_json:
         click.echo(json.dumps({"datasets": {name: one.model_dump() for name, one in found.items()}}))
     else:
@@ -36,26 +36,26 @@ def status(home: Path, names: tuple[str, ...], as_json: bool) -> None:
 @command()
 @dataset_option
 @click.option("--to", "version", metavar="VERSION", help="As `status` names it. Default: the one published before.")
-def rollback(home: Path, dataset: str | None, version: str | None) -> None:
+def rollback(project: Path, dataset: str | None, version: str | None) -> None:
     """Serve an earlier model, and keep it until `publish`."""
     from windowshop.pipelines.steps.models.publishing import roll_back
 
-    click.echo(roll_back(_layout(home, dataset), version))
+    click.echo(roll_back(_layout(project, dataset), version))
 
 
 @command()
 @dataset_option
 @click.option("--resume", is_flag=True, help="Keep the published model, and only let new ones through the gate again.")
-def publish(home: Path, dataset: str | None, resume: bool) -> None:
+def publish(project: Path, dataset: str | None, resume: bool) -> None:
     """Serve the last run's best model without the gate, and end a rollback."""
     from windowshop.pipelines.steps.models import publishing
 
-    click.echo((publishing.resume if resume else publishing.publish_by_hand)(_layout(home, dataset)))
+    click.echo((publishing.resume if resume else publishing.publish_by_hand)(_layout(project, dataset)))
 
 
 @command()
 @datasets_option
-def refit(home: Path, names: tuple[str, ...]) -> None:
+def refit(project: Path, names: tuple[str, ...]) -> None:
     """Fit the PCA on the present catalogue. The next run then trains every model."""
     from windowshop.pipelines.steps.features import item_features
     from windowshop.storage.store.locks import dataset_lock, run_lock
@@ -66,19 +66,19 @@ def refit(home: Path, names: tuple[str, ...]) -> None:
             version = item_features.refit(data).metadata.pca
         click.echo(f"{data.name}: the PCA is now version {version}. The next run trains every model on it.")
 
-    for_each_dataset(home, names, work)
+    for_each_dataset(project, names, work)
 
 
-def _layout(home: Path, dataset: str | None) -> Layout:
+def _layout(project: Path, dataset: str | None) -> Layout:
     from windowshop.pipelines.config.dataset import load_dataset
     from windowshop.pipelines.migrations import migrate, migrate_history
     from windowshop.storage.store.registry import Registry
 
-    allow_plugins(home)
-    layout = Layout(home, one_dataset(home, dataset))
+    allow_plugins(project)
+    layout = Layout(project, one_dataset(project, dataset))
     migrate_history(Registry(layout.models))
     with suppress(*EXPECTED_ERRORS):  # a broken config must not keep a model from being served
-        migrate(load_dataset(home, layout.dataset))
+        migrate(load_dataset(project, layout.dataset))
     return layout
 
 

@@ -151,8 +151,8 @@ def _settings_notes(context: ExperimentContext, models: Iterable[str], tuned: di
     for model in dict.fromkeys(models):
         found = tuned.get(model)
         given = context.given(model) | (found.changes if found else {})
-        facts = [spelled(given)] if given else []
+        remarks = [spelled(given)] if given else []
         if model in tuned and (found or context.data.kinds[model].search):
-            facts.append(f"tuned in {found.trials} trials" if found else "not tuned")
-        if facts:
-            yield f"Settings of {model}: {'; '.join(facts)}."
+            remarks.append(f"tuned in {found.trials} trials" if found else "not tuned")
+        if remarks:
+            yield f"Settings of {model}: {'; '.join(remarks)}."

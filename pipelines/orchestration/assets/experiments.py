@@ -39,7 +39,7 @@ NAMES = {  # of the jobs and ops
 }
 
 
-def definitions(home: Path, partitions: dg.StaticPartitionsDefinition) -> dg.Definitions:
+def definitions(project: Path, partitions: dg.StaticPartitionsDefinition) -> dg.Definitions:
     def define(paper: Paper, experiment: Experiment) -> dg.AssetsDefinition:
         @dg.asset(
             key=asset_key(paper, experiment),
@@ -54,9 +54,9 @@ def definitions(home: Path, partitions: dg.StaticPartitionsDefinition) -> dg.Def
             with plain_failures(), ExitStack() as run:
                 # With assets of the pipeline in the run, its resource has seen to these.
                 if all(key.path[0] == GROUP for key in context.job_def.asset_layer.executable_asset_keys):
-                    run.enter_context(alive(home, context.instance, context.run.run_id))
+                    run.enter_context(alive(project, context.instance, context.run.run_id))
                     run.enter_context(progress_in_ui(context.log))
-                work = ExperimentContext(load_dataset(home, context.partition_key))
+                work = ExperimentContext(load_dataset(project, context.partition_key))
                 check(work, paper, config)
                 result = measure(work, paper, experiment, config)
             write_result(work.data, result)

@@ -20,13 +20,13 @@ THUMBNAIL = 112, 112
 
 
 def gallery(data: Dataset) -> dg.MarkdownMetadataValue:
-    photos, painted = (read_by_item(data, name)["content_hash"].to_pylist() for name in ("images", "pseudo_images"))
+    photos, generated = (read_by_item(data, name)["content_hash"].to_pylist() for name in ("images", "pseudo_images"))
     with_photo = [row for row, photo in enumerate(photos) if photo]
     if not with_photo:
         return dg.MetadataValue.md("No item has a photo.")
     rows = with_photo[:: -(-len(with_photo) // SAMPLES)]
     heading = "pseudo-image"
-    pseudo_images = {row: painted[row] for row in rows}
+    pseudo_images = {row: generated[row] for row in rows}
     if data.features.pseudo_image == RIDGE:
         heading = "other photo nearest the pseudo-image vector"
         pseudo_images = {row: photos[other] for row, other in _nearest_photos(data, rows).items()}

@@ -34,7 +34,7 @@ class Asset:
     checks: Sequence[Check] = ()
     uses_gpu: bool = True
 
-    def define(self, home: Path, partitions: dg.StaticPartitionsDefinition) -> dg.AssetsDefinition:
+    def define(self, project: Path, partitions: dg.StaticPartitionsDefinition) -> dg.AssetsDefinition:
         with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):  # checks by partition
             specs = [
                 dg.AssetCheckSpec(
@@ -68,7 +68,7 @@ class Asset:
                 data_version=dg.DataVersion(made.version), metadata=made.metadata, check_results=results
             )
 
-        return dg.with_resources([asset], {"run_lock": run_lock_resource(home)})[0]
+        return dg.with_resources([asset], {"run_lock": run_lock_resource(project)})[0]
 
 
 @contextmanager

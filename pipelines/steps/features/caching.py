@@ -8,7 +8,7 @@ from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps.graph import PSEUDO_IMAGES, VECTORS
 from windowshop.pipelines.steps.inputs import files_version
 from windowshop.pipelines.steps.metadata import WeightsMetadata
-from windowshop.storage.store.embedding_cache import Cache
+from windowshop.storage.store.embedding_cache import EmbeddingCache
 from windowshop.storage.store.references import References
 from windowshop.storage.store.step_cache import StepCache
 
@@ -19,14 +19,14 @@ def find_weights(data: Dataset, key: str, index_file: str = "config.json") -> We
     """The encoder under `key` of `features`. A local one can weigh gigabytes, and is hashed only when it changes."""
 
     def cached_hash(path: Path) -> str:
-        cache = StepCache(data.layout.report(f"{key}_weights"), WeightsMetadata)
+        cache = StepCache(data.layout.metadata(f"{key}_weights"), WeightsMetadata)
         hashed = cache.get(files_version(weight_files(path)), lambda: WeightsMetadata(hash=content_hash(path)))
         return hashed.metadata.hash
 
-    return locate(getattr(data.features, key), data.layout.home, index_file, cached_hash)
+    return locate(getattr(data.features, key), data.layout.project, index_file, cached_hash)
 
 
-def reference_missing(data: Dataset, step: str, cache: Cache, keys: Sequence[str | None]) -> list[str]:
+def reference_missing(data: Dataset, step: str, cache: EmbeddingCache, keys: Sequence[str | None]) -> list[str]:
     """Note that the step needs `keys`, and return those that are still to compute."""
     References(data.layout.folder).add(step, cache.folder.name, keys)
     return cache.missing(keys)

@@ -20,7 +20,7 @@ from windowshop.pipelines.steps.tables import read_by_item, read_items, write_by
 from windowshop.storage.images.crawl import Crawled, crawl
 from windowshop.storage.images.store import ImageStore
 from windowshop.storage.store.disk import digest
-from windowshop.storage.store.embedding_cache import Cache, batched
+from windowshop.storage.store.embedding_cache import EmbeddingCache, batched
 from windowshop.storage.store.references import References
 
 if TYPE_CHECKING:
@@ -61,9 +61,9 @@ def keyed_texts(wanted: list[str], keys: list[str | None], texts: Sequence[str |
     return [(key, str(text_of[key])) for key in wanted]
 
 
-def pseudo_image_cache(data: Dataset) -> tuple[Weights, Cache]:
+def pseudo_image_cache(data: Dataset) -> tuple[Weights, EmbeddingCache]:
     weights = find_weights(data, "pseudo_image", "model_index.json")
-    return weights, Cache(data.layout.vectors, RECIPE, weights.identity, data.features.diffusion_options)
+    return weights, EmbeddingCache(data.layout.vectors, RECIPE, weights.identity, data.features.diffusion_options)
 
 
 def generate_pseudo_images(data: Dataset) -> Pictures:
@@ -98,7 +98,7 @@ def generate_pseudo_images(data: Dataset) -> Pictures:
     return Pictures(Counter(statuses), len(missing))
 
 
-def _not_generated(data: Dataset, cache: Cache, keys: list[str | None]) -> list[str]:
+def _not_generated(data: Dataset, cache: EmbeddingCache, keys: list[str | None]) -> list[str]:
     """The texts that have no pseudo-image yet, or whose picture has left the store."""
     missing = reference_missing(data, PSEUDO_IMAGES.name, cache, keys)
     store = ImageStore(data.layout.images)
@@ -109,7 +109,11 @@ def _not_generated(data: Dataset, cache: Cache, keys: list[str | None]) -> list[
 
 
 def _generate(
-    weights: Weights, options: dict[str, Any], store: ImageStore, cache: Cache, texts: Sequence[tuple[str, str]]
+    weights: Weights,
+    options: dict[str, Any],
+    store: ImageStore,
+    cache: EmbeddingCache,
+    texts: Sequence[tuple[str, str]],
 ) -> None:
     generator = _generator(weights, **options)
     text_of = dict(texts)

@@ -29,7 +29,7 @@ def forget_ridge(data: Dataset) -> None:
 
 
 def _cache(data: Dataset) -> StepCache[RidgeMetadata]:
-    return StepCache(data.layout.report(TABLE), RidgeMetadata, [data.layout.table(TABLE)])
+    return StepCache(data.layout.metadata(TABLE), RidgeMetadata, [data.layout.table(TABLE)])
 
 
 class FrozenRidge:

@@ -24,7 +24,7 @@ from windowshop.pipelines.steps.step import CachedStep
 from windowshop.pipelines.steps.tables import read_by_item, read_items, write_by_item
 from windowshop.storage.images.store import ImageStore
 from windowshop.storage.store.disk import DamagedError
-from windowshop.storage.store.embedding_cache import Cache, batched
+from windowshop.storage.store.embedding_cache import EmbeddingCache, batched
 from windowshop.storage.store.step_cache import Cached
 
 if TYPE_CHECKING:
@@ -85,14 +85,14 @@ def modality_seconds(data: Dataset) -> dict[str, float | None]:
     return seconds
 
 
-def text_cache(data: Dataset) -> tuple[Weights, Cache]:
+def text_cache(data: Dataset) -> tuple[Weights, EmbeddingCache]:
     weights = find_weights(data, "text")
-    return weights, Cache(data.layout.vectors, "text", weights.identity, data.features.max_tokens)
+    return weights, EmbeddingCache(data.layout.vectors, "text", weights.identity, data.features.max_tokens)
 
 
-def image_cache(data: Dataset) -> tuple[Weights, Cache]:
+def image_cache(data: Dataset) -> tuple[Weights, EmbeddingCache]:
     weights = find_weights(data, "image")
-    return weights, Cache(data.layout.vectors, "image", weights.identity)
+    return weights, EmbeddingCache(data.layout.vectors, "image", weights.identity)
 
 
 def _embed_texts(data: Dataset, step: VectorStep, texts: list[str | None]) -> Embedded:
@@ -106,7 +106,9 @@ def _embed_texts(data: Dataset, step: VectorStep, texts: list[str | None]) -> Em
     return _from_cache(data, step, weights.name, cache, keys, len(missing))
 
 
-def _encode_texts(weights: Weights, max_tokens: int, cache: Cache, name: str, texts: Sequence[tuple[str, str]]) -> None:
+def _encode_texts(
+    weights: Weights, max_tokens: int, cache: EmbeddingCache, name: str, texts: Sequence[tuple[str, str]]
+) -> None:
     encoder = _text_encoder(weights, max_tokens)
     text_of = dict(texts)
 
@@ -147,7 +149,9 @@ def _embed_pictures(
     return _from_cache(data, step, weights.name, cache, keys, len(missing))
 
 
-def _encode_pictures(weights: Weights, store: ImageStore, cache: Cache, name: str, keys: Sequence[str]) -> None:
+def _encode_pictures(
+    weights: Weights, store: ImageStore, cache: EmbeddingCache, name: str, keys: Sequence[str]
+) -> None:
     encoder = _image_encoder(weights)
 
     def encode(batch: Sequence[str]) -> pa.Table:
@@ -161,7 +165,7 @@ def _predict_images(data: Dataset, step: VectorStep) -> Embedded:
     ridge = FrozenRidge(data)
     if not (fit := ridge.ensure()):
         return _no_vectors(data, step)
-    cache = Cache(data.layout.vectors, RIDGE, fit.version, VECTORS["text"].metadata(data.layout).cache)
+    cache = EmbeddingCache(data.layout.vectors, RIDGE, fit.version, VECTORS["text"].metadata(data.layout).cache)
     missing = reference_missing(data, step.name, cache, ridge.keys)
     cache.fill(
         batched(missing, PREDICTIONS_PER_BATCH),
@@ -176,7 +180,7 @@ def _from_cache(
     data: Dataset,
     step: VectorStep,
     encoder: str,
-    cache: Cache,
+    cache: EmbeddingCache,
     keys: list[str | None],
     computed: int,
     fit_seconds: float = 0,

@@ -126,6 +126,6 @@ def _servable(layout: Layout, registry: Registry, version: str) -> tuple[Path, s
     if folder is None:
         raise DataError(f"{version} is damaged or gone. `windowshop status` lists the other versions.")
     try:
-        return refreshed(load_dataset(layout.home, layout.dataset), folder) or folder, ""
+        return refreshed(load_dataset(layout.project, layout.dataset), folder) or folder, ""
     except (DataError, ModelError) as error:
         return folder, f" It gets the present catalogue only with the next run: {error}"

@@ -22,8 +22,9 @@ from windowshop.pipelines.steps.tables import read_items
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import read_table, write_table
 
+# In a model's folder: what it needs to take in new items.
 PCA = "pca.parquet"
-CODING = "coding.parquet"  # in a model's folder: what it needs to take in new items
+CODING = "coding.parquet"
 
 
 def refresh_served(data: Dataset) -> list[Path]:

@@ -79,7 +79,7 @@ def compare(data: Dataset) -> list[Trained]:
 def write_comparison(data: Dataset) -> dict[str, ModelRecord]:
     records = {model.name: model.record for model in compare(data)}
     models = {name: record.model_dump() for name, record in records.items()}
-    write_json({"models": models}, data.layout.report("evaluation"))
+    write_json({"models": models}, data.layout.metadata("evaluation"))
     return records
 
 

@@ -48,7 +48,7 @@ class AmazonSource(Source):
 
     def watched_files(self, layout: Layout) -> list[Path]:
         """A download never changes, so only the user's own copies count."""
-        return files_named_after(layout.home / Path(self.path).expanduser(), [self.category]) if self.path else []
+        return files_named_after(layout.project / Path(self.path).expanduser(), [self.category]) if self.path else []
 
     def protocol_defaults(self) -> dict[str, object]:
         return {"products_from_events": True}  # only reviewed products are kept
@@ -62,7 +62,7 @@ class AmazonSource(Source):
     def _on_disk(self, name: str, layout: Layout) -> Path | None:
         if self.path is None:
             return None
-        folder = layout.home / Path(self.path).expanduser()
+        folder = layout.project / Path(self.path).expanduser()
         if not folder.is_dir():
             raise DataError(f"{folder} is not a folder. Set `path` to the folder that holds {name}, or remove it.")
         return next(filter(Path.is_file, (folder / name, folder / name.removesuffix(".gz"))), None)

@@ -35,7 +35,7 @@ class ClickLogSource(Source):
 
     def watched_files(self, layout: Layout) -> list[Path]:
         """A download never changes, so only the user's own copies count."""
-        return files_named_after(layout.home / Path(self.path).expanduser(), self.FILES) if self.path else []
+        return files_named_after(layout.project / Path(self.path).expanduser(), self.FILES) if self.path else []
 
     def locate(self, layout: Layout) -> dict[str, Path]:
         """Those of `FILES` that are there, downloaded and unpacked as needed."""
@@ -47,7 +47,7 @@ class ClickLogSource(Source):
             name = PurePosixPath(urlsplit(self.url).path).name.strip(".") or self.FILES[0]
             place = download(self.url, layout.downloads / digest(self.url, self.sha256) / name, sha256=self.sha256)
         else:
-            place = layout.home / Path(self.path or "").expanduser()
+            place = layout.project / Path(self.path or "").expanduser()
         found = find_files(place, self.FILES, layout.downloads / "unpacked") if place.exists() else {}
         if self.FILES[0] not in found:
             problem = f"holds no {self.FILES[0]}" if place.exists() else "does not exist"

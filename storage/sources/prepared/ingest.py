@@ -99,7 +99,7 @@ def _described(
     """The split's items with the catalogue's values. Its other products are left out: they would change the task."""
     tally = Tally(Rejects(layout.folder / "rejected.csv", max_rejected))
     with connect(layout.folder) as connection:
-        catalogue = read_catalogue(connection, settings, layout.home, tally)
+        catalogue = read_catalogue(connection, settings, layout.project, tally)
     rejected = tally.rejects.reasons
     rejected_file = tally.rejects.finish(tally.rows)
     ids = products["item_id"].to_pylist()

@@ -34,7 +34,7 @@ class PreparedSource(Source):
     items: ItemsFile | None = None
 
     def fetch(self, layout: Layout) -> list[Path]:
-        catalogue = self.items.files(layout.home) if self.items else []
+        catalogue = self.items.files(layout.project) if self.items else []
         return [*self._split_files(layout), *catalogue, *self._matrix_files(layout).values()]
 
     def ingest(self, layout: Layout) -> IngestReport:
@@ -43,7 +43,7 @@ class PreparedSource(Source):
         return write_published(*self._split_files(layout), self.items, layout, self.max_rejected)
 
     def image_folder(self, layout: Layout) -> Path | None:
-        return self.items.photo_folder(layout.home) if self.items else None
+        return self.items.photo_folder(layout.project) if self.items else None
 
     def split(self, settings: SplitSettings, layout: Layout) -> "SplitReport":
         """Write `sessions` and `items`. Keys that would change the published examples are errors."""
@@ -65,7 +65,7 @@ class PreparedSource(Source):
         return read_matrices(files, layout) if files else {}
 
     def _folder(self, layout: Layout) -> Path:
-        return layout.home / Path(self.path).expanduser()
+        return layout.project / Path(self.path).expanduser()
 
     def _split_files(self, layout: Layout) -> tuple[Path, Path]:
         folder = self._folder(layout)

@@ -53,9 +53,9 @@ class _Row:
     cells: Cells
 
 
-def read_catalogue(connection: Connection, settings: ItemsFile, home: Path, tally: Tally) -> Catalogue:
+def read_catalogue(connection: Connection, settings: ItemsFile, project: Path, tally: Tally) -> Catalogue:
     """Rejected rows and notes go to `tally`; the caller ends with `tally.rejects.finish(tally.rows)`."""
-    tables = open_tables(settings.files(home), settings, _columns(settings) if settings.item else HEADER_HINTS)
+    tables = open_tables(settings.files(project), settings, _columns(settings) if settings.item else HEADER_HINTS)
     name = tables[0].name
     export = find_product_export(tables[0])
     settings, parent = _with_defaults(settings, export, tables[0])

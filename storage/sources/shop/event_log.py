@@ -31,7 +31,9 @@ class EventLog:
     descriptions: dict[str, str]  # column of the view → column of the file
 
 
-def load_event_log(connection: Connection, settings: EventsFile, home: Path, timezone: str, tally: Tally) -> EventLog:
+def load_event_log(
+    connection: Connection, settings: EventsFile, project: Path, timezone: str, tally: Tally
+) -> EventLog:
     """Create the view `loaded` of all rows, and from it `log`."""
     check_timezone(connection, timezone)
     rules = filters(settings.keep, settings.drop)
@@ -43,7 +45,7 @@ def load_event_log(connection: Connection, settings: EventsFile, home: Path, tim
     columns |= {f"time_{number}": column for number, column in enumerate(settings.time)}
     columns |= {rule.alias: rule.column for rule in rules} | descriptions
 
-    tables = open_tables(settings.files(home), settings, list(columns.values()))
+    tables = open_tables(settings.files(project), settings, list(columns.values()))
     name = tables[0].name if len(tables) == 1 else settings.path
     query = split_times(_stored_columns(settings, rules, numbers, descriptions), timezone)
     load(connection, "loaded", tables, columns, tally, numbers=numbers, query=query)

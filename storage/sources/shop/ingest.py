@@ -53,8 +53,8 @@ def ingest_files(
 ) -> IngestReport:
     tally = Tally(Rejects(layout.folder / "rejected.csv", max_rejected))
     with connect(layout.folder) as connection:
-        catalogue = read_catalogue(connection, items, layout.home, tally) if items else None
-        log = load_event_log(connection, events, layout.home, timezone, tally)
+        catalogue = read_catalogue(connection, items, layout.project, tally) if items else None
+        log = load_event_log(connection, events, layout.project, timezone, tally)
         join = _join(connection, catalogue)
         tally.rejects.add_query(
             connection,

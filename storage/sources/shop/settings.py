@@ -35,12 +35,12 @@ class ProductColumns(TableSettings):
         images = self.template.columns if self.template else []
         return list(dict.fromkeys([*self.text, *([self.category] if self.category else []), *images]))
 
-    def photo_folder(self, home: Path) -> Path | None:
+    def photo_folder(self, project: Path) -> Path | None:
         """`image_folder` and the template's fixed start; without either, the folder of the table's own file."""
         fixed = self.template.folder if self.template else None
         if self.image_folder or fixed:
-            return home / Path(self.image_folder or "").expanduser() / Path(fixed or "").expanduser()
-        return self.files(home)[0].parent if self.image else None
+            return project / Path(self.image_folder or "").expanduser() / Path(fixed or "").expanduser()
+        return self.files(project)[0].parent if self.image else None
 
 
 class ItemsFile(ProductColumns):

@@ -22,7 +22,7 @@ class FilesSource(Source):
         return self
 
     def fetch(self, layout: Layout) -> list[Path]:
-        return [*self.events.files(layout.home), *(self.items.files(layout.home) if self.items else [])]
+        return [*self.events.files(layout.project), *(self.items.files(layout.project) if self.items else [])]
 
     def ingest(self, layout: Layout) -> IngestReport:
         # Imported here, so that reading the config loads neither DuckDB nor Arrow.
@@ -35,7 +35,7 @@ class FilesSource(Source):
         return self.items is not None
 
     def image_folder(self, layout: Layout) -> Path | None:
-        return (self.items or self.events).photo_folder(layout.home)
+        return (self.items or self.events).photo_folder(layout.project)
 
     def protocol_defaults(self) -> dict[str, object]:
         return {"products_from_events": self.items is None}

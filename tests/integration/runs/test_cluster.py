@@ -30,7 +30,7 @@ from windowshop.pipelines.orchestration.changes import fingerprints
 from windowshop.pipelines.steps.features.vectors import read_vectors
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import DamagedError
-from windowshop.storage.store.embedding_cache import Cache
+from windowshop.storage.store.embedding_cache import EmbeddingCache
 
 needs_ray = pytest.mark.skipif(not find_spec("ray") or sys.platform != "linux", reason="needs Ray, on Linux")
 ON_THE_HUB = Weights("bert", "bert@1", "bert")  # for work that loads none
@@ -193,19 +193,19 @@ def tolerance():
 
 @needs_ray
 def test_finished_chunks_outlive_the_driver_and_its_workers_do_not(data):
-    cache = Cache(data.layout.vectors, "driver")
+    cache = EmbeddingCache(data.layout.vectors, "driver")
     script = """
 import functools, pathlib, sys, ray_work
 from windowshop.pipelines.config import dataset as config
 from windowshop.pipelines.cluster import fan_out
 from windowshop.models.encoders.weights import Weights
-from windowshop.storage.store.embedding_cache import Cache
+from windowshop.storage.store.embedding_cache import EmbeddingCache
 data = config.load_config(pathlib.Path(sys.argv[1]))["shop"]
-work = functools.partial(ray_work.store_lengths, Cache(data.layout.vectors, "driver"), stuck_at="39")
+work = functools.partial(ray_work.store_lengths, EmbeddingCache(data.layout.vectors, "driver"), stuck_at="39")
 fan_out.spread(data, work, sys.argv[2:], Weights("bert", "bert@1", "bert"), 4, "")
 """
     fan_out.leave_cluster()
-    command = [sys.executable, "-c", script, data.layout.home, *KEYS]
+    command = [sys.executable, "-c", script, data.layout.project, *KEYS]
     with subprocess.Popen(command, cwd=Path(ray_work.__file__).parent) as driver:
         while len(list(cache.folder.glob("*.*.parquet"))) < 9 and driver.poll() is None:
             time.sleep(0.05)
@@ -243,7 +243,7 @@ def test_the_tests_cluster_is_on_loopback_only(cluster):
 
 @needs_ray
 def test_a_damaged_file_is_reported_once_the_other_chunks_are_stored(cluster, data):
-    cache = Cache(data.layout.vectors, "damaged")
+    cache = EmbeddingCache(data.layout.vectors, "damaged")
     with pytest.raises(DamagedError, match="A photo is damaged"):
         fan_out._join(cluster.address).run(bool, partial(ray_work.damaged_first, cache), KEYS[:3], 1, "")
     assert cache.missing(KEYS[:3]) == ["0"]
@@ -286,7 +286,7 @@ def test_a_chunk_that_keeps_killing_its_worker_ends_the_step(data, tmp_path):
 
 @needs_ray
 def test_a_lost_nodes_chunk_is_redone_on_the_other(cluster, data, tmp_path):
-    cache = Cache(data.layout.vectors, "node")
+    cache = EmbeddingCache(data.layout.vectors, "node")
     journal = tmp_path / "journal"
     killed = tmp_path / "killed"
     raylets = [process for process in cluster.launcher.children() if process.name() == "raylet"]

@@ -11,7 +11,7 @@ def harness(tmp_path_factory, weights):
         patch.syspath_prepend(Path(__file__).parents[3] / "benchmarks")
         import faults
 
-        with faults.prepared(tmp_path_factory.mktemp("faults"), weights, painting=False) as prepared:
+        with faults.prepared(tmp_path_factory.mktemp("faults"), weights, diffusion=False) as prepared:
             yield prepared
 
 

@@ -19,7 +19,7 @@ from windowshop.pipelines.steps.features import photos, vectors
 from windowshop.storage.store import compaction
 from windowshop.storage.store.compaction import Compaction
 from windowshop.storage.store.disk import read_table, write_table
-from windowshop.storage.store.embedding_cache import Cache, parts
+from windowshop.storage.store.embedding_cache import EmbeddingCache, parts
 
 
 @pytest.fixture(scope="module")
@@ -132,7 +132,7 @@ def test_gc_waits_for_a_run(home):
 
 def test_a_compaction_that_stops_at_any_deletion_keeps_each_wanted_rows_newest_value(tmp_path, monkeypatch):
     for stop in range(7):
-        cache, deletions, unlink = Cache(tmp_path, stop), count(), Path.unlink
+        cache, deletions, unlink = EmbeddingCache(tmp_path, stop), count(), Path.unlink
         for value, keys in enumerate(["ab", "bc", "x", "cdx", "e", "af"]):
             cache.fill([list(keys)], lambda keys, value=value: pa.table({"value": [value] * len(keys)}), "")
 

@@ -85,7 +85,7 @@ def test_each_key_that_bears_on_a_result_is_some_steps_input(home, key):
 
 def test_after_an_upgrade_from_0_3_0_only_a_changed_file_wakes_the_sensor(tmp_path):
     data = load_dataset(home := released_home(tmp_path / "shop", "0.3.0"), "shop")
-    marker = data.layout.report("last_run")
+    marker = data.layout.metadata("last_run")
     write_json(read_json(marker) | {"files": source_files(data), "photos": local_photos(data)}, marker)  # it was copied
     assert changed(home) == ["code"]
     add_sessions(home, 4, 1)

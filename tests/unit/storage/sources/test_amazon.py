@@ -50,9 +50,9 @@ def source(layout, server):
     """A source whose `path` holds `files`, and whose mirror is `server`."""
 
     def source(files, **settings):
-        (layout.home / "raw").mkdir(exist_ok=True)
+        (layout.project / "raw").mkdir(exist_ok=True)
         for name, data in files.items():
-            (layout.home / "raw" / name).write_bytes(data)
+            (layout.project / "raw" / name).write_bytes(data)
         return AmazonSource(
             **{"source": "amazon", "category": "Toys", "path": "raw", **settings}, base_url=server.url()
         )
@@ -89,7 +89,7 @@ def test_2018_becomes_events_and_reviewed_products(source, layout, server):
 
 
 def test_2014_literals_are_parsed_and_never_run(source, layout):
-    trap = layout.home / "ran"
+    trap = layout.project / "ran"
     metadata = packed(
         b"""{'asin': '007', 'title': "Tom's bat", 'price': 9.5, 'categories': [['Toys', 'Bats'], ['Sport']]}""",
         f"{{'asin': 'B2', 'title': open({str(trap)!r}, 'w')}}".encode(),
@@ -120,11 +120,14 @@ def test_only_missing_files_are_downloaded_and_not_into_path(source, layout, ser
     server.files[f"{folder}meta_Toys.json.gz"] = METADATA
     server.faults = {f"{folder}meta_Toys.json.gz": [loopback.Cut()]}
     amazon = source({"Toys_5.json": gzip.decompress(REVIEWS)})
-    assert amazon.fetch(layout) == [layout.home / "raw/Toys_5.json", layout.downloads / "amazon2018/meta_Toys.json.gz"]
+    assert amazon.fetch(layout) == [
+        layout.project / "raw/Toys_5.json",
+        layout.downloads / "amazon2018/meta_Toys.json.gz",
+    ]
     server.requests.clear()
     assert amazon.ingest(layout).events == 3
     assert server.requests == []
-    assert [file.name for file in (layout.home / "raw").iterdir()] == ["Toys_5.json"]
+    assert [file.name for file in (layout.project / "raw").iterdir()] == ["Toys_5.json"]
 
 
 def test_reviews_run_without_metadata_when_asked_to(source, layout):

@@ -66,7 +66,7 @@ def packed(kind, files):
 
 
 def test_yoochoose(layout):
-    (layout.home / NAME).write_bytes(CLICKS)
+    (layout.project / NAME).write_bytes(CLICKS)
     report = yoochoose(path=".").ingest(layout)
     assert (report.events, report.products, report.rejected) == (80, 3, {})
     events = read_table(layout.table("events"))
@@ -86,7 +86,7 @@ def test_yoochoose(layout):
     ],
 )
 def test_yoochoose_fractions_and_last_day(layout, protocol, fraction, parts):
-    (layout.home / NAME).write_bytes(CLICKS)
+    (layout.project / NAME).write_bytes(CLICKS)
     source = yoochoose(path=NAME, fraction=fraction)
     source.ingest(layout)
     assert list(source.split(SplitSettings(protocol=protocol), layout).parts.values()) == parts
@@ -94,7 +94,7 @@ def test_yoochoose_fractions_and_last_day(layout, protocol, fraction, parts):
 
 
 def test_bad_clicks_are_rejected_with_their_lines(layout):
-    (layout.home / "renamed.gz").write_bytes(gzip.compress(CLICKS + b"9,soon,1,0\n9,2014-04-01T00:00:00Z,,0\n"))
+    (layout.project / "renamed.gz").write_bytes(gzip.compress(CLICKS + b"9,soon,1,0\n9,2014-04-01T00:00:00Z,,0\n"))
     report = yoochoose(path="renamed.gz").ingest(layout)
     assert (report.events, report.rejected) == (80, {"the time cannot be read": 1, "no item": 1})
     assert '81,"the time cannot be read","9 1 soon"' in report.rejected_file.read_text()
@@ -105,7 +105,7 @@ def test_bad_clicks_are_rejected_with_their_lines(layout):
 @pytest.mark.parametrize("kind", ["zip", "tar.gz", "7z"])
 def test_an_archive_is_unpacked_once(layout, kind):
     files = {f"a/older/{NAME}": b"wrong", f"data/{NAME}": CLICKS, "data/yoochoose-buys.dat": b"unused"}
-    (layout.home / "archive").write_bytes(packed(kind, files))
+    (layout.project / "archive").write_bytes(packed(kind, files))
     (path,) = yoochoose(path="archive").fetch(layout)
     assert path.read_bytes() == CLICKS
     assert [file for file in layout.store.rglob("*") if file.is_file()] == [path]
@@ -122,7 +122,7 @@ def test_bad_archives_are_refused(layout, kind, monkeypatch):
         f"holds no {NAME}": packed(kind, {"other.dat": CLICKS}),
         "unpacks to more than": packed(kind, {NAME: bytes(2_000_000)}),
     }.items():
-        (layout.home / "archive").write_bytes(data)
+        (layout.project / "archive").write_bytes(data)
         with pytest.raises(DataError, match=message):
             yoochoose(path="archive").fetch(layout)
     assert not [file for file in layout.store.rglob("*") if file.is_file()]
@@ -130,9 +130,9 @@ def test_bad_archives_are_refused(layout, kind, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["zip", "tar.gz"])
 def test_a_member_cannot_choose_where_it_lands(layout, kind):
-    (layout.home / "archive").write_bytes(packed(kind, {f"../../../{NAME}": CLICKS}))
+    (layout.project / "archive").write_bytes(packed(kind, {f"../../../{NAME}": CLICKS}))
     (path,) = yoochoose(path="archive").fetch(layout)
-    assert list(layout.home.rglob(NAME)) == [path]
+    assert list(layout.project.rglob(NAME)) == [path]
     assert path.parent.parent == layout.downloads / "unpacked"
 
 
@@ -162,12 +162,12 @@ def test_one_place_must_be_given(keys):
     "header", ["sessionId;userId;itemId;timeframe;eventdate\n", "session_id;user_id;item_id;timeframe;eventdate\n"]
 )
 def test_diginetica(layout, header):
-    (layout.home / "train-item-views.csv").write_text(header + VIEWS + "4;NA;10;NA;2016-05-12\n")
+    (layout.project / "train-item-views.csv").write_text(header + VIEWS + "4;NA;10;NA;2016-05-12\n")
     source = DigineticaSource(source="diginetica", path="train-item-views.csv", max_rejected=0.5)
     assert "no products.csv" in source.ingest(layout).notes[-1]
 
-    (layout.home / "product-categories.csv").write_text("itemId;categoryId\n10;7\n20;NA\n10;8\n99;7\n")
-    (layout.home / "products.csv").write_text("itemId;pricelog2;product.name.tokens\n10;5;1,2\n20;0;3\n30;x;4,5,6\n")
+    (layout.project / "product-categories.csv").write_text("itemId;categoryId\n10;7\n20;NA\n10;8\n99;7\n")
+    (layout.project / "products.csv").write_text("itemId;pricelog2;product.name.tokens\n10;5;1,2\n20;0;3\n30;x;4,5,6\n")
     report = source.ingest(layout)
     source.split(SplitSettings(), layout)
 
@@ -180,7 +180,7 @@ def test_diginetica(layout, header):
 
 def test_a_diginetica_session_stays_whole_when_its_user_changes(layout):
     views = VIEWS.replace("2;5;10", "2;6;10")
-    (layout.home / "train-item-views.csv").write_text("sessionId;userId;itemId;timeframe;eventdate\n" + views)
+    (layout.project / "train-item-views.csv").write_text("sessionId;userId;itemId;timeframe;eventdate\n" + views)
     source = DigineticaSource(source="diginetica", path=".")
     source.ingest(layout)
     source.split(SplitSettings(), layout)

@@ -26,7 +26,7 @@ class BasketsSource(Source):
     path: str
 
     def fetch(self, layout):
-        return [layout.home / self.path]
+        return [layout.project / self.path]
 
     def ingest(self, layout):
         (path,) = self.fetch(layout)

@@ -35,7 +35,9 @@ def six_lists(prefixes, targets):
 
 def publish(layout, **files):
     for name, content in files.items():
-        (layout.home / "data" / f"{name}.txt").write_bytes(content if type(content) is bytes else pickle.dumps(content))
+        (layout.project / "data" / f"{name}.txt").write_bytes(
+            content if type(content) is bytes else pickle.dumps(content)
+        )
 
 
 def run(layout, settings=None, **keys):
@@ -71,7 +73,7 @@ def test_both_training_files_give_one_split_and_any_test_examples_survive(layout
     assert sorted(read_examples(layout, "test")) == sorted(as_text(*published))
     assert (report.parts["train"], report.parts["validation"]) == (54, 6)
 
-    (layout.home / "data/all_train_seq.txt").unlink()
+    (layout.project / "data/all_train_seq.txt").unlink()
     publish(layout, train=expanded(train))
     assert run(layout)[2] == report
     publish(layout, train=[column[::-1] for column in expanded(train[::-1])])  # shortest prefix first
@@ -92,7 +94,7 @@ def test_mmsbr_layout(layout):
 
 def test_a_catalogue_describes_items_but_adds_none(layout):
     publish(layout, all_train_seq=TRAIN, test=TEST)
-    (layout.home / "items.csv").write_text("item,kind,price\n010,hats,3.5\n1,shoes,\n99,bags,2\n")
+    (layout.project / "items.csv").write_text("item,kind,price\n010,hats,3.5\n1,shoes,\n99,bags,2\n")
     items = {"path": "items.csv", "item": "item", "category": "kind", "price": "price"}
     _, ingested, _ = run(layout, items=items)
     described = {item: (row["category"], row["price"]) for item, row in read_items(layout).items()}
@@ -105,12 +107,12 @@ def test_a_catalogue_describes_items_but_adds_none(layout):
 def test_a_pickle_that_names_a_global_is_refused_unrun(layout):
     class MakesFolder:
         def __reduce__(self):
-            return os.mkdir, (str(layout.home / "made"),)
+            return os.mkdir, (str(layout.project / "made"),)
 
     publish(layout, all_train_seq=TRAIN, test=MakesFolder())
     with pytest.raises(DataError, match=r"test\.txt names the global \w+\.mkdir"):
         run(layout)
-    assert not (layout.home / "made").exists()
+    assert not (layout.project / "made").exists()
 
 
 @pytest.mark.parametrize(
@@ -160,7 +162,7 @@ def test_keys_that_would_change_the_split_are_refused(layout):
 
 def save_matrices(layout):
     for offset, name in enumerate(MATRICES.values()):
-        np.save(layout.home / f"data/{name}Matrixpca.npy", np.arange(1, 11)[:, None] + [0, offset / 4])
+        np.save(layout.project / f"data/{name}Matrixpca.npy", np.arange(1, 11)[:, None] + [0, offset / 4])
 
 
 def test_feature_matrices_follow_the_items(layout):
@@ -188,7 +190,7 @@ def test_wrong_matrices_are_refused(layout, matrix, message):
     publish(layout, all_train_seq=TRAIN, test=TEST)
     source, _, _ = run(layout)
     save_matrices(layout)
-    path = layout.home / "data/imgMatrixpca.npy"
+    path = layout.project / "data/imgMatrixpca.npy"
     path.unlink()
     if matrix is not None:
         np.save(path, matrix)
