@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo setup test lint bench
+.PHONY: demo setup test test-fast lint bench
 
 demo: setup
 	@$(BIN)/windowshop demo
@@ -16,6 +16,9 @@ $(INSTALLED): pyproject.toml
 
 test: setup
 	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
+
+test-fast: setup
+	$(BIN)/python -m pytest -n 2 tests/unit
 
 lint: setup
 	$(BIN)/ruff check .

@@ -74,7 +74,7 @@ def run(project: Path, steps: int | None, examples: int | None) -> None:
     from scale import time_epochs
 
     from windowshop.models.data.sessions import Prefixes
-    from windowshop.models.recommenders.blend.ranker import Lessons
+    from windowshop.models.recommenders.blend.ranker import RankerExamples
     from windowshop.pipelines.config.dataset import load_config
     from windowshop.pipelines.orchestration.runner import run_dataset
     from windowshop.pipelines.progress import showing_progress
@@ -83,19 +83,19 @@ def run(project: Path, steps: int | None, examples: int | None) -> None:
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
         print(f"{time.perf_counter() - started:7.0f} s, peak memory so far {peak:4.1f} GB; now {step}", flush=True)
 
-    def add_and_occupy(lessons: Lessons, *given: object) -> None:
-        """Fewer lessons must not take less memory, and pages that were never written take none."""
-        first = not lessons.added
-        add(lessons, *given)
+    def add_and_occupy(buffer: RankerExamples, *given: object) -> None:
+        """Fewer examples must not take less memory, and pages that were never written take none."""
+        first = not buffer.added
+        add(buffer, *given)
         if first:
-            lessons.signals[lessons.added :] = 0
+            buffer.features[buffer.added :] = 0
 
     time_epochs(steps)
     if examples:
         sample = Prefixes.sample
-        add = Lessons.add
+        add = RankerExamples.add
         Prefixes.sample = lambda prefixes, size, seed: sample(prefixes, min(size, examples), seed)
-        Lessons.add = add_and_occupy
+        RankerExamples.add = add_and_occupy
     started = time.perf_counter()
     with showing_progress(lambda record: show(record.getMessage())):
         summary = run_dataset(load_config(project)["shop"])

@@ -34,11 +34,15 @@ class ModelSettings(BaseModel):
 
     def identity(self) -> list[Any]:
         """All that decides what this model learns from given data, for a hash."""
-        module, _, class_name = self.implementation.partition(":")
+        return [self.code_identity(), self.model_dump()]
+
+    @classmethod
+    def code_identity(cls) -> list[Any]:
+        module, _, class_name = cls.implementation.partition(":")
         if module.startswith("."):
-            return [class_name, self.code_version, self.model_dump()]
+            return [class_name, cls.code_version]
         # A plug-in's path counts, since its saved models import it by that path.
-        return [self.implementation, self.code_version, self.model_dump(), _code_digest(module)]
+        return [cls.implementation, cls.code_version, _code_digest(module)]
 
 
 class _WithoutDocstrings(ast.NodeTransformer):

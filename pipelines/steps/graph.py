@@ -74,10 +74,10 @@ def model_step(name: str) -> Step:
     """It is skipped while a model of its `trials.trial_key` is in the registry."""
 
     def config(data: Dataset) -> object:
-        return name in data.models and (data.models[name].identity(), data.run.seed, data.run.hide_items)
+        return name in data.models and (data.models[name].model_dump(), data.run.seed, data.run.hide_items)
 
     def code(data: Dataset) -> object:
-        return name in data.models and data.models[name].code_version
+        return name in data.models and data.models[name].code_identity()
 
     return Step(
         name=name,

@@ -7,12 +7,12 @@ import toy
 
 from windowshop.models.errors import ModelError
 from windowshop.models.recommenders import create
-from windowshop.models.recommenders.blend.retriever import EncoderNetwork
+from windowshop.models.recommenders.blend.retriever import RetrieverNetwork
 from windowshop.models.recommenders.mmsbr import MmsbrNetwork
 from windowshop.models.settings import SETTINGS
 from windowshop.models.training.optimiser import Optimiser
 
-NETWORKS = {"mmsbr": MmsbrNetwork, "blend": EncoderNetwork}
+NETWORKS = {"mmsbr": MmsbrNetwork, "blend": RetrieverNetwork}
 
 
 def limit(monkeypatch, name, sessions, error=torch.OutOfMemoryError):
@@ -43,7 +43,7 @@ def test_a_model_learns_and_scores_in_smaller_batches(name, monkeypatch, caplog)
 
 
 def test_an_attempt_that_fails_in_mid_step_leaves_no_weight_or_gradient_behind(monkeypatch, caplog):
-    settings = {"dropout": 0, "new_item_rate": 0, "contrast_weight": 0, "reuse_steps": 0}  # nothing is left to chance
+    settings = {"dropout": 0, "new_item_rate": 0, "contrast_weight": 0}  # nothing is left to chance
     queries, step = toy.sessions(10, seed=1).examples(), Optimiser.step
     expected = fitted("mmsbr", batch_size=50, **settings).score(queries)
 

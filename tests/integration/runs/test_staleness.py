@@ -67,7 +67,7 @@ def test_a_models_code_version_retrains_that_model_alone(tmp_path, monkeypatch):
     home = make_shop(tmp_path)
     before = run(home)["models"]
     monkeypatch.setattr(SknnSettings, "code_version", 99)
-    assert "code" in changed(home)
+    assert changed(home) == ["code"]
     after = run(home)
     assert after["computed"]["models"] == 1 and after["models"]["spop"] == before["spop"]
     assert changed(home) == []
