@@ -1,16 +1,20 @@
-"""All that a PCA or a ridge regression needs to know of some vectors, however many they are."""
+"""Any number of vectors, reduced block by block to a few rows on which scikit-learn finds the same fit.
 
-from dataclasses import dataclass
-from typing import Self
+A PCA and a ridge regression depend only on the vectors' mean and scatter matrix. scikit-learn's `Ridge` cannot learn
+in blocks, and its `IncrementalPCA` is either approximate or, with every component kept, many times slower than this.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
 
-from windowshop.models.data.catalogue import ROWS_PER_BLOCK
 from windowshop.models.data.sessions import Flags, Floats
+
+BLOCK_ROWS = 1024
 
 
 def lengths(values: Floats) -> Floats:
-    """A column to divide the rows by, which is never zero."""
+    """A column (rows, 1) to divide the rows by, which is never zero."""
     found: Floats = np.maximum(np.sqrt(np.einsum("ij,ij->i", values, values)), np.finfo(np.float32).tiny)[:, None]
     return found
 
@@ -19,33 +23,32 @@ def unit_length(values: Floats) -> Floats:
     return values / lengths(values)
 
 
-@dataclass(frozen=True)
-class Moments:
-    count: int
-    sums: Floats
-    products: Floats
+def unit_blocks(*matrices: Floats, rows: Flags) -> Iterator[Floats]:
+    """The `rows` of each matrix, scaled to unit length and laid side by side: blocks of (rows, total width)."""
+    chosen = np.flatnonzero(rows)
+    for start in range(0, len(chosen), BLOCK_ROWS):
+        block = chosen[start : start + BLOCK_ROWS]
+        yield np.concatenate([unit_length(matrix[block]) for matrix in matrices], axis=1, dtype=np.float64)
 
-    @classmethod
-    def of(cls, *matrices: Floats, rows: Flags | None = None) -> Self:
-        """Of the `rows` of each matrix, scaled to unit length and laid side by side."""
-        chosen = np.arange(len(matrices[0])) if rows is None else np.flatnonzero(rows)
-        width = sum(matrix.shape[1] for matrix in matrices)
-        sums, products = np.zeros(width), np.zeros((width, width))
-        for start in range(0, len(chosen), ROWS_PER_BLOCK):
-            parts = [unit_length(matrix[chosen[start : start + ROWS_PER_BLOCK]]) for matrix in matrices]
-            block = np.concatenate(parts, axis=1, dtype=np.float64)
-            sums += block.sum(0)
-            products += block.T @ block
-        return cls(len(chosen), sums, products)
 
-    def __add__(self, other: Self) -> Self:
-        return type(self)(self.count + other.count, self.sums + other.sums, self.products + other.products)
+def moments(*matrices: Floats, rows: Flags) -> Floats:
+    """The sum of x, above the sum of xᵀx, over `unit_blocks`: (1 + width, width). Those of disjoint rows add up."""
+    width = sum(matrix.shape[1] for matrix in matrices)
+    sums = np.zeros((1 + width, width))
+    for block in unit_blocks(*matrices, rows=rows):
+        sums[0] += block.sum(0)
+        sums[1:] += block.T @ block
+    return sums
 
-    @property
-    def mean(self) -> Floats:
-        return self.sums / max(self.count, 1)
 
-    def scatter(self, centre: Floats | None = None) -> Floats:
-        """The sum of (x - centre)ᵀ(x - centre). By default the centre is the mean."""
-        away = self.mean - (self.mean if centre is None else centre)
-        return self.products + self.count * (np.outer(away, away) - np.outer(self.mean, self.mean))
+def equivalent_rows(sums: Floats, count: int) -> Floats:
+    """Rows (2 * width, width) with the mean and the scatter matrix of `count` vectors whose `moments` are `sums`."""
+    from scipy.linalg.lapack import dpstrf
+
+    mean = sums[0] / max(count, 1)
+    scatter = sums[1:] - np.outer(sums[0], mean)
+    # Cholesky with pivoting, because the scatter matrix of few or repeated vectors is singular.
+    factor, pivots, rank, _ = dpstrf(scatter / 2, tol=count * np.finfo(np.float64).eps)
+    factor[rank:] = 0
+    offsets = np.triu(factor)[:, np.argsort(pivots)]  # offsetsᵀ offsets is half of the scatter matrix
+    return np.concatenate([mean + offsets, mean - offsets])

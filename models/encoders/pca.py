@@ -7,43 +7,58 @@ import numpy as np
 
 from windowshop.models.data.catalogue import Vectors
 from windowshop.models.data.sessions import Flags, Floats
-from windowshop.models.encoders.moments import Moments, lengths
+from windowshop.models.encoders.moments import equivalent_rows, lengths, moments, unit_blocks, unit_length
 
-ROUNDING = 1e-11  # unit vectors whose variance is below this are all the same
+MIN_VARIANCE = 1e-11  # unit vectors whose variance is below this differ only by rounding
 
 
 @dataclass(frozen=True)
 class Pca:
-    mean: Floats
-    components: Floats  # scaled so that a reduced vector's mean square length is 1
-    explained: Floats  # each component's share of the variance
+    mean: Floats  # (width,)
+    components: Floats  # (dimensions, width), scaled so that a reduced vector's mean square length is 1
+    explained: Floats  # (dimensions,): each component's share of the variance
 
     @classmethod
     def fit(cls, values: Floats, rows: Flags, dimensions: int) -> Self | None:
-        """None where the vectors do not vary, as when every item has the same photo."""
-        moments = Moments.of(values, rows=rows)
-        scatter = moments.scatter()
-        if scatter.trace() <= ROUNDING * moments.count:
+        """From the `rows` of `values` (items, width). None where they do not vary, as when all have the same photo."""
+        from sklearn.decomposition import PCA  # slow to import, and most runs fit nothing
+
+        count = int(rows.sum())
+        samples = equivalent_rows(moments(values, rows=rows), count)
+        if len(samples) * samples.var(0).sum() <= MIN_VARIANCE * count:
             return None
-        count, (spreads, axes) = min(dimensions, moments.count - 1), np.linalg.eigh(scatter)
-        spreads, axes = spreads[::-1][:count].clip(0), axes.T[::-1][:count]
-        # An axis has no sign of its own, and machines would choose differently.
-        axes = axes * np.sign(np.take_along_axis(axes, np.abs(axes).argmax(1, keepdims=True), 1))
-        parts = moments.mean, axes / np.sqrt(spreads.sum() / (moments.count - 1)), spreads / scatter.trace()
+        # scikit-learn makes each axis's largest entry positive, so that all machines choose the same signs.
+        fitted = PCA(min(dimensions, count - 1, values.shape[1]), svd_solver="covariance_eigh").fit(samples)
+        scale = np.sqrt(np.square(fitted.singular_values_).sum() / (count - 1))
+        parts = fitted.mean_, fitted.components_ / scale, fitted.explained_variance_ratio_
         return cls(*(np.ascontiguousarray(part, dtype=np.float32) for part in parts))
 
     def reduce(self, vectors: Vectors) -> Vectors:
         # Scaled and centred after the product, which spares two copies of the full-width vectors.
-        reduced = vectors.values @ self.components.T / lengths(vectors.values) - self.mean @ self.components.T
-        return Vectors(reduced * vectors.present[:, None], vectors.present)
+        reduced = vectors.values @ self.components.T  # (items, dimensions)
+        reduced /= lengths(vectors.values)
+        reduced -= self.mean @ self.components.T
+        reduced *= vectors.present[:, None]
+        return Vectors(reduced, vectors.present)
 
     def variance_kept(self, values: Floats, rows: Flags) -> float:
         """The lesser share: of how the items differ from one another, and from those that it was fitted on."""
-        moments = Moments.of(values, rows=rows)
-        axes = self.components / lengths(self.components)
+        count = int(rows.sum())
+        axes = unit_length(self.components).astype(np.float64)
+        shift = np.zeros(len(self.mean))  # from the fitted mean to these items' own
+        kept = total = 0.0  # sums of squares about the fitted mean
+        for block in unit_blocks(values, rows=rows):
+            block -= self.mean
+            shift += block.sum(0) / count
+            kept += _sum_of_squares(block @ axes.T)
+            total += _sum_of_squares(block)
 
-        def kept(scatter: Floats) -> float:
-            total = scatter.trace()
-            return float((axes @ scatter * axes).sum() / total) if total > ROUNDING * moments.count else 1
+        def share(part: float, whole: float) -> float:
+            return part / whole if whole > MIN_VARIANCE * count else 1
 
-        return min(kept(moments.scatter()), kept(moments.scatter(self.mean)))
+        about_own_mean = share(kept - count * _sum_of_squares(axes @ shift), total - count * _sum_of_squares(shift))
+        return min(about_own_mean, share(kept, total))
+
+
+def _sum_of_squares(values: Floats) -> float:
+    return float(np.vdot(values, values))

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from windowshop.models.data.sessions import Floats, Indices
-from windowshop.models.encoders.moments import Moments, unit_length
+from windowshop.models.encoders.moments import equivalent_rows, moments, unit_length
 
 FOLDS = 5
 PENALTY = 1.0
@@ -21,22 +21,32 @@ class CrossFit:
     A fit that had seen the item's own photo would hand the contrastive task its answer.
     """
 
-    weights: Floats  # fold, text dimension, image dimension
-    intercepts: Floats  # fold, image dimension
+    weights: Floats  # (folds, text width, image width)
+    intercepts: Floats  # (folds, image width)
 
     @classmethod
     def fit(cls, text: Floats, image: Floats, folds: Indices) -> Self:
-        """The items must lie in two folds or more. One whose fold is -1 teaches nothing."""
-        parts, d = [Moments.of(text, image, rows=folds == fold) for fold in range(FOLDS)], text.shape[1]
-        weights, intercepts = [], []
+        """From `text` (items, text width) to `image` (items, image width).
+
+        The items must lie in two folds or more. One whose fold is -1 is left out.
+        """
+        from sklearn.linear_model import Ridge  # slow to import, and most runs fit nothing
+
+        width = text.shape[1]
+        weights = np.empty((FOLDS, width, image.shape[1]), dtype=np.float32)
+        intercepts = np.empty((FOLDS, image.shape[1]), dtype=np.float32)
+        sums = [moments(text, image, rows=folds == fold) for fold in range(FOLDS)]
         for fold in range(FOLDS):
-            others = reduce(add, parts[:fold] + parts[fold + 1 :])
-            scatter, mean = others.scatter(), others.mean
-            weights.append(np.linalg.solve(scatter[:d, :d] + PENALTY * np.eye(d), scatter[:d, d:]))
-            intercepts.append(mean[d:] - mean[:d] @ weights[-1])
-        return cls(np.array(weights, dtype=np.float32), np.array(intercepts, dtype=np.float32))
+            others = [other for other in range(FOLDS) if other != fold]
+            count = int(np.isin(folds, others).sum())
+            samples = equivalent_rows(reduce(add, (sums[other] for other in others)), count)
+            fitted = Ridge(PENALTY, solver="cholesky").fit(samples[:, :width], samples[:, width:])
+            weights[fold] = fitted.coef_.reshape(-1, width).T
+            intercepts[fold] = fitted.intercept_
+        return cls(weights, intercepts)
 
     def predict(self, text: Floats, folds: Indices) -> Floats:
+        """From `text` (items, text width) to (items, image width), each item by its own fold's regression."""
         predicted = self.intercepts[folds]
         for fold, weights in enumerate(self.weights):
             predicted[folds == fold] += unit_length(text[folds == fold]) @ weights
