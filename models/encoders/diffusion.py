@@ -20,12 +20,13 @@ class ImageGenerator:
         for library in diffusers, transformers:
             library.logging.set_verbosity_error()
             library.logging.disable_progress_bar()
+        self.weights = weights
         device = best_device()
         with weights.loading():
             pipeline = diffusers.DiffusionPipeline.from_pretrained(
                 weights.location, revision=weights.revision, dtype=fast_dtype(device)
             )
-            self.weights, self.pipeline = weights, pipeline.to(device)
+            self.pipeline = pipeline.to(device)
         self.pipeline.set_progress_bar_config(disable=True)
         for part in self.pipeline.components.values():
             if isinstance(part, diffusers.ModelMixin):
@@ -41,12 +42,13 @@ class ImageGenerator:
 
     @torch.inference_mode()
     def _pass(self, prompts: list[str]) -> list[Image]:
-        noise = list(map(_generator, prompts))
+        noise = list(map(_noise_generator, prompts))
+        # (images, height, width, 3)
         pixels = self.pipeline(prompts, generator=noise, output_type="np", **self.options).images
-        self.weights.require_finite(pixels)  # as a picture, NaN would pass for a blocked one
+        self.weights.require_finite(pixels)  # NaN would turn into black, which looks like a blocked image
         return list(self.pipeline.numpy_to_pil(pixels))
 
 
-def _generator(prompt: str) -> torch.Generator:
+def _noise_generator(prompt: str) -> torch.Generator:
     """Seeded by the text and on the CPU, so an item's noise is the same in any batch and on any device."""
     return torch.Generator().manual_seed(int.from_bytes(hashlib.sha256(prompt.encode()).digest()[:7]))

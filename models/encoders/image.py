@@ -27,7 +27,7 @@ PASSES_PER_BATCH = {"cpu": 1, "cuda": 8}
 class Classifier:
     network: nn.Module  # its last linear layer maps the vector to the labels
     labels: Sequence[str]
-    prepare: Callable[[Image], Tensor]  # on a worker thread
+    prepare: Callable[[Image], Tensor]  # to (3, height, width), on a worker thread
     normalise: Normalize | None = None  # where `prepare` leaves bytes, so that the arithmetic is done on the device
 
 
@@ -42,33 +42,38 @@ class ImageEncoder:
         with weights.loading():
             self.classifier = _googlenet(weights) or _from_transformers(weights)
             self.head = [module for module in self.classifier.network.modules() if isinstance(module, nn.Linear)][-1]
-            self.exact_head = copy.deepcopy(self.head)  # rounded logits would reorder close labels
+            self.float32_head = copy.deepcopy(self.head)  # rounded logits would reorder close labels
             self.classifier.network.to(self.device, self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @torch.inference_mode()
     def encode(self, images: Sequence[Callable[[], Image]], labels: int) -> tuple[Floats, list[list[str]]]:
-        """Each image's vector and likeliest labels. An image is opened by calling it, on a worker thread."""
+        """The vectors (images, width), and each image's likeliest labels.
+
+        An image is opened by calling it, on a worker thread.
+        """
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             prepared = [pool.submit(lambda image: self.classifier.prepare(image()), image) for image in images]
             passes = self.passes.over(len(images), lambda part: self._pass([one.result() for one in prepared[part]]))
             vectors = torch.cat(list(passes))
-        best = self.exact_head(vectors).topk(min(labels, len(self.classifier.labels))).indices.tolist()
+        best = self.float32_head(vectors).topk(min(labels, len(self.classifier.labels))).indices.tolist()
         return vectors.numpy(), [[self.classifier.labels[index] for index in row] for row in best]
 
     def _pass(self, prepared: list[Tensor]) -> Tensor:
+        """From photos of (3, height, width) to (photos, vector width)."""
         # With the channels last, as they lie in a photo, stacking is a plain copy.
         pixels = torch.stack([photo.permute(1, 2, 0) for photo in prepared]).to(self.device).permute(0, 3, 1, 2)
         if self.classifier.normalise:
             pixels = self.classifier.normalise(pixels / 255)
-        found: list[Tensor] = []
-        with self.head.register_forward_pre_hook(lambda _, inputs: found.append(inputs[0].flatten(1))):
+        head_inputs: list[Tensor] = []
+        with self.head.register_forward_pre_hook(lambda _, inputs: head_inputs.append(inputs[0].flatten(1))):
             self.classifier.network(pixels.to(self.dtype, memory_format=torch.channels_last))
-        return found[0].float().cpu()
+        return head_inputs[0].float().cpu()
 
 
 def _googlenet(weights: Weights) -> Classifier | None:
     """torchvision's GoogLeNet, if `weights` names it, a `.pth` file, or a folder that holds one."""
-    official, path = GoogLeNet_Weights.IMAGENET1K_V1, Path(weights.location)
+    official = GoogLeNet_Weights.IMAGENET1K_V1
+    path = Path(weights.location)
     if weights.location == GOOGLENET:
         state = official.get_state_dict(check_hash=True, weights_only=True)
     elif weights.revision is None and not (path / "config.json").exists():
@@ -83,7 +88,9 @@ def _googlenet(weights: Weights) -> Classifier | None:
     network.load_state_dict({name: value for name, value in state.items() if not name.startswith("aux")})
     steps = official.transforms()
     prepare = Compose([Resize(steps.resize_size, steps.interpolation), CenterCrop(steps.crop_size), PILToTensor()])
-    return Classifier(_folded(network), official.meta["categories"], prepare, Normalize(steps.mean, steps.std))
+    return Classifier(
+        _fuse_batch_norms(network), official.meta["categories"], prepare, Normalize(steps.mean, steps.std)
+    )
 
 
 def _from_transformers(weights: Weights) -> Classifier:
@@ -103,10 +110,10 @@ def _from_transformers(weights: Weights) -> Classifier:
     if isinstance(resnet := getattr(network, "timm_model", None), timm.models.ResNet):
         steps = processor.data_config
         prepare = timm.data.create_transform(**steps, normalize=False)
-        return Classifier(_folded(resnet), labels, prepare, Normalize(steps["mean"], steps["std"]))
+        return Classifier(_fuse_batch_norms(resnet), labels, prepare, Normalize(steps["mean"], steps["std"]))
     return Classifier(network.eval(), labels, lambda image: processor(image, return_tensors="pt")["pixel_values"][0])
 
 
-def _folded(network: nn.Module) -> nn.Module:
-    """With each batch norm merged into the convolution before it. The network must be one that torch.fx can trace."""
+def _fuse_batch_norms(network: nn.Module) -> nn.Module:
+    """Merge each batch norm into the convolution before it. The network must be one that torch.fx can trace."""
     return fuse(network.eval(), inplace=True)

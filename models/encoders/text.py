@@ -15,7 +15,7 @@ from windowshop.models.oom import Passes, Result
 
 TOKENS_PER_BATCH = {"cpu": 1024, "cuda": 32_768}
 TEXTS_COUNTED_AT_ONCE = 4096
-# Without cuDNN's, which makes a plan for each shape, and nearly every batch has a shape of its own.
+# cuDNN's backend is left out: it makes a plan for each shape, and nearly every batch has a shape of its own.
 ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
@@ -31,7 +31,7 @@ class TextEncoder:
             model, loading = transformers.AutoModel.from_pretrained(
                 weights.location, revision=weights.revision, dtype=fast_dtype(self.device), output_loading_info=True
             )
-            # transformers makes up what a folder lacks: an empty vocabulary, or random weights.
+            # transformers silently fills in what a folder lacks, with an empty vocabulary or random weights.
             if len(self.tokenizer) <= len(self.tokenizer.all_special_tokens):
                 raise ValueError("its tokenizer files are missing")
             if absent := sorted(key for key in loading["missing_keys"] if "pooler" not in key):
@@ -46,6 +46,7 @@ class TextEncoder:
         return self._by_length([len(ids) for some in slices for ids in self._tokens(some)], lambda rows: rows)
 
     def encode(self, texts: Sequence[str]) -> Floats:
+        """The vectors (texts, width)."""
         tokens = self._tokens(texts)
         vectors = np.empty((len(texts), self.model.config.hidden_size), dtype=np.float32)
 
@@ -68,11 +69,12 @@ class TextEncoder:
     def _pass(self, tokens: list[list[int]]) -> Floats:
         # The tokenizer's own padding takes longer than a GPU needs for the pass.
         lengths = np.array([len(ids) for ids in tokens])
-        filled = np.arange(lengths.max()) < lengths[:, None]
+        filled = np.arange(lengths.max()) < lengths[:, None]  # (texts, tokens)
         padded = np.full(filled.shape, self.tokenizer.pad_token_id or 0)
         padded[filled] = list(chain.from_iterable(tokens))
-        ids, mask = (torch.as_tensor(array, dtype=torch.int64, device=self.device) for array in (padded, filled))
+        ids = torch.as_tensor(padded, dtype=torch.int64, device=self.device)
+        mask = torch.as_tensor(filled, dtype=torch.int64, device=self.device)
         with sdpa_kernel(ATTENTION):
-            states = self.model(input_ids=ids, attention_mask=mask).last_hidden_state.float()
+            states = self.model(input_ids=ids, attention_mask=mask).last_hidden_state.float()  # (texts, tokens, width)
         vectors: Floats = ((states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)).cpu().numpy()
         return vectors

@@ -37,7 +37,7 @@ class Weights:
             ) from error
 
     def require_finite(self, output: Floats) -> None:
-        """A broken result must not outlive its cause in the cache."""
+        """Refuse NaN and infinity, which would stay in the cache after the weights are repaired."""
         if not np.isfinite(output).all():
             raise ModelError(
                 f"The encoder '{self.name}' gave values that are not finite. Its weights are damaged, or it overflows "
@@ -59,10 +59,10 @@ def content_hash(path: Path) -> str:
 
 
 def locate(
-    name: str, home: Path, index_file: str = "config.json", identify: Callable[[Path], str] = content_hash
+    name: str, project_dir: Path, index_file: str = "config.json", identify: Callable[[Path], str] = content_hash
 ) -> Weights:
-    """Resolve a path below `home`, "googlenet", or a hub name with an optional `@revision`."""
-    path = home / Path(name).expanduser()
+    """Resolve a path below the project directory, "googlenet", or a hub name with an optional `@revision`."""
+    path = project_dir / Path(name).expanduser()
     if path.exists():
         return Weights(name, identify(path), str(path))
     if name == GOOGLENET:
@@ -74,7 +74,7 @@ def locate(
 
     repository, _, wanted = name.partition("@")
     with Weights(name, name, repository).loading():
-        # The revision on disk wins, so that an upload to the hub does not silently void the vector cache.
+        # The revision on disk wins, so that an upload to the hub does not silently invalidate the vector cache.
         cached = try_to_load_from_cache(repository, index_file, revision=wanted or None)
         index = cached if isinstance(cached, str) else hf_hub_download(repository, index_file, revision=wanted or None)
     revision = Path(index).parent.name
