@@ -23,7 +23,8 @@ ENCODERS = {
     "googlenet": (ImageEncoder, lambda encoder, rows: encoder.encode(PHOTOS[rows], 2)[0]),
     "resnet": (ImageEncoder, lambda encoder, rows: encoder.encode(PHOTOS[rows], 2)[0]),
 }
-ALL, SOME = slice(None), slice(None, None, 20)
+ALL = slice(None)
+SOME = slice(None, None, 20)
 each_encoder = pytest.mark.parametrize("name", ENCODERS)
 
 
@@ -49,7 +50,9 @@ def room_for(size):
     """Leave this process `size` bytes. What it has reserved has gaps, so those are filled first."""
     gc.collect()
     torch.cuda.empty_cache()
-    total, reserved, taken = torch.cuda.get_device_properties(0).total_memory, torch.cuda.memory_reserved(), []
+    total = torch.cuda.get_device_properties(0).total_memory
+    reserved = torch.cuda.memory_reserved()
+    taken = []
     torch.cuda.set_per_process_memory_fraction(reserved / total)
     try:
         for block in 2**21, 2**16:
@@ -81,7 +84,8 @@ def test_half_precision_on_the_gpu_agrees_with_full_precision_on_the_cpu(folder,
 def test_batches_shrink_to_the_memory_that_is_left(folder, name):
     load, encode = ENCODERS[name]
     encoder = load(locate(name, folder))
-    expected, budget = encode(encoder, ALL), encoder.passes.budget
+    expected = encode(encoder, ALL)
+    budget = encoder.passes.budget
     with room_for(128 * 2**20):
         assert_same(encode(encoder, ALL)[SOME], expected[SOME])
     assert encoder.passes.budget < budget
@@ -90,6 +94,6 @@ def test_batches_shrink_to_the_memory_that_is_left(folder, name):
 def test_no_memory_for_one_input_gives_one_message_and_the_encoder_works_again_later(folder):
     encoder = TextEncoder(locate("bert", folder), 128)
     expected = encoder.encode(TEXTS[SOME])
-    with room_for(0), pytest.raises(ModelError, match="'bert' ran out of GPU memory on a single input"):
+    with room_for(0), pytest.raises(ModelError, match=r"'bert' ran out of GPU memory on a batch of 1\."):
         encoder.encode(TEXTS[SOME])
     assert_same(encoder.encode(TEXTS[SOME]), expected)

@@ -58,7 +58,8 @@ def test_googlenet_gives_the_input_of_fc_and_the_top_labels(weights, name, monke
     official = GoogLeNet_Weights.IMAGENET1K_V1
     reference = googlenet(aux_logits=True, transform_input=True, init_weights=False).eval()
     reference.load_state_dict(torch.load(weights / "googlenet/googlenet-1378be20.pth"))
-    head, reference.fc = reference.fc, torch.nn.Identity()
+    head = reference.fc
+    reference.fc = torch.nn.Identity()
     expected = reference(official.transforms()(PHOTOS[0]())[None]).detach()
     assert vectors.shape == (2, 1024) and np.abs(vectors[0] - vectors[1]).max() > 1e-3
     assert_same_direction(vectors[:1], expected.numpy())
@@ -86,23 +87,27 @@ def test_padding_gives_the_vectors_of_the_tokenizers_own(weights):
     assert_same_direction(encoder.encode(TEXTS), np.stack(expected))
 
 
-@pytest.mark.parametrize("kind", ["text", "image", "painting"])
+@pytest.mark.parametrize("kind", ["text", "image", "generator"])
 def test_batches_shrink_when_memory_runs_out_and_the_results_stay(weights, kind):
     texts = [f"{word} boot" for word in ("red", "tan", "grey", "black", "white")]
     if kind == "text":
         encoder = TextEncoder(locate("bert", weights), 128)
-        layer, run = encoder.model.encoder, lambda: encoder.encode(texts)
+        layer = encoder.model.encoder
     elif kind == "image":
         encoder = ImageEncoder(locate("googlenet", weights))
-        layer, run = encoder.head, lambda: encoder.encode(PHOTOS[:5], 1)[0]
+        layer = encoder.head
     else:
         encoder = ImageGenerator(locate("sd-turbo", weights), steps=1, guidance=0, size=32)
         encoder.passes.budget = 8
-        layer, run = (
-            encoder.pipeline.unet,
-            lambda: np.stack([np.ravel(image) / 255 for image in encoder.generate(texts)]),
-        )
-    expected, sizes, room = run(), [], 2
+        layer = encoder.pipeline.unet
+    run = {
+        "text": lambda: encoder.encode(texts),
+        "image": lambda: encoder.encode(PHOTOS[:5], 1)[0],
+        "generator": lambda: np.stack([np.ravel(image) / 255 for image in encoder.generate(texts)]),
+    }[kind]
+    expected = run()
+    sizes = []
+    room = 2
 
     def allocate(_, inputs):
         sizes.append(len(inputs[0]))
@@ -119,10 +124,10 @@ def test_batches_shrink_when_memory_runs_out_and_the_results_stay(weights, kind)
 
 
 def test_a_pseudo_image_depends_on_its_text_alone(weights):
-    painter = ImageGenerator(locate("sd-turbo", weights), steps=1, guidance=0, size=32)
-    painter.passes.budget = 3
-    together = [np.asarray(image, dtype=float) for image in painter.generate(TEXTS)]
-    alone = np.asarray(painter.generate(TEXTS[1:2])[0], dtype=float)
+    generator = ImageGenerator(locate("sd-turbo", weights), steps=1, guidance=0, size=32)
+    generator.passes.budget = 3
+    together = [np.asarray(image, dtype=float) for image in generator.generate(TEXTS)]
+    alone = np.asarray(generator.generate(TEXTS[1:2])[0], dtype=float)
     assert alone.shape == (32, 32, 3)
     assert np.abs(alone - together[1]).mean() < 2 < np.abs(alone - together[0]).mean()
 
@@ -142,9 +147,9 @@ def test_a_folders_identity_follows_its_content_and_not_its_place(weights, tmp_p
 
 
 def test_a_text_encoder_copied_in_part_is_refused_and_not_made_up(weights, tmp_path):
-    shutil.copytree(weights / "bert", tmp_path / "mute", ignore=shutil.ignore_patterns("tokenizer*", "vocab*"))
+    shutil.copytree(weights / "bert", tmp_path / "no-tokenizer", ignore=shutil.ignore_patterns("tokenizer*", "vocab*"))
     with pytest.raises(ModelError, match="tokenizer files are missing"):
-        TextEncoder(locate("mute", tmp_path), 128)
+        TextEncoder(locate("no-tokenizer", tmp_path), 128)
     file = shutil.copytree(weights / "bert", tmp_path / "renamed") / "model.safetensors"
     save_file({f"module.{name}": value.clone() for name, value in load_file(file).items()}, file)
     with pytest.raises(ModelError, match="its weights lack"):
@@ -174,8 +179,8 @@ def test_reduced_precision_gives_nearly_the_same_vectors(weights, tmp_path, monk
             monkeypatch.setattr(f"windowshop.models.encoders.{module}.fast_dtype", lambda device: dtype)
         text = TextEncoder(locate(PRESETS["light"]["text"], tmp_path), 128).encode(TEXTS[:2])
         image = ImageEncoder(locate(PRESETS["light"]["image"], tmp_path)).encode(PHOTOS[:1], 2)[0]
-        painted = ImageGenerator(locate("sd-turbo", weights), steps=1, guidance=0, size=32).generate(TEXTS[:1])[0]
-        assert text.dtype == image.dtype == np.float32 and painted.size == (32, 32)
+        generated = ImageGenerator(locate("sd-turbo", weights), steps=1, guidance=0, size=32).generate(TEXTS[:1])[0]
+        assert text.dtype == image.dtype == np.float32 and generated.size == (32, 32)
         return text, image
 
     for full, reduced in zip(encoded(torch.float32), encoded(torch.bfloat16), strict=True):
