@@ -46,9 +46,11 @@ def equivalent_rows(sums: Floats, count: int) -> Floats:
     from scipy.linalg.lapack import dpstrf
 
     mean = sums[0] / max(count, 1)
-    scatter = sums[1:] - np.outer(sums[0], mean)
+    half_scatter = (sums[1:] - np.outer(sums[0], mean)) / 2
     # Cholesky with pivoting, because the scatter matrix of few or repeated vectors is singular.
-    factor, pivots, rank, _ = dpstrf(scatter / 2, tol=count * np.finfo(np.float64).eps)
+    factor, pivots, rank, _ = dpstrf(half_scatter.T, tol=count * np.finfo(np.float64).eps, overwrite_a=True)
     factor[rank:] = 0
-    offsets = np.triu(factor)[:, np.argsort(pivots)]  # offsetsᵀ offsets is half of the scatter matrix
-    return np.concatenate([mean + offsets, mean - offsets])
+    offsets = np.triu(factor)[:, np.argsort(pivots)]  # offsetsᵀ offsets = half_scatter
+    samples = np.concatenate([offsets, -offsets])
+    samples += mean
+    return samples

@@ -43,6 +43,7 @@ class CrossFit:
             fitted = Ridge(PENALTY, solver="cholesky").fit(samples[:, :width], samples[:, width:])
             weights[fold] = fitted.coef_.reshape(-1, width).T
             intercepts[fold] = fitted.intercept_
+            del samples  # before the next fold's are made
         return cls(weights, intercepts)
 
     def predict(self, text: Floats, folds: Indices) -> Floats:
