@@ -1,0 +1,1 @@
+"""A simulation of nightly runs on damaged exports. `__main__` says how to run it."""
