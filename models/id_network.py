@@ -6,7 +6,6 @@ from torch.nn.functional import normalize, pad
 
 from windowshop.models.data.sessions import Flags
 from windowshop.models.nn.layers import dropout
-from windowshop.models.nn.layers import small_embedding as small_embedding
 from windowshop.models.nn.network import Batch, ItemTable, Network, constant
 from windowshop.models.settings.baselines import BaselineSettings
 

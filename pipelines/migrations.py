@@ -12,8 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from windowshop.models.data.catalogue import Catalogue, Vectors
-from windowshop.models.data.following import rows_in
+from windowshop.models.data.catalogue import Catalogue, Vectors, rows_in
 from windowshop.models.data.sessions import Indices
 from windowshop.models.errors import ModelError
 from windowshop.models.saved_model import is_whole

@@ -9,8 +9,8 @@ from torch.nn.functional import normalize, pad
 from windowshop.models.data.catalogue import Catalogue
 from windowshop.models.data.sessions import Flags, Sessions
 from windowshop.models.device import best_device
-from windowshop.models.id_network import SPREAD, small_embedding
-from windowshop.models.nn.layers import Gelu, best_columns, dropout
+from windowshop.models.id_network import SPREAD
+from windowshop.models.nn.layers import Gelu, best_columns, dropout, small_embedding
 from windowshop.models.nn.network import Batch, ItemTable, Network, constant
 from windowshop.models.recommenders.neural import NeuralRecommender
 from windowshop.models.settings import BlendSettings

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from windowshop.models.data.following import rows_in
+from windowshop.models.data.catalogue import rows_in
 from windowshop.models.data.sessions import Floats, Indices, Sessions
 from windowshop.models.evaluation.metrics import SELECTION_METRIC, gains, target_ranks
 from windowshop.models.evaluation.popularity import popularity_ranks

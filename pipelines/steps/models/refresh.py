@@ -6,8 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from windowshop.models.data.catalogue import Catalogue, Vectors, grown
-from windowshop.models.data.following import follow
+from windowshop.models.data.catalogue import Catalogue, Vectors, follow, grown
 from windowshop.models.data.price_levels import Coding
 from windowshop.models.errors import ModelError
 from windowshop.models.saved_model import SavedModel, describe, is_whole
