@@ -1,7 +1,7 @@
 """RMMCNN: Ji et al., "Multi-channel Convolutional Neural Network Feature Extraction for Session Based
 Recommendation", Complexity 2021.
 
-Section numbers are the paper's. docs/baselines.md says how the gaps in its text are filled.
+Section numbers are the paper's. docs/models.md says how the gaps in its text are filled.
 """
 
 import torch

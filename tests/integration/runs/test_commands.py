@@ -150,7 +150,7 @@ def test_a_wholesale_order_of_a_thousand_items_is_trained_on_and_tested(tmp_path
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ({"source": "ftp"}, "must be one of files"),
+        ({"source": "ftp"}, "must be one of amazon, .*files"),
         ({"source": "prepared"}, r"datasets.a.path`: this key is required"),
         ({"source": "prepared", "path": "p", "features": "heavy"}, '"paper", "light", "none"'),
         ({"source": "prepared", "path": "p", "features": {"txt": "x"}}, "features.txt`: unknown key"),

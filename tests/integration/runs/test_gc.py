@@ -68,7 +68,7 @@ def test_what_only_a_dropped_model_needed_goes_and_the_next_run_computes_nothing
     assert held(home)[0] <= rows - 3 and held(home)[1] == pictures - 1  # a text, its prediction, an image
     assert len(files(home, "vectors/*/*")) == 3
     assert len(files(home, "models/shop/mmsbr/*/model.json")) == 1
-    assert len({path for path in before if path.match("trials/*")} - files(home).keys()) == 2  # the first model's
+    assert len({path for path in before if path.match("trials/*")} - files(home).keys()) == 3  # the first model's
     assert not any((home / "store" / name).exists() for name in leftovers) and files(home, "**/tuning/**/*")
     assert gc(home, "--keep", 1) == "Nothing to remove.\n"
     assert not any(run(home)["computed"].values())

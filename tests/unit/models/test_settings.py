@@ -34,7 +34,7 @@ def test_another_class_code_version_or_setting_is_another_identity():
 
 
 def test_no_two_built_in_models_share_a_class_name():
-    assert len({kind().identity()[0] for kind in SETTINGS.values()}) == len(SETTINGS)
+    assert len({kind.code_identity()[0] for kind in SETTINGS.values()}) == len(SETTINGS)
 
 
 @pytest.mark.parametrize(

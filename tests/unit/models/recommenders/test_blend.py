@@ -103,7 +103,7 @@ def test_the_ranker_never_trains_on_statistics_that_hold_its_targets(content, mo
 def test_changing_the_test_part_changes_no_weight(published):
     split = Split(toy.sessions(60), toy.sessions(20, 1), toy.sessions(20, 2), toy.catalogue(), False, published)
     first, second = (run_trial(SMALL, replace(split, test=t).hiding(0.1), 0) for t in (split.test, toy.walks(30)))
-    assert first.record["test"] != second.record["test"]
+    assert first.record.test != second.record.test
     np.testing.assert_equal(first.model.state(), second.model.state())
 
 
