@@ -1,6 +1,6 @@
 """Brings a saved model of an older format up to date, in memory. Its files are never rewritten.
 
-Format 1 is that of releases 0.1.0 to 0.3.0. Format 2 renames weights, and drops MMSBR's `reuse_steps`.
+Format 1 is that of releases 0.1.0 to 0.3.0. Format 2 adds checksums, renames weights, and drops MMSBR's `reuse_steps`.
 """
 
 from typing import Any
@@ -39,6 +39,10 @@ _RENAMED_KEYS = {"Blend": _BLEND_KEYS, "Mmsbr": _MMSBR_KEYS}
 
 # Settings that hold all of these are MMSBR's or extend them. That is known without importing a plug-in.
 _MMSBR_SETTINGS = {"reuse_steps", "pivots", "contrast_weight", "item_offsets"}
+
+
+def has_checksums(description: dict[str, Any]) -> bool:
+    return "checksum" in description or description["windowshop_format"] > 1
 
 
 def migrate_description(description: dict[str, Any]) -> dict[str, Any]:

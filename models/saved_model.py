@@ -1,6 +1,5 @@
 """A saved model: one self-contained folder, which takes and returns the shop's own item IDs."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,11 +22,11 @@ from windowshop.models.evaluation.topk import commonest_first
 from windowshop.models.explanations import COLUMN_TYPE, Explanation, as_column, explanation
 from windowshop.models.filters import NO_FILTERS, Filters, Listing
 from windowshop.models.migrations import FORMAT_VERSION, migrate_description, migrate_weights
+from windowshop.models.model_folder import damaged, read_description, resolve, verify, write_description
 from windowshop.models.recommenders import create, plugin_settings
 from windowshop.models.recommenders.base import Recommender
 from windowshop.models.settings import SETTINGS
 
-FILES = "model.json", "items.parquet", "weights.safetensors"
 EXPLAINED_PER_CHUNK = 20_000  # reasons are Python objects until they reach their column
 
 
@@ -125,6 +124,7 @@ class SavedModel:
         return table, pc.unique(item_ids.filter(pa.array(~known))).to_pylist()
 
     def save(self, folder: Path) -> None:
+        """Files that are in the folder already become part of the model."""
         model = self.recommender
         items = model.catalogue.to_arrow().append_column("count", [self.counts])
         description = {
@@ -139,27 +139,25 @@ class SavedModel:
         folder.mkdir(parents=True, exist_ok=True)
         pq.write_table(items, folder / "items.parquet", compression="zstd")
         (folder / "weights.safetensors").write_bytes(save(model.state()))
-        (folder / "model.json").write_text(json.dumps(description, indent=1), encoding="utf-8")
+        write_description(folder, description)
 
     @classmethod
     def load(cls, folder: str | PathLike[str]) -> Self:
-        path = Path(folder)
+        path = resolve(Path(folder))
+        saved = verify(path)
         try:
-            if (path / "current.json").exists():
-                path /= json.loads((path / "current.json").read_bytes())["folder"]
-            description, saved_format = _read_description(path)
+            description = migrate_description(saved)
             with pq.ParquetFile(path / "items.parquet") as file:
                 items = file.read()
             state = load_file(path / "weights.safetensors")
             kind = plugin_settings(description["class"]) if "class" in description else SETTINGS[description["model"]]
             settings = kind.model_validate(description["settings"])
             model = create(settings, Catalogue.from_arrow(items), repeats=description["repeats"])
-            model.restore(migrate_weights(state, saved_format, type(model)))
-        except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
-            raise ModelError(
-                f"{path} is not a whole saved model ({error}). Name a folder that a run made below store/models; "
-                "if this is one, delete it and run again."
-            ) from error
+            model.restore(migrate_weights(state, saved["windowshop_format"], type(model)))
+        except (PermissionError, MemoryError, RuntimeError) as error:  # a full GPU says nothing of the files
+            raise ModelError(f"{path} cannot be opened just now ({error}).") from error
+        except (OSError, ValueError, KeyError, SafetensorError) as error:
+            raise damaged(path, error) from error
         return cls(description["model"], model, items["count"].to_numpy(), description["record"])
 
     @cached_property
@@ -208,23 +206,9 @@ class SavedModel:
         return explained
 
 
-def is_whole(folder: Path) -> bool:
-    return all((folder / name).is_file() and (folder / name).stat().st_size for name in FILES)
-
-
 def describe(folder: Path) -> dict[str, Any]:
     """A saved model's name, settings and record, without its weights."""
-    description, _ = _read_description(folder)
-    return description
-
-
-def _read_description(folder: Path) -> tuple[dict[str, Any], int]:
-    """The description in the current format, and the format that the model was saved in."""
-    description: dict[str, Any] = json.loads((folder / "model.json").read_bytes())
-    saved_format = description["windowshop_format"]
-    if saved_format > FORMAT_VERSION or not (description["model"] in SETTINGS or "class" in description):
-        raise ModelError(f"{folder} was saved by a newer Windowshop. Upgrade to open it.")
-    return migrate_description(description), saved_format
+    return migrate_description(read_description(folder))
 
 
 def _ids(session: Iterable[str]) -> list[str]:

@@ -15,7 +15,7 @@ import numpy as np
 from windowshop.models.data.catalogue import Catalogue, Vectors, rows_in
 from windowshop.models.data.sessions import Indices
 from windowshop.models.errors import ModelError
-from windowshop.models.saved_model import is_whole
+from windowshop.models.model_folder import is_of_format_1, is_whole
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps.features import pca
 from windowshop.pipelines.steps.features.item_features import (
@@ -28,16 +28,20 @@ from windowshop.pipelines.steps.features.provenance import encoders
 from windowshop.pipelines.steps.features.vectors import read_vectors
 from windowshop.pipelines.steps.graph import IMAGES, RAW_FILES
 from windowshop.pipelines.steps.inputs import source_files
+from windowshop.pipelines.steps.models.export import DAYS, count_days, day_numbers, write_days
+from windowshop.pipelines.steps.models.holdout import TRAINED
 from windowshop.pipelines.steps.models.refresh import keep_coding
 from windowshop.pipelines.steps.tables import read_items
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import digest, read_json, read_table, write_json
-from windowshop.storage.store.registry import POINTER, Registry, version_of
+from windowshop.storage.store.history import version_of
+from windowshop.storage.store.registry import POINTER, Registry
 
 
 def migrate(data: Dataset) -> None:
     migrate_history(data.registry)
     migrate_last_run(data)
+    _count_days(data.registry)
     # These two need current vectors and features. Until a run has made those, they wait.
     for migration in _name_the_pcas_encoders, _add_codings:
         with suppress(DataError, ModelError):
@@ -47,7 +51,7 @@ def migrate(data: Dataset) -> None:
 def migrate_history(registry: Registry) -> None:
     """Release 0.1.0 only pointed at the published model."""
     path = registry.folder / POINTER
-    if path.exists() and "history" not in read_json(path):
+    if registry.published() and not registry.history().entries:
         with registry.lock():
             pointer = read_json(path)
             folder = pointer["folder"]
@@ -72,6 +76,13 @@ def migrate_last_run(data: Dataset) -> None:
         return
     steps[RAW_FILES.name]["code"] = ""  # so that the schedule starts a run
     write_json({"steps": steps}, path)
+
+
+def _count_days(registry: Registry) -> None:
+    """The export check needs the live model's sessions by day, which 0.2.0 and 0.3.0 noted only one by one."""
+    live = registry.published()
+    if live and (live / TRAINED).exists() and not (live / DAYS).exists() and is_of_format_1(live):
+        write_days(count_days(day_numbers(read_table(live / TRAINED)["time"])), live)
 
 
 def _name_the_pcas_encoders(data: Dataset) -> None:

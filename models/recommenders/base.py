@@ -31,6 +31,7 @@ class Reason(NamedTuple):
 
 class Recommender(ABC, Generic[S]):
     Settings: ClassVar[type[ModelSettings]] = ModelSettings  # read only of a user's own model
+    refit_continues: ClassVar[bool] = False  # does `refitted` train on from this model, and not from nothing?
 
     def __init__(self, settings: S, catalogue: Catalogue, *, repeats: bool, seed: int = 0) -> None:
         self.settings = settings

@@ -20,7 +20,8 @@ def print_summary(name: str, summary: RunSummary) -> None:
     for note in summary.notes:
         click.echo(note)
     for warning in summary.warnings:
-        click.echo(f"Warning: {warning}")
+        if warning != " ".join(summary.held):  # that comes last
+            click.echo(f"Warning: {warning}")
     click.echo(f"Computed in this run: {computed or 'nothing'}")
     if summary.refreshed:
         click.echo(f"Models that took in the catalogue without training: {summary.refreshed}")
@@ -37,14 +38,10 @@ def _outcome(summary: RunSummary) -> str:
     decision = summary.decision
     served = summary.published
     assert decision  # every run that ends has made one
-    if (decision.version, decision.action) == (summary.version, "published") and not summary.pinned:
+    if (decision.version, decision.action) == (summary.version, "published") and not (summary.pinned or summary.held):
         return f"Published {served}: {summary.folder}\n{decision.reason}"
-    lines = [f"Still serving {served}{' after a rollback' * summary.pinned}: {summary.folder}"]
-    if decision.version != summary.version:
-        if decision.action != "published":
-            lines.insert(0, f"{decision.version} was {decision.action}. {decision.reason}")
-        lines.append(f"`windowshop publish` would serve {decision.version} all the same.")
-    return "\n".join(lines)
+    still = f"Still serving {served}{' after a rollback' * summary.pinned}: {summary.folder}"
+    return "\n".join([*summary.held, still])
 
 
 def print_sample(project: Path, dataset: str) -> None:

@@ -7,10 +7,11 @@ from pydantic import BaseModel, field_serializer
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.report.page import report_path
 from windowshop.pipelines.steps.graph import EVENTS, ITEM_FEATURES, SESSIONS
+from windowshop.pipelines.steps.models.publishing import held_back
 from windowshop.pipelines.steps.models.records import ModelRecord
 from windowshop.storage.sessions.summary import SplitReport
 from windowshop.storage.store.disk import read_json
-from windowshop.storage.store.registry import Entry, version_of
+from windowshop.storage.store.history import Entry, version_of
 
 
 class Counts(BaseModel):
@@ -33,6 +34,7 @@ class RunSummary(BaseModel):
     folder: str
     version: str
     pinned: bool
+    held: list[str]  # what did not go live, why, and how to accept it
     decision: Entry | None
     pca: str
     report: str
@@ -54,6 +56,8 @@ def summarise(data: Dataset, computed: dict[str, int], refreshed: int, warnings:
     features = ITEM_FEATURES.metadata(data.layout)
     published = data.registry.current()
     history = data.registry.history()
+    held = held_back(data)
+    warnings = [warning for warning in warnings if warning not in " ".join(held)] + [" ".join(held)] * bool(held)
     if rejected := sum(ingested.rejected.values()):
         warnings.append(f"Rejected rows: {rejected:,}. {ingested.rejected_file} says which and why.")
     if data.source.has_shop_catalogue and ingested.unmatched_events:
@@ -80,6 +84,7 @@ def summarise(data: Dataset, computed: dict[str, int], refreshed: int, warnings:
         folder=str(published),
         version=version_of(published),
         pinned=history.pinned,
+        held=held,
         decision=history.decision,
         pca=features.pca,
         report=str(report_path(data)),

@@ -21,7 +21,7 @@ from windowshop.pipelines.steps.metadata import ReportVerdict
 from windowshop.pipelines.steps.tables import coverage, read_items
 from windowshop.storage.sessions.audit import audit
 from windowshop.storage.store.disk import file_digest, replacing
-from windowshop.storage.store.registry import History
+from windowshop.storage.store.history import History
 from windowshop.storage.store.step_cache import Cached
 
 if TYPE_CHECKING:

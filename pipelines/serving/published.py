@@ -9,7 +9,8 @@ from pathlib import Path
 
 from windowshop.models.errors import ModelError
 from windowshop.models.filters import WHATEVER_THE_STOCK
-from windowshop.models.saved_model import FILES, SavedModel
+from windowshop.models.model_folder import FILES, resolve
+from windowshop.models.saved_model import SavedModel
 from windowshop.pipelines.serving.messages import Served, Source
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.layout import Layout
@@ -61,9 +62,12 @@ class Published:
     def _refresh(self) -> None:
         failed = self._failed
         self._failed = (None, 0.0)
-        folder = Registry(self._layout.models).current()
+        registry = Registry(self._layout.models)
+        folder = registry.current()
+        if self.loaded is None:  # once a model is loaded, that is the one to fall back on
+            folder = resolve(registry.folder)
         # A run repairs a damaged version under the same name.
-        stamp = folder, [(folder / name).stat().st_ctime_ns for name in FILES]
+        stamp = folder, [file.stat().st_ctime_ns for name in FILES if (file := folder / name).exists()]
         if self.loaded and stamp == self.loaded.stamp:
             self.error = None
         elif stamp == failed[0] and time.monotonic() < failed[1]:
@@ -87,4 +91,4 @@ def _warm(saved: SavedModel, folder: Path) -> None:
     for count in 1, len(popular):
         sessions = [[item] for item in popular[:count]]
         if not any(saved.recommend_each(sessions, filters=WHATEVER_THE_STOCK, explain=True)):
-            raise ModelError(f"{folder} loads, but recommends nothing. Delete it and use `windowshop run`.")
+            raise ModelError(f"{folder} loads, but recommends nothing. `windowshop rollback` serves the one before it.")

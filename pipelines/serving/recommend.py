@@ -26,7 +26,9 @@ _PLAIN_FAULTS = {
 
 def current_model(project: Path, dataset: str, model: str | None = None) -> SavedModel:
     allow_plugins(project)
-    return load(Registry(Layout(project, dataset).models).current(model))
+    registry = Registry(Layout(project, dataset).models)
+    folder = registry.current(model)
+    return load(folder if model else registry.folder)  # which falls back from a damaged one
 
 
 def recommend_file(model: SavedModel, sessions: Path, out: Path, k: int, filters: Filters, explain: bool) -> list[str]:

@@ -16,12 +16,15 @@ from windowshop.models.saved_model import SavedModel
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps.features.item_features import read_catalogue
 from windowshop.pipelines.steps.graph import EVENTS, ITEM_FEATURES, SESSIONS
-from windowshop.pipelines.steps.models.publishing import is_settled
+from windowshop.pipelines.steps.models.export_check import check_export
+from windowshop.pipelines.steps.models.publishing import held_back, is_settled
+from windowshop.pipelines.steps.models.refresh import whole_live
 from windowshop.pipelines.steps.models.status import drift_verdict
 from windowshop.pipelines.steps.models.training import compare
 from windowshop.pipelines.steps.tables import read_by_item
 from windowshop.storage.images.outcome import Status
 from windowshop.storage.sessions.audit import audit
+from windowshop.storage.store.disk import read_table
 
 Verdict = tuple[bool, str]
 
@@ -55,13 +58,35 @@ def _events_match(data: Dataset) -> Verdict:
     if not share:
         return True, "No event names a product that a shop's catalogue lacks."
     finding = f"{share:.1%} of events name no product of the catalogue, such as {', '.join(report.unmatched_examples)}."
-    if share > data.run.max_unmatched:
+    if share > data.run.max_unmatched and _unknown_share(data) > data.run.max_unmatched:
         return (
             False,
             f"{finding} Check that both `item` keys name the same kind of ID. "
             "If these products were withdrawn, raise `max_unmatched`.",
         )
     return True, finding
+
+
+def _unknown_share(data: Dataset) -> float:
+    """Of the events. A product that the live model knows has been withdrawn, which is for the gate to judge."""
+    products = read_table(data.layout.table("products"), ["item_id", "listed"])
+    known = products["item_id"].filter(products["listed"]).chunks
+    if live := whole_live(data.registry):
+        known += read_table(live / "items.parquet", ["item_id"])["item_id"].chunks
+    events = read_table(data.layout.table("events"), ["item_id"])["item_id"]
+    return float(1 - pc.mean(pc.is_in(events, pa.chunked_array(known, pa.string()))).as_py())
+
+
+def _export_is_whole(data: Dataset) -> Verdict:
+    if not (live := whole_live(data.registry)):
+        return True, "No export has been accepted yet to compare it with."
+    findings = check_export(data, live)
+    return not findings, str(findings) or "It has lost nothing since the last accepted one."
+
+
+def _went_live(data: Dataset) -> Verdict:
+    held = held_back(data)
+    return not held, " ".join(held) or "The newest model and catalogue are live."
 
 
 def _no_leaks(data: Dataset) -> Verdict:
@@ -142,3 +167,5 @@ ENOUGH_DATA = Check("enough_data", "The test part is large enough to judge by.",
 BEST_ANSWERS = Check("best_model_answers", "The model to be published loads and recommends.", _best_model_answers)
 BEATS_CHANCE = Check("beats_chance", "The best model beats a random list.", _better_than_chance, blocking=False)
 MODEL_CHECKS = [BEST_ANSWERS, BEATS_CHANCE, ENOUGH_DATA]
+EXPORT_IS_WHOLE = Check("export_is_whole", "The export has lost nothing.", _export_is_whole, blocking=False)
+WENT_LIVE = Check("went_live", "The gate has held nothing back.", _went_live, blocking=False)

@@ -9,20 +9,22 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from windowshop.models.saved_model import is_whole
+from windowshop.models.model_folder import is_of_format_1, is_whole
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps.features import snapshot
 from windowshop.pipelines.steps.features.caching import CACHED_STEPS
 from windowshop.pipelines.steps.models.records import ModelRecord
+from windowshop.pipelines.steps.models.refresh import whole_live
 from windowshop.pipelines.steps.models.trials import StoredTrial, stored_trials
 from windowshop.storage.errors import DataError
 from windowshop.storage.images.ledger import Ledger
 from windowshop.storage.store.compaction import Compaction
 from windowshop.storage.store.disk import read_table
+from windowshop.storage.store.history import version_of
 from windowshop.storage.store.layout import Layout
 from windowshop.storage.store.locks import dataset_lock, run_lock
 from windowshop.storage.store.references import FOLDER, References
-from windowshop.storage.store.registry import POINTER, Registry, version_of
+from windowshop.storage.store.registry import POINTER, Registry
 
 COSTLY_SECONDS = 30 * 60  # more work than this goes only when forced
 LEFTOVERS = ".*.tmp", ".spill-*", ".unpacking-*", "*.damaged"
@@ -90,13 +92,37 @@ def make_plan(datasets: dict[str, Dataset], layouts: list[Layout], keep: int, *,
     return plan
 
 
+def prune(data: Dataset) -> None:
+    """After each run: remove old models, and the trials and references that only they needed.
+
+    What an earlier release saved, and the shared caches, are left to `gc`.
+    """
+    with data.registry.lock():
+        saved = set(data.registry.saved())
+        kept = _kept_models(data.layout, data.run.keep_versions) & saved
+        old = [folder for folder in saved - kept if not is_of_format_1(folder)]
+        if not old:
+            return
+        plan = Plan(data.layout)
+        _plan_trials(plan, data, saved.difference(old), force=True)
+        oldest = min(folder.stat().st_mtime for folder in saved.difference(old))
+        trials = [file for files in plan.paths.values() for file in files if file.stat().st_mtime < oldest]
+        references = References(data.layout.folder)
+        moments = _moments(data.layout, saved.difference(old))
+        outdated = [
+            one.path for step in CACHED_STEPS for one in {*references.of(step)} - references.in_force(step, moments)
+        ]
+        for path in *old, *trials, *outdated:
+            _remove(path)
+
+
 def _kept_models(layout: Layout, keep: int) -> set[Path]:
     """Also those that a failed run trained and never came to publish."""
     registry = Registry(layout.models)
     pointer = layout.models / POINTER
     decided = pointer.stat().st_mtime if pointer.exists() else 0
     undecided = {folder for folder in registry.saved() if folder.stat().st_mtime > decided}
-    return registry.kept(keep) | undecided
+    return registry.kept(keep) | undecided | set(filter(None, [whole_live(registry)]))
 
 
 def _plan_trials(plan: Plan, data: Dataset, models: set[Path], *, force: bool) -> None:

@@ -6,93 +6,33 @@ The history lies in the file that points at the published folder, so that one re
 
 import shutil
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import asdict, dataclass, field
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, ValidationError
 
 from windowshop.storage.errors import DataError
-from windowshop.storage.store.disk import read_json, sync, write_json
+from windowshop.storage.store.disk import DamagedError, read_json, sync, write_json
+from windowshop.storage.store.history import Action, Comparison, Entry, History, version_of
 from windowshop.storage.store.locks import registry_lock
 
 POINTER = "current.json"
 
-Action = Literal["published", "turned away", "held", "refreshed", "rolled back", "resumed"]
-DECISIONS = "published", "turned away", "held"  # about a newly trained model
+COPY = "current.copy.json"  # of the data set's pointer, whose history nothing else could restore
+MOST_FALLBACKS = 10
 
 
-def version_of(folder: Path) -> str:
-    return f"{folder.parent.name}/{folder.name.partition('-')[0]}"
+def short_hash(catalogue: str) -> str:
+    """As it stands in a folder's name."""
+    return catalogue[:8]
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """A new model's figure and a rival's on the same sessions, with the 95% limits of its lead."""
-
-    rival: str
-    on: str  # which sessions
-    sessions: int
-    ours: float
-    theirs: float
-    low: float
-    high: float
-    metric: str
-
-    def __str__(self) -> str:
-        figures = f"{self.metric} {self.ours:.2%} against {self.theirs:.2%}"
-        return f"{self.rival} ({figures} on {self.sessions:,} {self.on} sessions)"
-
-
-@dataclass(frozen=True)
-class Entry:
-    time: str | None
-    action: Action
-    version: str
+class _Pointer(BaseModel):
     folder: str
-    reason: str
-    comparisons: list[Comparison] = field(default_factory=list)
-
-    @property
-    def served(self) -> bool:
-        return self.action not in ("turned away", "held")
-
-
-_ENTRIES = TypeAdapter(list[Entry])
-
-
-@dataclass(frozen=True)
-class History:
-    entries: list[Entry]  # oldest first
-
-    @property
-    def pinned(self) -> bool:
-        """After a rollback, no run publishes until that is asked for."""
-        switches = [entry for entry in self.entries if entry.action in ("published", "rolled back", "resumed")]
-        return bool(switches) and switches[-1].action == "rolled back"
-
-    @property
-    def decision(self) -> Entry | None:
-        """The latest about a newly trained model."""
-        return next((entry for entry in reversed(self.entries) if entry.action in DECISIONS), None)
-
-    @property
-    def awaits_gate(self) -> bool:
-        """Whether a model that a rollback held back may now be judged."""
-        return bool(self.decision and self.decision.action == "held" and not self.pinned)
-
-    @property
-    def trail(self) -> list[str]:
-        """The versions that led to the published one, which is last. A rollback drops those that it goes back over."""
-        trail: list[str] = []
-        for entry in self.entries:
-            if entry.action == "rolled back" and entry.version in trail:
-                del trail[trail.index(entry.version) + 1 :]
-            elif entry.action in ("published", "rolled back"):
-                trail = [*(version for version in trail if version != entry.version), entry.version]
-        return trail
+    fallbacks: list[str] = []  # for `windowshop.models.load`, which does not read the history
+    history: list[Entry] = []
 
 
 @dataclass(frozen=True)
@@ -100,7 +40,7 @@ class Registry:
     folder: Path
 
     def version(self, model: str, fingerprint: str, catalogue: str = "") -> Path:
-        return self.folder / model / "-".join(filter(None, [fingerprint[:16], catalogue[:8]]))
+        return self.folder / model / "-".join(filter(None, [fingerprint[:16], short_hash(catalogue)]))
 
     def saved(self) -> list[Path]:
         """Every model folder on disk, whole or not."""
@@ -108,7 +48,7 @@ class Registry:
 
     def folders(self, version: str) -> list[Path]:
         """Those of `version` that are on disk. The one that was served last comes first."""
-        served = [entry for entry in self.history().entries if entry.served]
+        served = self.history().served
         places = {self.folder / entry.folder: place for place, entry in enumerate(served)}
         found = (folder for folder in self.folder.glob(f"{version}*") if version_of(folder) == version)
         return sorted(found, key=lambda folder: (places.get(folder, -1), folder), reverse=True)
@@ -134,21 +74,28 @@ class Registry:
     def make_current(self, folder: Path) -> None:
         write_json({"folder": folder.name}, folder.parent / POINTER)
 
-    def history(self) -> History:
-        if not (self.folder / POINTER).exists():
-            return History([])
-        return History(_ENTRIES.validate_python(read_json(self.folder / POINTER).get("history", [])))
+    def name_of(self, folder: Path) -> str:
+        return folder.relative_to(self.folder).as_posix()
 
-    def note(self, action: Action, folder: Path, reason: str, comparisons: Sequence[Comparison] = ()) -> None:
+    def history(self) -> History:
+        return History(pointer.history if (pointer := self._pointer()) else [])
+
+    def note(
+        self,
+        action: Action,
+        folder: Path,
+        reason: str,
+        comparisons: Sequence[Comparison] = (),
+        before: str | None = None,
+    ) -> None:
         """Add to the history, and serve `folder` if that is what the `action` means."""
-        entries = self.history().entries
         now = datetime.now(UTC).isoformat(timespec="seconds")
-        if action == "refreshed" == entries[-1].action:  # these can come every few minutes
-            entries.pop()
-        name = folder.relative_to(self.folder).as_posix()
-        entries.append(Entry(now, action, version_of(folder), name, reason, list(comparisons)))
-        served = next(entry.folder for entry in reversed(entries) if entry.served)
-        write_json({"folder": served, "history": list(map(asdict, entries))}, self.folder / POINTER)
+        entry = Entry(now, action, version_of(folder), self.name_of(folder), reason, list(comparisons), before)
+        history = self.history().then(entry)
+        fallbacks = history.earlier[:MOST_FALLBACKS]
+        pointer = _Pointer(folder=history.served[-1].folder, fallbacks=fallbacks, history=history.entries)
+        for name in POINTER, COPY:
+            write_json(pointer.model_dump(), self.folder / name)
 
     def retire_all_but(self, compared: Collection[str]) -> None:
         """A model that was not `compared` knows older data, so it stops being current. Its versions stay."""
@@ -159,21 +106,33 @@ class Registry:
     def kept(self, keep: int) -> set[Path]:
         """The folders that must survive a clean-up. So must the trial that each one's record names.
 
-        They are the published one, pinned or not, the current ones, and one for each of the last `keep` versions
-        that were served.
+        They are the current ones, the live one, those that `keep - 1` rollbacks would reach, and those of as many
+        versions that were rolled back from.
         """
-        newest_first = [entry for entry in reversed(self.history().entries) if entry.served]
+        history = self.history()
+        newest_first = history.served[::-1]
         versions = list(dict.fromkeys(entry.version for entry in newest_first))[: max(keep, 1)]
-        return {*self.currents().values(), *(folder for version in versions for folder in self.folders(version)[:1])}
+        names = history.earlier[: max(keep - 1, 0)]
+        if newest_first and newest_first[0].action == "refreshed" and newest_first[0].before:
+            names.append(newest_first[0].before)  # a model that is in training may go back to it
+        served = (folder for version in versions for folder in self.folders(version)[:1])
+        return {*self.currents().values(), *served, *(self.folder / name for name in names)}
 
     def currents(self) -> dict[str, Path]:
-        """The newest folder of each model."""
-        pointers = sorted(self.folder.glob(f"*/{POINTER}"))
-        return {pointer.parent.name: pointer.parent / str(read_json(pointer)["folder"]) for pointer in pointers}
+        """The newest folder of each model. A run writes a damaged pointer anew, so that is passed over."""
+        found = {}
+        for path in sorted(self.folder.glob(f"*/{POINTER}")):
+            with suppress(DamagedError):
+                found[path.parent.name] = path.parent / _read_pointer(path).folder
+        return found
 
     def published(self) -> Path | None:
-        pointer = self.folder / POINTER
-        return self.folder / str(read_json(pointer)["folder"]) if pointer.exists() else None
+        return self.folder / pointer.folder if (pointer := self._pointer()) else None
+
+    def accepted(self) -> list[Path]:
+        """The published folder, and then those to fall back on if it is damaged."""
+        published = self.published()
+        return [published, *(self.folder / name for name in self.history().earlier)] if published else []
 
     def current(self, model: str | None = None) -> Path:
         """The current folder of `model`, or the published one."""
@@ -187,3 +146,23 @@ class Registry:
                 "Name it under `models` and use `windowshop run`."
             )
         return trained[model]
+
+    def _pointer(self) -> _Pointer | None:
+        path = self.folder / POINTER
+        copy = self.folder / COPY
+        if not copy.exists() and not path.exists():
+            return None
+        try:
+            return _read_pointer(path)
+        except DamagedError as error:
+            advice = f"Copy {copy} over it" if copy.exists() else "Restore it from a backup"
+            raise DamagedError(f"{error} {advice}: it holds what is live, and any rollback.") from error
+
+
+def _read_pointer(path: Path) -> _Pointer:
+    if not path.exists():
+        raise DamagedError(f"{path} is missing.")
+    try:
+        return _Pointer.model_validate(read_json(path))
+    except (DamagedError, ValidationError, TypeError, AttributeError) as error:
+        raise DamagedError(f"{path} is damaged.") from error

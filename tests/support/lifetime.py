@@ -9,7 +9,7 @@ from stepwise import embed
 
 from windowshop.models import load
 from windowshop.pipelines.config.dataset import load_config
-from windowshop.pipelines.steps.models import publishing, refresh, training
+from windowshop.pipelines.steps.models import publishing, training
 from windowshop.storage.store.registry import Registry
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -25,7 +25,7 @@ def advance(home):
     """Return how many models were trained."""
     embed(home)
     data = load_config(home)["shop"]
-    refresh.refresh_served(data)
+    publishing.refresh_served(data)
     trained = sum(not training.train(data, name).reused for name in data.models)
     publishing.decide(data)
     return trained

@@ -40,6 +40,8 @@ NO_ITEMS = np.zeros(0, dtype=np.int64)
 
 
 class Blend(Recommender[BlendSettings]):
+    refit_continues = True
+
     generator: CandidateGenerator
     features: FeatureExtractor
     ranker: Ranker

@@ -12,6 +12,8 @@ import click
 from windowshop.pipelines.cli.commands.base import FILE, FOLDER, command, datasets_option, for_each_dataset
 from windowshop.pipelines.config.project import DEMO_FOLDER
 
+HELD_STATUS = 3  # 1 is a fault, and 2 a wrong call
+
 
 @command(DEMO_FOLDER)
 def demo(project: Path) -> None:
@@ -66,12 +68,15 @@ def check(project: Path, names: tuple[str, ...]) -> None:
 @command()
 @datasets_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of tables.")
-def run(project: Path, names: tuple[str, ...], as_json: bool) -> None:
+@click.option("--strict", is_flag=True, help="Exit with status 3 if the gate holds a model or a catalogue back.")
+def run(project: Path, names: tuple[str, ...], as_json: bool, strict: bool) -> None:
     """Materialise everything, from raw files to the published model."""
-    _run(project, names, as_json)
+    if _run(project, names, as_json) and strict:
+        sys.exit(HELD_STATUS)
 
 
-def _run(project: Path, names: tuple[str, ...], as_json: bool) -> None:
+def _run(project: Path, names: tuple[str, ...], as_json: bool) -> bool:
+    """Return whether anything was held back."""
     summaries = {}
 
     def materialise(data: Any) -> None:
@@ -88,6 +93,7 @@ def _run(project: Path, names: tuple[str, ...], as_json: bool) -> None:
     finally:
         if as_json and summaries:
             click.echo(json.dumps({"datasets": {name: one.model_dump(mode="json") for name, one in summaries.items()}}))
+    return any(summary.held for summary in summaries.values())
 
 
 COMMANDS = [demo, init, check, run]

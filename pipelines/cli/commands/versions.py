@@ -1,21 +1,19 @@
 """What was published, and going back."""
 
 import json
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
 from windowshop.pipelines.cli.commands.base import (
-    EXPECTED_ERRORS,
     command,
     dataset_option,
     datasets_option,
     for_each_dataset,
     one_dataset,
 )
-from windowshop.pipelines.config.project import allow_plugins, dataset_names
+from windowshop.pipelines.config.project import dataset_names
 from windowshop.storage.store.layout import Layout
 
 
@@ -37,8 +35,8 @@ def status(project: Path, names: tuple[str, ...], as_json: bool) -> None:
 @dataset_option
 @click.option("--to", "version", metavar="VERSION", help="As `status` names it. Default: the one published before.")
 def rollback(project: Path, dataset: str | None, version: str | None) -> None:
-    """Serve an earlier model, and keep it until `publish`."""
-    from windowshop.pipelines.steps.models.publishing import roll_back
+    """Serve an earlier model with the catalogue that it had, and keep it until `publish`."""
+    from windowshop.pipelines.steps.models.overrides import roll_back
 
     click.echo(roll_back(_layout(project, dataset), version))
 
@@ -47,10 +45,10 @@ def rollback(project: Path, dataset: str | None, version: str | None) -> None:
 @dataset_option
 @click.option("--resume", is_flag=True, help="Keep the published model, and only let new ones through the gate again.")
 def publish(project: Path, dataset: str | None, resume: bool) -> None:
-    """Serve the last run's best model without the gate, and end a rollback."""
-    from windowshop.pipelines.steps.models import publishing
+    """Serve the last run's best model and its catalogue without the gate, and end a rollback."""
+    from windowshop.pipelines.steps.models import overrides
 
-    click.echo((publishing.resume if resume else publishing.publish_by_hand)(_layout(project, dataset)))
+    click.echo((overrides.resume if resume else overrides.publish_by_hand)(_layout(project, dataset)))
 
 
 @command()
@@ -70,15 +68,11 @@ def refit(project: Path, names: tuple[str, ...]) -> None:
 
 
 def _layout(project: Path, dataset: str | None) -> Layout:
-    from windowshop.pipelines.config.dataset import load_dataset
-    from windowshop.pipelines.migrations import migrate, migrate_history
+    from windowshop.pipelines.migrations import migrate_history
     from windowshop.storage.store.registry import Registry
 
-    allow_plugins(project)
     layout = Layout(project, one_dataset(project, dataset))
     migrate_history(Registry(layout.models))
-    with suppress(*EXPECTED_ERRORS):  # a broken config must not keep a model from being served
-        migrate(load_dataset(project, layout.dataset))
     return layout
 
 

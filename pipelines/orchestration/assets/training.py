@@ -11,7 +11,8 @@ from windowshop.pipelines.orchestration.assets.spec import COMPUTED, Asset, Made
 from windowshop.pipelines.orchestration.assets.views import table
 from windowshop.pipelines.steps import checks, graph
 from windowshop.pipelines.steps.features.item_features import current_features
-from windowshop.pipelines.steps.models import publishing, refresh, training
+from windowshop.pipelines.steps.gc import prune
+from windowshop.pipelines.steps.models import publishing, training
 from windowshop.pipelines.steps.models.records import ModelRecord
 from windowshop.pipelines.steps.models.summaries import comparison_rows, percentages, slice_rows
 from windowshop.pipelines.steps.models.trials import stored_trial
@@ -19,8 +20,8 @@ from windowshop.storage.store.disk import digest, replacing
 
 
 def refreshed_models(data: Dataset) -> Made:
-    """The models that are served take in new, changed and withdrawn products, before any training starts."""
-    folders = refresh.refresh_served(data)
+    """The models that are served take in new, changed and withdrawn products, if the gate allows."""
+    folders = publishing.refresh_served(data)
     catalogue = current_features(data).catalogue
     return Made(catalogue, {COMPUTED: len(folders), "models": ", ".join(folder.parent.name for folder in folders)})
 
@@ -55,6 +56,7 @@ def evaluation(data: Dataset) -> Made:
 def published_model(data: Dataset) -> Made:
     """What `windowshop recommend` serves. The best model on validation takes over if the gate lets it through."""
     publishing.decide(data)
+    prune(data)
     registry = data.registry
     folder = registry.current()
     history = registry.history()
@@ -67,10 +69,10 @@ def published_model(data: Dataset) -> Made:
 
 def assets(models: Collection[str]) -> list[Asset]:
     return [
-        Asset(graph.REFRESHED_MODELS, refreshed_models, "python"),
+        Asset(graph.REFRESHED_MODELS, refreshed_models, "python", [checks.EXPORT_IS_WHOLE]),
         *map(model, models),
         Asset(graph.evaluation_step(models), evaluation, "python", checks.MODEL_CHECKS),
-        Asset(graph.PUBLISHED_MODEL, published_model, "python"),
+        Asset(graph.PUBLISHED_MODEL, published_model, "python", [checks.WENT_LIVE]),
     ]
 
 

@@ -1,70 +1,123 @@
-"""The out-of-time holdout: those of the present sessions that a served model has not trained on."""
+"""The sessions that the gate judges by. A served model is not trained on them, so it can be run on them as it is.
+
+One in ten of the newest sessions is held out. A hash of the session decides, so all models hold out the same ones. A
+new model also holds out those of the live model, which makes them fair to both.
+"""
 
 import zlib
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from windowshop.models.data.sessions import Indices, Sessions
+from windowshop.models.data.sessions import Flags, Indices, Sessions
 from windowshop.storage.store.disk import read_table, write_table
 
-FILE = "sessions.parquet"
-MARKED_SESSIONS = 100_000  # the newest, since only those can still go on
+HOLDOUT = "holdout.parquet"  # in a model's folder
+TRAINED = "sessions.parquet"  # likewise: the time and hash of the newest sessions that it was trained on
+FILES = HOLDOUT, TRAINED
+
+ONE_IN = 10
+FEWEST_SESSIONS = 100  # a smaller shop can spare none
+# The newest tenth of the sessions is sampled, but at least and at most this many.
+SAMPLED = 5_000, 20_000
+MOST_NOTED = 100_000
+ENOUGH_TRUSTED = 0.2  # of the trusted sessions, to judge by those alone that are still in the export
+
+_SCHEMA = pa.schema(
+    [
+        ("time", pa.timestamp("us")),
+        ("hash", pa.int64()),
+        ("items", pa.list_(pa.string())),
+        ("own", pa.bool_()),  # false for one that is held out only because the live model holds it out
+    ]
+)
 
 
-def mark_sessions(table: pa.Table, ids: list[str], folder: Path) -> None:
-    """Keep the time and a hash of each session that a model has trained on."""
-    sessions = Sessions.from_arrow(table)
-    marks = pa.table({"time": table["time"], "hash": _running_hashes(sessions, ids)[sessions.offsets[1:] - 1]})
-    write_table(marks.sort_by("time").slice(max(0, len(marks) - MARKED_SESSIONS)), folder / FILE)
+@dataclass(frozen=True)
+class Holdout:
+    """How the rows of the `sessions` table divide for a model that is to be served."""
+
+    table: pa.Table
+    ids: list[str]
+    hashes: Indices
+    own: Flags
+    held: Flags  # with those of the live model
+
+    @classmethod
+    def choose(cls, table: pa.Table, ids: list[str], live: Path | None) -> Self:
+        hashes = _item_hashes(Sessions.from_arrow(table), ids)
+        own = np.zeros(len(table), dtype=bool)
+        if table["time"].null_count or len(table) < FEWEST_SESSIONS:  # a published split has no times
+            return cls(table, ids, hashes, own, own)
+        keys = _keys(pa.table({"time": table["time"], "hash": hashes}))
+        newest = np.argsort(table["time"].to_numpy(), kind="stable")[-np.clip(len(table) // 10, *SAMPLED) :]
+        own[newest] = keys[newest] % ONE_IN == 0
+        held = own | np.isin(keys, _keys(own_sessions(live))) if live else own
+        if 2 * held.sum() > len(table):  # as when one session is there many times over
+            own = held = np.zeros_like(own)
+        return cls(table, ids, hashes, own, held)
+
+    def save(self, folder: Path) -> None:
+        if self.table["time"].null_count:
+            return
+        marks = pa.table({"time": self.table["time"], "hash": self.hashes})
+        trained = marks.filter(~self.held).sort_by("time")
+        write_table(trained.slice(max(0, len(trained) - MOST_NOTED)), folder / TRAINED)
+        sessions = Sessions.from_arrow(self.table.filter(self.held))
+        items = pa.ListArray.from_arrays(sessions.offsets, pa.array(self.ids).take(sessions.items))
+        write_table(pa.table([*marks.filter(self.held).columns, items, self.own[self.held]], _SCHEMA), folder / HOLDOUT)
 
 
-def new_sessions(table: pa.Table, ids: list[str], folder: Path) -> Indices:
-    """The rows of those that are later than the model's last and continue none of its own, oldest first.
+def own_sessions(model: Path) -> pa.Table:
+    """Those that a model was accepted on, or will be."""
+    table = _read(model / HOLDOUT)
+    return table.filter(table["own"])
 
-    There are none where that cannot be told: in a prepared split, or for a model that kept no marks.
+
+def trusted_sessions(live: Path, challenger: Path) -> pa.Table:
+    """Those that the live model was accepted on, less any that the challenger was trained on.
+
+    One that has left the export may have been a bot's, so it counts only if nearly all have left.
     """
-    if (marks := _marks(table, folder)) is None:
-        return np.empty(0, dtype=np.int64)
-    sessions = Sessions.from_arrow(table)
+    trusted = own_sessions(live)
+    trusted = trusted.filter(~np.isin(_keys(trusted), _keys(_read(challenger / TRAINED))))
+    remaining = trusted.filter(np.isin(_keys(trusted), _keys(_read(challenger / HOLDOUT))))
+    return remaining if len(remaining) >= ENOUGH_TRUSTED * len(trusted) else trusted
+
+
+def new_sessions(live: Path, challenger: Path) -> pa.Table:
+    """Those of the challenger's holdout that are later than the live model's sessions.
+
+    A wrong clock may have put some of those years ahead, so the border is the last one before the newest unknown time.
+    """
+    known = np.concatenate([_read(live / name)["time"].to_numpy() for name in FILES])
+    table = own_sessions(challenger)
     times = table["time"].to_numpy()
-    hashes = _running_hashes(sessions, ids)
-    trained_times = marks["time"].to_numpy()
-    trained = marks["hash"].to_numpy()
-    # A session that has gone on is no longer there with its former time and items.
-    present = times.astype(np.int64) ^ hashes[sessions.offsets[1:] - 1]
-    former = trained_times.astype(np.int64) ^ trained
-    gone = trained[~np.isin(former, present)]
-    continues = np.logical_or.reduceat(np.isin(hashes, gone), sessions.offsets[:-1])
-    rows = np.flatnonzero((times > _last(marks)) & ~continues & ~np.isin(present, former))
-    return rows[np.argsort(times[rows], kind="stable")]
+    unknown = ~np.isin(times, known)
+    if not unknown.any() or not len(earlier := known[known < times[unknown].max()]):
+        return table.slice(0, 0)
+    return table.filter(unknown & (times > earlier.max()))
 
 
-def lost_share(table: pa.Table, folder: Path) -> float:
-    """Of the sessions that the model marked, the share that is gone and later than the last present one."""
-    if (marks := _marks(table, folder)) is None:
-        return 0
-    times = marks["time"].to_numpy()
-    return float(np.mean((times > _last(table)) & ~np.isin(times, table["time"].to_numpy())))
+def _read(path: Path) -> pa.Table:
+    return read_table(path) if path.exists() else _SCHEMA.empty_table()
 
 
-def _marks(table: pa.Table, folder: Path) -> pa.Table | None:
-    return read_table(folder / FILE) if (folder / FILE).exists() and not table["time"].null_count else None
+def _keys(table: pa.Table) -> Indices:
+    """What identifies a session from one export to the next: its time and its items."""
+    times = pc.cast(table["time"], pa.int64()).to_numpy()
+    mixed = (times ^ table["hash"].to_numpy()).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    keys: Indices = ((mixed ^ (mixed >> np.uint64(32))) >> np.uint64(1)).astype(np.int64)
+    return keys
 
 
-def _last(table: pa.Table) -> np.datetime64:
-    """One device's wrong clock must not put that years ahead, so the future counts only where most times lie in it."""
-    times = table["time"].to_numpy()
-    past = times[times <= np.datetime64("now")]
-    last: np.datetime64 = (past if 2 * len(past) > len(times) else times).max()
-    return last
-
-
-def _running_hashes(sessions: Sessions, ids: list[str]) -> Indices:
-    """For each event, a hash of its session's items so far. It ignores their order, which equal times leave open."""
+def _item_hashes(sessions: Sessions, ids: list[str]) -> Indices:
+    """A hash of each session's items. It ignores their order, which equal times leave open."""
     # Squaring breaks the linearity of a CRC, which would give similar IDs equal sums.
     items = np.array([zlib.crc32(item.encode()) for item in ids], dtype=np.int64) ** 2
-    sums = np.concatenate([[0], np.cumsum(items[sessions.items])])
-    hashes: Indices = sums[1:] - np.repeat(sums[sessions.offsets[:-1]], sessions.lengths)
+    hashes: Indices = np.add.reduceat(items[sessions.items], sessions.offsets[:-1])
     return hashes

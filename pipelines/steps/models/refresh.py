@@ -8,37 +8,28 @@ from pathlib import Path
 
 from windowshop.models.data.catalogue import Catalogue, Vectors, follow, grown
 from windowshop.models.data.price_levels import Coding
-from windowshop.models.errors import ModelError
-from windowshop.models.saved_model import SavedModel, describe, is_whole
+from windowshop.models.errors import DamagedModelError
+from windowshop.models.model_folder import is_whole
+from windowshop.models.saved_model import SavedModel
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps.features.item_features import current_features, price_levels, read_catalogue
 from windowshop.pipelines.steps.features.pca import REAL, read_pcas
 from windowshop.pipelines.steps.features.provenance import encoders
 from windowshop.pipelines.steps.features.vectors import read_vectors
-from windowshop.pipelines.steps.models import holdout
+from windowshop.pipelines.steps.models import export, holdout
 from windowshop.pipelines.steps.models.records import ModelRecord
 from windowshop.pipelines.steps.tables import read_items
-from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import read_table, write_table
+from windowshop.storage.store.registry import Registry
 
 # In a model's folder: what it needs to take in new items.
 PCA = "pca.parquet"
 CODING = "coding.parquet"
 
 
-def refresh_served(data: Dataset) -> list[Path]:
-    """Refresh the published model and each current one, and return their new folders. A damaged one is left."""
-    registry = data.registry
-    changed = []
-    with registry.lock():
-        if (old := registry.published()) and (new := refreshed(data, old)) and new != old:
-            registry.note("refreshed", new, _what_changed(data, old, new))
-            changed.append(new)
-        for old in registry.currents().values():
-            if (new := refreshed(data, old)) and new != old:
-                registry.make_current(new)
-                changed.append(new)
-    return list(dict.fromkeys(changed))
+def whole_live(registry: Registry) -> Path | None:
+    """The published folder or, if that is damaged, the last whole one that was accepted before it."""
+    return next(filter(is_whole, registry.accepted()), None)
 
 
 def refreshed(data: Dataset, folder: Path) -> Path | None:
@@ -47,7 +38,11 @@ def refreshed(data: Dataset, folder: Path) -> Path | None:
     target = data.registry.version(folder.parent.name, folder.name, features.catalogue)
     if is_whole(target):
         return target
-    if not all((folder / name).is_file() for name in (PCA, CODING)) or (saved := opened(folder)) is None:
+    if not all((folder / name).is_file() for name in (PCA, CODING)):
+        return None
+    try:
+        saved = SavedModel.load(folder)
+    except DamagedModelError:
         return None
     own = saved.recommender.catalogue
     shop = read_catalogue(data, current_prices=True)
@@ -60,30 +55,16 @@ def refreshed(data: Dataset, folder: Path) -> Path | None:
         price_levels=price_levels(items, coding, "current_price"),
         vectors=shop.vectors if record.pca == features.pca else _own_vectors(data, own, record, folder),
     )
-    if current_features(data) != features:  # a rollback does not wait for a run
-        raise DataError("A run is changing the item features.")
     catalogue = follow(own, shop)
     model = saved.recommender.with_catalogue(catalogue)
     with data.registry.adding(target) as draft:
-        for name in PCA, CODING, holdout.FILE:
+        for name in PCA, CODING, *holdout.FILES, export.DAYS, export.ACTIVITY:
             if (folder / name).exists():
                 shutil.copy(folder / name, draft)
+        export.save_details(data, draft)
         replace(saved, recommender=model, counts=grown(saved.counts, len(catalogue))).save(draft)
         _link_unchanged(folder, draft)
     return target
-
-
-def opened(folder: Path) -> SavedModel | None:
-    """None for a damaged model. One of a newer release is an error, so that it is not trained over."""
-    with suppress(OSError, ValueError, KeyError):
-        describe(folder)
-        try:
-            return SavedModel.load(folder)
-        except ModelError as error:
-            # A full GPU or a refusal says nothing of the files, and must not let a model past the gate.
-            if isinstance(error.__cause__, RuntimeError | PermissionError):
-                raise ModelError(f"{folder} cannot be opened just now ({error.__cause__}).") from error
-    return None
 
 
 def keep_coding(data: Dataset, coding: Coding, folder: Path) -> None:
@@ -113,7 +94,11 @@ def _link_unchanged(folder: Path, draft: Path) -> None:
                 link.replace(file)
 
 
-def _what_changed(data: Dataset, old: Path, new: Path) -> str:
+def has_same_weights(one: Path, other: Path) -> bool:
+    return filecmp.cmp(one / "weights.safetensors", other / "weights.safetensors", shallow=False)
+
+
+def what_changed(data: Dataset, old: Path, new: Path) -> str:
     before, after = (_offered(folder) if is_whole(folder) else set() for folder in (old, new))
     said = f"It has the present catalogue; products that joined: {len(after - before):,}, and left: "
     said += f"{len(before - after):,}."

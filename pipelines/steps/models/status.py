@@ -8,8 +8,9 @@ from pydantic import BaseModel
 from windowshop.pipelines.steps.graph import ITEM_FEATURES
 from windowshop.pipelines.steps.metadata import Drift
 from windowshop.storage.errors import DataError
+from windowshop.storage.store.history import Entry, version_of
 from windowshop.storage.store.layout import Layout
-from windowshop.storage.store.registry import Entry, Registry, version_of
+from windowshop.storage.store.registry import Registry
 
 RECORDED = "seed", "config", "data", "encoders", "pca", "code", "until", "validation", "test"
 
@@ -64,7 +65,7 @@ def status_lines(name: str, status: Status) -> list[str]:
     lines.append("")
     for entry in status.history:
         gone = "" if entry.version in status.versions else " (no longer on disk)"
-        lines += [f"{entry.time or '':25}  {entry.action:11}  {entry.version}{gone}", f"    {entry.reason}"]
+        lines += [f"{entry.time or '':25}  {entry.action:14}  {entry.version}{gone}", f"    {entry.reason}"]
         lines += [
             f"    {row.metric} on {row.sessions:,} {row.on} sessions: {row.ours:.2%}, and "
             f"{row.theirs:.2%} for {row.rival}; the lead is between {row.low:+.2%} and {row.high:+.2%}"

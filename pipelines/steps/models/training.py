@@ -5,24 +5,29 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import pyarrow.compute as pc
 
 from windowshop.models.data.sessions import Sessions
-from windowshop.models.saved_model import SavedModel, is_whole
-from windowshop.models.trial import Trial
+from windowshop.models.model_folder import is_whole
+from windowshop.models.recommenders.base import Recommender
+from windowshop.models.saved_model import SavedModel
+from windowshop.models.trial import Selected, Trial, select
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps.features.item_features import current_features, fit_coding, read_catalogue
 from windowshop.pipelines.steps.graph import SESSIONS
 from windowshop.pipelines.steps.models.comparison import best_first, resample
-from windowshop.pipelines.steps.models.holdout import mark_sessions
+from windowshop.pipelines.steps.models.export import Traffic, save_details
+from windowshop.pipelines.steps.models.export_check import has_same_split
+from windowshop.pipelines.steps.models.holdout import Holdout
 from windowshop.pipelines.steps.models.records import DataHashes, Headline, ModelRecord
-from windowshop.pipelines.steps.models.refresh import keep_coding, refreshed
+from windowshop.pipelines.steps.models.refresh import keep_coding, refreshed, whole_live
 from windowshop.pipelines.steps.models.trials import ensure_trials, read_split, train_trial, trial_key
 from windowshop.pipelines.steps.tables import read_items
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import file_digest, read_table, write_json
-from windowshop.storage.store.registry import version_of
+from windowshop.storage.store.history import version_of
 
 HEADLINE_METRIC = "hit@20"
 
@@ -94,23 +99,36 @@ def _fit(data: Dataset, name: str, folder: Path) -> None:
     trial = train_trial(data, data.models[name], data.run.seed, split)
     table = read_table(data.layout.table("sessions"))
     record = _record(data, name, trial, pc.max(table["time"]).as_py())
-
-    # A published split's test file is never trained on, so its tested model is served, unless it lacks hidden items.
-    if split.published:
+    if split.published:  # its test file is never trained on
         table = table.filter(pc.not_equal(table["part"], "test"))
-    everything = Sessions.from_arrow(table)
-    current_prices = not split.published
+    live = whole_live(data.registry)
+    holdout = Holdout.choose(table, split.catalogue.ids, live)
+
     served = trial.model
-    if data.run.hide_items or not split.published:
+    if data.run.hide_items or not split.published:  # or else the tested model has learned all that there is
         started = time.perf_counter()
-        served = served.refitted(everything, read_catalogue(data, current_prices=current_prices), trial.training)
+        served = _refit(data, trial, holdout)
         record.refit_seconds = time.perf_counter() - started
 
     with data.registry.adding(folder) as draft:
-        SavedModel(name, served, everything.counts(len(split.catalogue)), record.model_dump()).save(draft)
-        keep_coding(data, fit_coding(data, read_items(data), current_prices=current_prices), draft)
-        if record.until:
-            mark_sessions(table, split.catalogue.ids, draft)
+        keep_coding(data, fit_coding(data, read_items(data), current_prices=not split.published), draft)
+        holdout.save(draft)
+        comparable = live and has_same_split(data, ModelRecord.of(live))
+        Traffic.present(data).save(draft, Traffic.accepted(live).days if live and comparable else {})
+        save_details(data, draft)
+        counts = Sessions.from_arrow(table).counts(len(split.catalogue))
+        SavedModel(name, served, counts, record.model_dump()).save(draft)
+
+
+def _refit(data: Dataset, trial: Trial, holdout: Holdout) -> Recommender[Any]:
+    """On all sessions but those that are held out."""
+    table = holdout.table.filter(~holdout.held)
+    start: Trial | Selected = trial
+    if trial.model.refit_continues and pc.any(pc.equal(holdout.table["part"].filter(holdout.held), "train")).as_py():
+        # It would carry on from a model that has seen some of them. That happens only in a small shop.
+        start = select(trial.model.settings, read_split(data, table), data.run.seed)
+    catalogue = read_catalogue(data, current_prices=not data.source.is_published_split)
+    return start.model.refitted(Sessions.from_arrow(table), catalogue, start.training)
 
 
 def _record(data: Dataset, name: str, trial: Trial, until: datetime | None) -> ModelRecord:

@@ -64,11 +64,11 @@ class StoredTrial:
 Trials = list[StoredTrial]  # of one model, one for each seed
 
 
-def read_split(data: Dataset) -> Split:
+def read_split(data: Dataset, sessions: pa.Table | None = None) -> Split:
     """As it is evaluated: with the prices of the training part, and without the items that `hide_items` hides."""
     catalogue = read_catalogue(data, current_prices=False)
     split = Split.of(
-        read_table(data.layout.table("sessions")),
+        read_table(data.layout.table("sessions")) if sessions is None else sessions,
         replace(catalogue, offered=offered_then(data, catalogue.ids, catalogue.offered)),
         repeats=keeps_repeats(data),
         published=data.source.is_published_split,

@@ -18,7 +18,7 @@ from windowshop.pipelines.steps.features.item_features import current_features
 from windowshop.pipelines.steps.models import training
 from windowshop.pipelines.steps.models.trials import stored_trial, trial_key
 from windowshop.storage.errors import DataError
-from windowshop.storage.store.registry import version_of
+from windowshop.storage.store.history import version_of
 
 TWIN = ["00", "green boot", "boot", 7]  # of 002; it sorts first, so it moves every row of the items
 

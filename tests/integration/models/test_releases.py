@@ -43,6 +43,7 @@ def test_status_reads_the_history_of_0_3_0(untouched):
     home = untouched["0.3.0"]
     status = json.loads(windowshop(home, "status", "--json").stdout.replace(f"{home}/", ""))["datasets"]["shop"]
     assert len(status.pop("versions")) == len(SETTINGS)
+    assert [entry.pop("before") for entry in status["history"]] == [None] * 3
     assert status == ANSWERS["0.3.0"]["status"]
 
 

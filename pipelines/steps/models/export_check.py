@@ -1,0 +1,193 @@
+"""Whether an export is whole, going by the last accepted one. What it has lost cannot be seen by running a model.
+
+A shop's own life passes: a rolling window drops only its oldest days, and a new season replaces what it withdraws.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from datetime import date, timedelta
+from itertools import islice
+from operator import attrgetter
+from pathlib import Path
+from statistics import median
+
+import pyarrow.compute as pc
+
+from windowshop.pipelines.config.dataset import Dataset
+from windowshop.pipelines.config.features import OFF
+from windowshop.pipelines.steps.features.item_features import current_features
+from windowshop.pipelines.steps.models import export
+from windowshop.pipelines.steps.models.export import Days, Products, Traffic
+from windowshop.pipelines.steps.models.records import ModelRecord
+from windowshop.storage.store.history import catalogue_of
+from windowshop.storage.store.registry import short_hash
+
+A_FEW = 5  # so many products may change in any way, however small the shop
+MOST_SESSIONS_LOST = 0.1
+MOST_DEMAND_LOST = 0.05  # of the events, on products that are gone
+MOST_WITHDRAWN = 0.02  # of the range, and not replaced
+MOST_SOLD_OUT = 0.25  # likewise; the shop says so in so many words, and a sale does it
+MOST_REPLACED = 0.5
+MOST_RESPELLED = 0.02
+MOST_COVERAGE_LOST = 0.15  # of the products that stay
+MOST_REWRITTEN = 0.5
+SAMPLED_TEXTS = 2_000
+REGULAR_DAYS = 3  # a product with events on fewer may have been seen by a bot alone
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What is wrong, a sentence each. Any of them holds a new model back; those of the catalogue hold that too."""
+
+    events: tuple[str, ...] = ()
+    catalogue: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.events or self.catalogue)
+
+    def __str__(self) -> str:
+        return " ".join(dict.fromkeys([*self.catalogue, *self.events]))
+
+
+def check_export(data: Dataset, live: Path) -> Findings:
+    features = current_features(data)
+    record = ModelRecord.of(live)
+    same_sessions = record.data and record.data.sessions == features.sessions
+    if data.source.is_published_split or (same_sessions and catalogue_of(live) == short_hash(features.catalogue)):
+        return Findings()
+    then = export.accepted_products(live)
+    now = export.present_products(data)
+    respelled = tuple(_respelled(then, now))
+    events: tuple[str, ...] = ()
+    if not same_sessions and has_same_split(data, record):
+        accepted = Traffic.accepted(live)
+        present = Traffic.present(data)
+        events = (*_lost_sessions(accepted.days, present.days),)
+        events += () if respelled else (*_silent_products(accepted, present, then),)
+    catalogue = respelled + tuple(_lost_details(data, then, now))
+    if not data.source.has_shop_catalogue:  # the products are those in the events
+        catalogue += events
+    elif not respelled:
+        # Damaged events cannot show that nobody wants a product any more.
+        demand = dict.fromkeys(then, 1 / len(then)) if events and then else export.newest_demand(data)
+        catalogue += tuple(_lost_products(then, now, demand))
+    return Findings(events, catalogue)
+
+
+def has_same_split(data: Dataset, record: ModelRecord) -> bool:
+    """Under other settings the same events make other sessions, whose numbers do not compare."""
+    return record.config is not None and data.split.model_dump(mode="json").items() <= record.config.items()
+
+
+def lost_share(then: Days, now: Days) -> float:
+    """Of the sessions. Days at either end may go as far as new ones have come; those in between may not."""
+    usual = median(then.values())
+    expected = {day: usual if count > 2 * usual else count for day, count in then.items()}  # a peak may be a bot's
+    shortfall = {day: max(0, count - now.get(day, 0)) for day, count in expected.items()}
+    first = min(now)
+    last = max(now)
+    inside = sum(count for day, count in shortfall.items() if first < day <= last)
+
+    # Not simply the last days, since a wrong clock may have put some years ahead.
+    newest = max(now.keys() - then.keys(), default=first)
+    previous = max((day for day in then if day in now and day <= newest), default=None)
+    if previous is None and then.keys() & now.keys():
+        previous = newest  # only earlier days were added
+    arrived = sum(count for day, count in now.items() if day not in then and (previous is None or day > previous))
+    rolled_out = min(first + 1, min(then) + newest - (max(then) if previous is None else previous))
+    outside = sum(count for day, count in shortfall.items() if rolled_out <= day <= first or day > last)
+    return (inside + max(0, outside - arrived)) / sum(expected.values())
+
+
+def _lost_sessions(then: Days, now: Days) -> Iterator[str]:
+    if then and (share := lost_share(then, now)) > MOST_SESSIONS_LOST:
+        yield (
+            f"About {share:.0%} of the sessions have vanished, as when an export is cut short: it has {_span(now)}, "
+            f"and the last accepted one had {_span(then)}."
+        )
+
+
+def _silent_products(then: Traffic, now: Traffic, offered: Collection[str]) -> Iterator[str]:
+    if not len(then.activity):
+        return
+    table = then.activity
+    regular = pc.greater_equal(table["days"], min(REGULAR_DAYS, len(then.days)))
+    in_span = pc.greater(table["last_day"], min(now.days))
+    heard = pc.is_in(table["item_id"], now.activity["item_id"].combine_chunks())
+    rows = table.filter(pc.and_not(pc.and_(regular, in_span), heard)).to_pylist()
+    silent = {row["item_id"]: row["events"] for row in rows if row["item_id"] in offered}
+    share = sum(silent.values()) / pc.sum(table["events"]).as_py()
+    if len(silent) > A_FEW and share > MOST_DEMAND_LOST:
+        yield f"All events of {_some(silent)} have vanished; they were {share:.0%} of the last accepted export's."
+
+
+def _respelled(then: Products, now: Products) -> Iterator[str]:
+    added = {_plain_id(item): item for item in now if item not in then}
+    pairs = [(item, added[_plain_id(item)]) for item in then if item not in now and _plain_id(item) in added]
+    if len(pairs) > max(1, MOST_RESPELLED * len(then)):
+        yield f"The IDs of {len(pairs):,} products are spelled differently: {pairs[0][0]} has become {pairs[0][1]}."
+
+
+def _lost_products(then: Products, now: Products, demand: dict[str, float]) -> Iterator[str]:
+    """Products that shoppers still choose, and that nothing replaces. Once nobody chooses them, they may go."""
+    were = [item for item, product in then.items() if product.in_stock]
+    withdrawn = [item for item in were if item not in now]
+    sold_out = [item for item in were if item in now and not now[item].in_stock]
+    # The same text under a new ID replaces nothing.
+    uses = Counter(product.text for product in then.values())
+    renamed = {then[item].text for item in withdrawn if uses[then[item].text] == 1} - {None}
+    joined = sum(
+        product.in_stock and (not then[item].in_stock if item in then else product.text not in renamed)
+        for item, product in now.items()
+    )
+    for items, what, replaced, most, most_demand in (
+        (withdrawn, "are no longer in the catalogue", joined, MOST_WITHDRAWN, MOST_DEMAND_LOST),
+        (sold_out, "are out of stock", joined, MOST_SOLD_OUT, MOST_SOLD_OUT),
+        (withdrawn + sold_out, "are no longer offered", 0, MOST_REPLACED, MOST_DEMAND_LOST),
+    ):
+        net = len(items) - replaced
+        share = sum(demand.get(item, 0) for item in items)
+        if net > max(most * len(were), min(A_FEW, len(were) - 1)) and share * net / len(items) > most_demand:
+            yield f"Of {len(were):,} on offer, {_some(items)} {what}, though they have {share:.0%} of the demand."
+            return
+
+
+def _lost_details(data: Dataset, then: Products, now: Products) -> Iterator[str]:
+    """Among the products in both. Texts and photos count once each, so that a placeholder is none."""
+    both = [item for item in then if item in now]
+    read = {"text": data.features.text != OFF, "photo": data.features.image != OFF, "category": True, "price": True}
+    for name in filter(read.get, read):
+        values = ([attrgetter(name)(products[item]) for item in both] for products in (then, now))
+        distinct = name in ("text", "photo")
+        before, after = (len({*one} - {None}) if distinct else len(one) - one.count(None) for one in values)
+        if before - after > max(A_FEW, MOST_COVERAGE_LOST * len(both)):
+            own = " of their own" * distinct
+            yield f"Of {len(both):,} products, {after:,} have a {name}{own}, where {before:,} had one."
+            return
+    pairs = ((then[item].text, now[item].text) for item in both)
+    texts = list(islice(((old, new) for old, new in pairs if old and new), SAMPLED_TEXTS))
+    rewritten = [pair for pair in texts if not _share_words(*pair)]
+    if len(rewritten) > max(A_FEW, MOST_REWRITTEN * len(texts)):
+        old, new = rewritten[0]
+        yield f'Most products have quite another text, as from a wrong column: "{old}" has become "{new}".'
+
+
+def _share_words(old: str, new: str) -> bool:
+    words = [set(re.findall(r"\w+", text.casefold())) for text in (old, new)]
+    return 2 * len(set.intersection(*words)) >= min(map(len, words))
+
+
+def _plain_id(item: str) -> str:
+    """Without what a spreadsheet or another export would change."""
+    return re.sub(r"\.0+$|[\W_]|(?<!\d)0+(?=\d)", "", item).casefold()
+
+
+def _some(items: Collection[str]) -> str:
+    return f"{len(items):,} products (such as {', '.join(islice(items, 3))})"
+
+
+def _span(days: Days) -> str:
+    first, last = (date(1970, 1, 1) + timedelta(day) for day in (min(days), max(days)))
+    return f"{sum(days.values()):,} from {first} to {last}"

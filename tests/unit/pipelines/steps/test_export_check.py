@@ -1,0 +1,47 @@
+"""Which losses of sessions are a shop's own life. The expected shares are counted by hand."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from windowshop.pipelines.steps.models.export_check import lost_share
+
+
+def days(first, last, count=100):
+    return dict.fromkeys(range(first, last + 1), count)
+
+
+MONTH = days(1, 20)
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "share"),
+    [
+        (MONTH, days(1, 21), 0),
+        (MONTH, days(8, 27), 0),  # a week has rolled
+        (MONTH, days(8, 20) | {27: 1}, 0),  # likewise, with the shop closed
+        (MONTH, days(50, 69), 0),
+        (MONTH | {20: 2000}, days(2, 21), 0),  # a crawler was taken out
+        (days(1, 19) | {14_000: 100}, days(2, 21), 0),  # a wrong day was corrected
+        (MONTH | {14_000: 100}, days(2, 21) | {14_000: 100}, 0),
+        (MONTH, days(2, 21, 40), (18 * 60 + 60 - 40) / 2000),
+        (MONTH, days(2, 5) | days(11, 21), 0.25),
+        (MONTH, days(14, 21), 0.55),  # 13 days have gone; one has rolled out, and one new one makes up for another
+        (MONTH, days(1, 10), 0.5),
+        (MONTH, days(-6, 13), 0.35),  # last week's file
+    ],
+)
+def test_the_share_of_sessions_that_vanished(then, now, share):
+    assert lost_share(then, now) == pytest.approx(share)
+
+
+@given(st.lists(st.integers(0, 500), min_size=2, max_size=60), st.integers(1, 30), st.integers(0, 30))
+def test_a_window_that_rolls_over_any_traffic_loses_nothing(counts, window, step):
+    log = {day: count for day, count in enumerate(counts) if count}
+    ends = sorted(log)
+    if ends:
+        then, now = (
+            {d: n for d, n in log.items() if end - window < d <= end}
+            for end in (ends[0 if step > 20 else len(ends) // 2], ends[-1])
+        )
+        assert lost_share(then, now) == 0
