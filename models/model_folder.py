@@ -50,11 +50,11 @@ def read_description(folder: Path) -> dict[str, Any]:
     return description
 
 
-def verify(folder: Path) -> dict[str, Any]:
-    """The description, provided that every file is as it was saved."""
+def verify(folder: Path, *, complete: bool = False) -> dict[str, Any]:
+    """The description, provided that every file is as it was saved. A copy may lack those that only a run needs."""
     description = read_description(folder)
     checksums = description.get("checksums", {})
-    for name in {*FILES, *checksums}:
+    for name in {*FILES, *(name for name in checksums if complete or (folder / name).exists())}:
         if not ((folder / name).is_file() and (folder / name).stat().st_size):
             raise damaged(folder, f"{name} is missing or empty")
         if name in checksums and _file_checksum(folder / name) != checksums[name]:
@@ -62,9 +62,9 @@ def verify(folder: Path) -> dict[str, Any]:
     return description
 
 
-def is_whole(folder: Path) -> bool:
+def is_whole(folder: Path, *, complete: bool = True) -> bool:
     try:
-        verify(folder)
+        verify(folder, complete=complete)
     except DamagedModelError:
         return False
     return True
@@ -87,7 +87,8 @@ def resolve(path: Path) -> Path:
     except ValueError as error:
         raise ModelError(f"{path / POINTER} is damaged. `windowshop status` says how to restore it.") from error
     wanted = path / pointer.folder
-    whole = next(filter(is_whole, [wanted, *(path / name for name in pointer.fallbacks)]), wanted)
+    accepted = [wanted, *(path / name for name in pointer.fallbacks)]
+    whole = next((folder for folder in accepted if is_whole(folder, complete=False)), wanted)
     if whole != wanted:
         log.warning("%s is damaged, so %s is used, which was accepted before it.", wanted, whole)
     return whole

@@ -27,7 +27,7 @@ def read_tuned(context: ExperimentContext, model: str) -> Tuned | None:
     stored = read_json(_path(context, model))
     if context.is_built(data := context.data_for(model)) and stored["data"] != data_key(data):
         raise DataError(
-            f"{model} was tuned on other data, or by another version of Windowshop. Run `windowshop tune --models "
+            f"{model} was tuned on other data, or with other training code. Run `windowshop tune --models "
             f"{model}`, or put its choice in the config: {spelled(stored['changes']) or 'no change'}."
         )
     return Tuned(stored["changes"], stored["trials"])

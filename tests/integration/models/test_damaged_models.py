@@ -98,3 +98,9 @@ def test_runs_keep_the_number_of_model_folders_and_trials_bounded(home):
     assert len(list(home.glob("store/datasets/shop/trials/*.json"))) <= 3
     windowshop(home, "rollback")
     assert served(home).counts.sum() == 660
+
+
+def test_a_copy_needs_only_the_three_files_that_load_reads(home, tmp_path):
+    for name in "model.json", "items.parquet", "weights.safetensors":
+        shutil.copy(registry(home).current() / name, tmp_path)
+    assert load(tmp_path).recommend(["002"]) == served(home).recommend(["002"])

@@ -50,6 +50,13 @@ def text_of(found, item):
     return found.vectors["text"].values[found.ids.index(item)]
 
 
+def go_back_and_take_the_catalogue(home, version):
+    windowshop(home, "rollback", "--to", version)
+    windowshop(home, "publish", "--resume")
+    advance(home)
+    assert version_of(registry(home).current()) == version
+
+
 def test_a_home_of_the_first_release_answers_as_it_did_and_takes_a_new_run(upgraded, tmp_path):
     old, (home, summary) = released_home(tmp_path / "shop"), upgraded
     answers = json.loads((old / "answers.json").read_text())
@@ -77,7 +84,7 @@ def test_a_model_of_the_first_release_takes_in_new_products(tmp_path):
     before = version_of(registry(home).current("mmsbr"))
     edit_products(home, lambda rows: [*rows, TWIN, ["apron", "red", "apron", 1]])
     advance(home)
-    windowshop(home, "rollback", "--to", before)
+    go_back_and_take_the_catalogue(home, before)
     found = catalogue(home)
     assert found.ids == [*IDS, "00", "apron"] and found.categories[-2:].tolist() == [found.categories[2], 0]
     np.testing.assert_allclose(text_of(found, "00"), text_of(found, "002"), atol=1e-5)
@@ -140,7 +147,7 @@ def test_a_model_from_before_a_refit_gets_new_products_through_its_own_pca(upgra
     windowshop(home, "refit")
     assert advance(home) == 2
     assert not np.allclose(text_of(catalogue(home, "mmsbr"), "002"), text_of(old, "002"), atol=0.01)
-    windowshop(home, "rollback", "--to", before)
+    go_back_and_take_the_catalogue(home, before)
     for item in "002", "00":
         np.testing.assert_allclose(text_of(catalogue(home), item), text_of(old, "002"), atol=1e-5)
 
