@@ -3,9 +3,10 @@
 import glob
 import re
 import shlex
+import shutil
 import textwrap
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from windowshop.pipelines.config.dataset import parse_config
 from windowshop.pipelines.config.project import CONFIG_NAME, read_toml
 from windowshop.storage.autoconfig.propose import propose, written_path
 from windowshop.storage.errors import DataError
+from windowshop.storage.redaction import redact_config
 from windowshop.storage.sources.clicks.diginetica import DigineticaSource
 from windowshop.storage.sources.clicks.yoochoose import YoochooseSource
 from windowshop.storage.store.disk import replacing
@@ -60,6 +62,7 @@ def add_dataset(project: Path, name: str | None, options: dict[str, Any]) -> str
         draft.comments["schedule"] = 'To retrain each night while `windowshop ui` is up, add: schedule = "0 3 * * *"'
 
     table = _render(draft)
+    shown = _render(replace(draft, keys=redact_config(draft.keys)))
     parse_config(tomllib.loads(table), project)
     earlier = path.read_text(encoding="utf-8-sig").rstrip() + "\n\n" if path.exists() else ""
     try:
@@ -67,9 +70,12 @@ def add_dataset(project: Path, name: str | None, options: dict[str, Any]) -> str
     except tomllib.TOMLDecodeError as error:
         raise DataError(f"{path} cannot take another table ({error}). Write each as [datasets.NAME].") from error
     with replacing(path) as temporary:
+        temporary.touch(0o600 if shown != table else 0o666)
+        if shown == table and path.exists():  # it may be private for an earlier table's sake
+            shutil.copymode(path, temporary)
         temporary.write_text(earlier + table, encoding="utf-8")
     place = "" if project == Path.cwd() else f" -C {shlex.quote(str(project))}"
-    return f"{table}\nWritten to {path}. Look it over, and then:\n  windowshop check{place}\n  windowshop run{place}"
+    return f"{shown}\nWritten to {path}. Look it over, and then:\n  windowshop check{place}\n  windowshop run{place}"
 
 
 def _draft(project: Path, options: dict[str, Any]) -> Draft:

@@ -16,6 +16,7 @@ from windowshop.pipelines.steps.ingest import ingest, split_sessions
 from windowshop.pipelines.steps.tables import coverage, read_items
 from windowshop.storage.errors import DataError
 from windowshop.storage.images.crawl import is_url
+from windowshop.storage.redaction import escape
 from windowshop.storage.sessions.audit import audit
 from windowshop.storage.store.locks import dataset_lock
 
@@ -27,6 +28,12 @@ PLACEHOLDER_PRODUCTS = 5
 
 def inspect(data: Dataset) -> Iterator[str]:
     """The report, line by line. The tables and photos that it reads are kept, so a run does not read them again."""
+    for line in _lines(data):
+        text = line.lstrip("\n")
+        yield line.removesuffix(text) + escape(text)
+
+
+def _lines(data: Dataset) -> Iterator[str]:
     yield f"== {data.name} =="
     with dataset_lock(data.layout):
         yield from _rows(data)

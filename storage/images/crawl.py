@@ -23,6 +23,7 @@ from windowshop.storage.images.outcome import Outcome, PhotoError, Status
 from windowshop.storage.images.settings import CrawlSettings
 from windowshop.storage.images.store import ImageStore
 from windowshop.storage.images.writer import PhotoWriter
+from windowshop.storage.net.private_urls import is_alias, url_alias
 from windowshop.storage.store.disk import digest
 
 CRAWLED = pa.schema([(name, pa.string()) for name in ("location", "content_hash", "status", "detail")])
@@ -36,7 +37,7 @@ _Urls = Mapping[str, Outcome | None]  # each with the photo that it gave before,
 
 @dataclass(frozen=True)
 class Crawled:
-    table: pa.Table  # CRAWLED, one row for each location, in order
+    table: pa.Table  # CRAWLED, one row for each location, in order; a URL that may hold a secret by its alias
     computed: int  # locations whose photo this call added to the store
 
 
@@ -57,7 +58,7 @@ def crawl(
     run.complete([cell for cell in dict.fromkeys(cells) if cell], image_folder.resolve() if image_folder else None)
     outcomes = [run.outcomes[cell] if cell else Outcome(Status.NONE) for cell in cells]
     columns = {
-        "location": list(locations),
+        "location": [location and url_alias(location) for location in locations],
         "content_hash": [outcome.content_hash for outcome in outcomes],
         "status": [outcome.status.value for outcome in outcomes],
         "detail": [outcome.detail for outcome in outcomes],
@@ -142,6 +143,8 @@ class _Run:
         by_host: dict[str, list[str]] = defaultdict(list)
         for url in urls:
             try:
+                if is_alias(url):  # without its query, it might give another photo
+                    raise PhotoError(Status.UNAVAILABLE, "its whole URL is not stored; materialise `events` again")
                 by_host[host_name(parse_url(url))].append(url)
             except PhotoError as error:
                 self.outcomes.setdefault(url, error.outcome)

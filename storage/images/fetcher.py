@@ -13,6 +13,7 @@ from windowshop.storage.images.outcome import Outcome, PhotoError, Status, too_m
 from windowshop.storage.images.settings import CrawlSettings
 from windowshop.storage.images.writer import PhotoWriter
 from windowshop.storage.net import http
+from windowshop.storage.redaction import redact
 
 MAX_REDIRECTS = 5
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -79,13 +80,19 @@ class Fetcher:
             return Outcome(Status.UNAVAILABLE, f"no whole answer within {self._settings.timeout:g} s")
         except aiohttp.ClientPayloadError:
             return Outcome(Status.UNAVAILABLE, "the transfer was cut short")
+        except aiohttp.ClientResponseError:  # its text quotes the answer, which may repeat any part of the URL
+            return Outcome(Status.UNAVAILABLE, "the answer is not well-formed HTTP")
+        except aiohttp.ServerDisconnectedError:  # likewise
+            return Outcome(Status.UNAVAILABLE, "Server disconnected")
         except (aiohttp.InvalidURL, UnicodeError):
             return Outcome(Status.REFUSED, _MALFORMED)
         except (aiohttp.ClientError, OSError) as error:
             if isinstance(getattr(error, "os_error", None), NonPublicAddressError):
                 detail = f'{name} has a non-public address; if the host is yours, add "{name}" to `allow_hosts`'
                 return Outcome(Status.REFUSED, detail)
-            return Outcome(Status.UNAVAILABLE, str(error) or type(error).__name__)
+            return Outcome(Status.UNAVAILABLE, redact(str(error)) or type(error).__name__)
+        except ValueError:  # such as a user name that cannot be sent
+            return Outcome(Status.REFUSED, _MALFORMED)
         outcome = await self._writer.write(body)  # outside the `try`: a full disk is no fault of the host
         return outcome._replace(etag=_validator(response, "ETag"), modified=_validator(response, "Last-Modified"))
 

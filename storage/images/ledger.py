@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from windowshop.storage.images.outcome import Outcome, Status
+from windowshop.storage.net.private_urls import url_alias
+from windowshop.storage.redaction import redact
 from windowshop.storage.store.disk import FORMAT_VERSION, replacing
 
 _SPARE_LINES = 1000
@@ -19,24 +21,32 @@ class Entry(NamedTuple):
 
 
 class Ledger:
+    """A URL is kept by its alias, so the file holds no secret."""
+
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self._path = folder / f"ledger-v{FORMAT_VERSION}.jsonl"
         self._entries: dict[str, Entry] = {}
         self._path.touch()
         lines = self._path.read_bytes().splitlines()
+        has_secrets = False  # 0.3.0 wrote whole URLs
         for line in lines:
             with suppress(ValueError, TypeError):  # a line torn by a kill: its photo is fetched again
                 key, stamp, status, detail, content_hash, *more = json.loads(line)
                 etag, modified, asked = more or (None, None, 0)
-                self._entries[key] = Entry(stamp, Outcome(Status(status), detail, content_hash, etag, modified), asked)
-        if len(lines) > 2 * len(self._entries) + _SPARE_LINES:  # each time a URL is asked again adds a line
+                alias = url_alias(key)
+                outcome = Outcome(Status(status), detail and redact(detail), content_hash, etag, modified)
+                has_secrets |= (alias, outcome.detail) != (key, detail)
+                self._entries[alias] = Entry(stamp, outcome, asked)
+        # Each time a URL is asked again adds a line.
+        if has_secrets or len(lines) > 2 * len(self._entries) + _SPARE_LINES:
             self.rewrite()
 
     def get(self, key: str) -> Entry | None:
-        return self._entries.get(key)
+        return self._entries.get(url_alias(key))
 
     def add(self, key: str, entry: Entry) -> None:
+        key = url_alias(key)
         if self._entries.get(key) != entry:
             self._entries[key] = entry
             # A single append, so that processes do not interleave.

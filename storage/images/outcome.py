@@ -30,7 +30,7 @@ class PhotoError(DataError):
 
     def __init__(self, status: Status, detail: str) -> None:
         super().__init__(detail)
-        self.outcome = Outcome(status, detail)
+        self.outcome = Outcome(status, str(self))
 
 
 def too_many_bytes(limit: int) -> PhotoError:

@@ -1,21 +1,24 @@
 """Large files, fetched once: streamed, resumed where they broke off, and verified before they get their name."""
 
+import base64
 import gzip
 import hashlib
 import re
 import time
 import zlib
-from http.client import HTTPException, HTTPResponse
+from http.client import HTTPException, HTTPResponse, InvalidURL
 from pathlib import Path
 from urllib.error import HTTPError, URLError
-from urllib.parse import quote
-from urllib.request import Request, urlopen
+from urllib.parse import quote, unquote, urlsplit
+from urllib.request import BaseHandler, Request, build_opener
 
 from filelock import FileLock
 from tqdm import tqdm
 
 from windowshop.storage.errors import DataError
 from windowshop.storage.net import http
+from windowshop.storage.net.private_urls import url_alias
+from windowshop.storage.redaction import redact_url
 
 MAX_BYTES = 100 * 10**9
 MAX_WAIT = 300  # seconds of Retry-After
@@ -46,12 +49,17 @@ def download(
     if path.exists():
         return path
     if not url.lower().startswith(("http://", "https://")):
-        raise DataError(f"Cannot download {url}: give an http or https URL, or put the file at {path}.")
+        raise DataError(f"Cannot download {redact_url(url)}: give an http or https URL, or put the file at {path}.")
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(f".{path.name}.lock")):  # two data sets may want one file
         if not path.exists():
             transfer = _Transfer(url, path, timeout, max_bytes)
-            transfer.complete(retries, backoff)
+            try:
+                transfer.complete(retries, backoff)
+            except DataError as error:
+                # urllib's own errors quote URLs, and Dagster records even a suppressed context.
+                error.__cause__ = error.__context__ = None
+                raise
             if fault := _fault(transfer.part, sha256, gzipped=path.suffix in (".gz", ".tgz")):
                 transfer.discard()
                 raise transfer.error(f"{fault}, so it was deleted")
@@ -90,14 +98,16 @@ class _Transfer:
         self._origin.unlink(missing_ok=True)
 
     def error(self, cause: str, fix: str = "Check the address") -> DataError:
-        return DataError(f"Cannot download {self._url}: {cause}. {fix}, or fetch the file yourself to {self._path}.")
+        return DataError(
+            f"Cannot download {redact_url(self._url)}: {cause}. {fix}, or fetch the file yourself to {self._path}."
+        )
 
     def _attempt(self) -> None:
         with self._open() as response:
             start, total = self._extent(response)
             if start == 0:
                 self.discard()
-                self._origin.write_text(f"{self._url}\n{_version(response)}", encoding="utf-8")
+                self._origin.write_text(f"{url_alias(self._url)}\n{_version(response)}", encoding="utf-8")
             self._check_size(total or 0)
             bar = tqdm(desc=self._path.name, total=total, initial=start, unit="B", unit_scale=True, disable=None)
             with bar, self.part.open("ab") as file:
@@ -112,8 +122,7 @@ class _Transfer:
         if version := self._resumable_version():
             headers |= {"Range": f"bytes={self._size()}-", "If-Range": version}
         try:
-            request = Request(quote(self._url, safe="%/:=&?~#+!$,;'@()*[]"), headers=headers)
-            response: HTTPResponse = urlopen(request, timeout=self._timeout)
+            response = _request(self._url, headers, self._timeout)
         except HTTPError as error:
             error.close()
             if error.code == 416:  # the part is as long as the file, or longer: begin again
@@ -125,10 +134,13 @@ class _Transfer:
             raise _TransientError(f"HTTP {error.code}", http.retry_after(error.headers["Retry-After"])) from error
         except URLError as error:
             raise _TransientError(error.reason) from error
-        except (OSError, HTTPException) as error:
+        except OSError as error:
             raise _TransientError(error) from error
-        except ValueError as error:
-            raise self.error(f"not a well-formed URL ({error})") from error
+        # The texts of these two may quote any part of a URL.
+        except (ValueError, InvalidURL) as error:
+            raise self.error("it is not a well-formed URL, or redirects to one that is not") from error
+        except HTTPException as error:
+            raise _TransientError("the answer is not well-formed HTTP") from error
         return response
 
     def _extent(self, response: HTTPResponse) -> tuple[int, int | None]:
@@ -147,7 +159,7 @@ class _Transfer:
         if not (self._size() and self._origin.exists()):
             return ""
         url, _, version = self._origin.read_text(encoding="utf-8").rpartition("\n")
-        return version if url == self._url else ""
+        return version if url_alias(url) == url_alias(self._url) else ""
 
     def _size(self) -> int:
         return self.part.stat().st_size if self.part.exists() else 0
@@ -156,6 +168,31 @@ class _Transfer:
         if size > self._max_bytes:
             self.discard()
             raise self.error(f"it is larger than {self._max_bytes:,} bytes")
+
+
+class _BasicLogin(BaseHandler):
+    """Sends a URL's user and password to its own server, also after a redirect, and to no other."""
+
+    def __init__(self, origin: str, credentials: str) -> None:
+        self._origin = origin
+        self._header = f"Basic {base64.b64encode(credentials.encode()).decode()}"
+
+    def http_request(self, request: Request) -> Request:
+        if f"{request.type}://{request.host}" == self._origin:
+            request.add_unredirected_header("Authorization", self._header)
+        return request
+
+    https_request = http_request
+
+
+def _request(url: str, headers: dict[str, str], timeout: float) -> HTTPResponse:
+    parts = urlsplit(quote(url, safe="%/:=&?~#+!$,;'@()*[]"))
+    host = parts.netloc.rpartition("@")[2]
+    credentials = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
+    logins = [_BasicLogin(f"{parts.scheme}://{host}", credentials)] if parts.username is not None else []
+    request = Request(parts._replace(netloc=host).geturl(), headers=headers)
+    response: HTTPResponse = build_opener(*logins).open(request, timeout=timeout)
+    return response
 
 
 def _version(response: HTTPResponse) -> str:

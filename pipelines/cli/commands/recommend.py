@@ -10,6 +10,7 @@ import click
 
 from windowshop.pipelines.cli.commands.base import FILE, command, dataset_option, datasets_option, one_dataset
 from windowshop.pipelines.config.project import dataset_names
+from windowshop.storage.redaction import escape
 
 
 @command()
@@ -49,11 +50,19 @@ def recommend(
 
     if bool(sessions) != bool(out) or (sessions and ids):
         raise click.UsageError("Give either item IDs, or both --sessions and --out.")
+    given = {name: value for name, value in filter_options.items() if value != ()}
     try:
-        filters = Filters(**{name: value for name, value in filter_options.items() if value != ()})
+        filters = Filters(**given)
     except ValidationError as error:
         raise click.UsageError(first_fault(error)) from error
     saved = current_model(project, one_dataset(project, dataset), model)
+    # An ID with control characters may be given as it is, or as it is printed.
+    if any("\\" in item for item in (*ids, *filters.exclude, *(filters.allow or ()))):
+        true_ids = {escape(item): item for item in saved.listing.rows if escape(item) not in saved.listing.rows}
+        ids = tuple(true_ids.get(item, item) for item in ids)
+        for name in filter(given.__contains__, ("allow", "exclude")):
+            given[name] = [true_ids.get(item, item) for item in given[name]]
+        filters = Filters(**given)
     atexit.register(gc.freeze)  # or Python searches all of torch for cycles on its way out
     if sessions and out:
         unknown = recommend_file(saved, sessions, out, k, filters, why)
@@ -63,11 +72,11 @@ def recommend(
         for place, item in enumerate(found):
             score = [f"{found.scores[place]:.6g}"] if scores else []
             reasons = [" ".join(reason.text for reason in found.reasons[place])] if found.reasons else []
-            click.echo("\t".join([item, *score, *reasons]))
+            click.echo("\t".join(map(escape, [item, *score, *reasons])))
     unknown += sorted(item for item in filters.exclude.union(filters.allow or ()) if item not in saved.listing.rows)
     if unknown:
         more = f" and {len(unknown) - 20:,} more" if len(unknown) > 20 else ""
-        click.echo(f"Skipped unknown IDs: {', '.join(unknown[:20])}{more}", err=True)
+        click.echo(f"Skipped unknown IDs: {escape(', '.join(unknown[:20]))}{more}", err=True)
 
 
 @command()

@@ -10,6 +10,7 @@ from windowshop.pipelines.steps.ingest import ingest, split_sessions
 from windowshop.pipelines.steps.inputs import files_version
 from windowshop.pipelines.steps.tables import coverage, read_items
 from windowshop.storage import schemas
+from windowshop.storage.redaction import escape
 from windowshop.storage.store.disk import file_digest
 
 
@@ -30,7 +31,7 @@ def events(data: Dataset) -> Made:
         "filtered out": report.filtered,
         "rejected": sum(report.rejected.values()),
         "events without a product": report.unmatched_events,
-        "notes": " ".join(report.notes),
+        "notes": escape(" ".join(report.notes)),
     }
     if report.rejected_file:
         metadata["reasons"] = table([{"reason": reason, "rows": rows} for reason, rows in report.rejected.items()])

@@ -11,6 +11,7 @@ import dagster as dg
 from PIL.Image import Image
 from tabulate import tabulate
 
+from windowshop.storage.redaction import escape
 from windowshop.storage.tables.values.text import shortened, unlinked
 
 _PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
@@ -36,4 +37,4 @@ def _cell(value: object) -> str:
             return f"{value:,}"
         case float():
             return f"{value:g}"
-    return _PUNCTUATION.sub(r"\\\g<0>", unlinked(shortened(str(value))))
+    return _PUNCTUATION.sub(r"\\\g<0>", unlinked(escape(shortened(str(value)))))

@@ -19,6 +19,7 @@ from windowshop.pipelines.steps.metadata import PseudoImagesMetadata
 from windowshop.pipelines.steps.tables import read_by_item, read_items, write_by_item
 from windowshop.storage.images.crawl import Crawled, crawl
 from windowshop.storage.images.store import ImageStore
+from windowshop.storage.net.private_urls import reveal_urls
 from windowshop.storage.store.disk import digest
 from windowshop.storage.store.embedding_cache import EmbeddingCache, batched
 from windowshop.storage.store.references import References
@@ -40,7 +41,7 @@ class Pictures:
 def crawl_locations(data: Dataset, locations: Sequence[str | None]) -> Crawled:
     store = ImageStore(data.layout.images)
     folder = data.source.image_folder(data.layout)
-    return crawl(locations, store=store, image_folder=folder, settings=data.run.crawl)
+    return crawl(reveal_urls(locations, data.layout), store=store, image_folder=folder, settings=data.run.crawl)
 
 
 def crawl_photos(data: Dataset) -> Pictures:

@@ -7,6 +7,7 @@ from pydantic import field_validator
 
 from windowshop.storage.errors import DataError
 from windowshop.storage.net.download import NotOnServerError, download
+from windowshop.storage.redaction import redact_url
 from windowshop.storage.sources.amazon.releases import RELEASES, Reviews
 from windowshop.storage.sources.base import IngestReport, Source, files_named_after
 from windowshop.storage.store.layout import Layout
@@ -68,16 +69,17 @@ class AmazonSource(Source):
         return next(filter(Path.is_file, (folder / name, folder / name.removesuffix(".gz"))), None)
 
     def _download(self, remote: PurePosixPath, target: Path) -> Path:
-        base = (self.base_url or RELEASES[self.release].base_url).rstrip("/")
-        urls = [f"{base}/{remote}"]
+        base, mark, query = (self.base_url or RELEASES[self.release].base_url).partition("?")
+        base = base.rstrip("/")
+        urls = [f"{base}/{remote}{mark}{query}"]
         if self.base_url and remote.parent.name:  # a mirror may keep its files in one folder
-            urls.append(f"{base}/{remote.name}")
+            urls.append(f"{base}/{remote.name}{mark}{query}")
         for url in urls:
             try:
                 return download(url, target)
             except NotOnServerError:
                 continue
         raise DataError(
-            f"There is no {' and no '.join(urls)}. Check `category` (capitals matter, and names differ between "
-            f"releases) and `release`, or put {remote.name} in a folder and name that in `path`."
+            f"There is no {' and no '.join(map(redact_url, urls))}. Check `category` (capitals matter, and names "
+            f"differ between releases) and `release`, or put {remote.name} in a folder and name that in `path`."
         )

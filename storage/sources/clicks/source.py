@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, model_validator
 
 from windowshop.storage.errors import DataError
+from windowshop.storage.redaction import redact_url
 from windowshop.storage.sources.base import Source, files_named_after
 from windowshop.storage.store.layout import Layout
 
@@ -44,7 +45,7 @@ class ClickLogSource(Source):
         from windowshop.storage.store.disk import digest
 
         if self.url:
-            name = PurePosixPath(urlsplit(self.url).path).name.strip(".") or self.FILES[0]
+            name = PurePosixPath(urlsplit(redact_url(self.url)).path).name.strip(".") or self.FILES[0]
             place = download(self.url, layout.downloads / digest(self.url, self.sha256) / name, sha256=self.sha256)
         else:
             place = layout.project / Path(self.path or "").expanduser()
@@ -52,7 +53,7 @@ class ClickLogSource(Source):
         if self.FILES[0] not in found:
             problem = f"holds no {self.FILES[0]}" if place.exists() else "does not exist"
             raise DataError(
-                f"{self.url or place} {problem}. Set `path` to {self.FILES[0]}, its folder or its archive, "
-                "or `url` to a copy."
+                f"{redact_url(self.url) if self.url else place} {problem}. "
+                f"Set `path` to {self.FILES[0]}, its folder or its archive, or `url` to a copy."
             )
         return found

@@ -1,0 +1,51 @@
+"""URLs that may hold a secret. Tables hold an alias of each, and one owner-only file leads back to the URLs."""
+
+import json
+import re
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from windowshop.storage.redaction import HIDDEN, redact_url
+from windowshop.storage.store.disk import DamagedError, digest, replacing
+from windowshop.storage.store.layout import Layout
+
+FILE_NAME = "private_urls.json"
+_ALIAS_END = re.compile(r"#[0-9a-f]{32}$")
+
+
+def url_alias(location: str) -> str:
+    """The redacted URL and a hash of the whole one, so that ?id=1 and ?id=2 stay apart. Others are their own alias."""
+    if not ("?" in location or "@" in location or "#" in location) or is_alias(location):
+        return location
+    redacted = redact_url(location)
+    return location if redacted == location else f"{redacted}#{digest(location.strip())}"
+
+
+def is_alias(location: str) -> bool:
+    return HIDDEN in location and bool(_ALIAS_END.search(location))
+
+
+def hide_urls(products: pa.Table, layout: Layout) -> pa.Table:
+    """Return `products` with aliases in `image`, having saved their URLs."""
+    locations = products["image"].to_pylist()
+    aliases = [location and url_alias(location) for location in locations]
+    urls = {alias: location for alias, location in zip(aliases, locations, strict=True) if alias != location}
+    path = layout.folder / FILE_NAME
+    if urls:
+        with replacing(path) as temporary:
+            temporary.touch(0o600)
+            temporary.write_text(json.dumps(urls), encoding="utf-8")
+    else:
+        path.unlink(missing_ok=True)
+    return products.set_column(products.column_names.index("image"), "image", pa.array(aliases, pa.string()))
+
+
+def reveal_urls(locations: Sequence[str | None], layout: Layout) -> list[str | None]:
+    """The locations with each alias replaced by its URL, where that is known. For the crawl alone."""
+    path = layout.folder / FILE_NAME
+    try:
+        urls = dict(json.loads(path.read_text("utf-8", errors="replace"))) if path.exists() else {}
+    except (ValueError, TypeError):
+        raise DamagedError(f"{path} is damaged. Delete it and run again.") from None
+    return [urls.get(location, location) for location in locations]
