@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 from pydantic import ValidationError
 
 from windowshop.models import load
@@ -14,6 +12,7 @@ from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import write_table
 from windowshop.storage.store.layout import Layout
 from windowshop.storage.store.registry import Registry
+from windowshop.storage.tables.parquet import read_columns
 
 _MAX_FAULTS = 100
 _QUOTED_CHARACTERS = 40
@@ -35,11 +34,7 @@ def recommend_file(model: SavedModel, sessions: Path, out: Path, k: int, filters
     """Write recommendations for each session of a Parquet file, and return the IDs that were skipped."""
     if out.resolve() == sessions.resolve():
         raise DataError("--out would overwrite --sessions. Name another file.")
-    try:
-        with pq.ParquetFile(sessions) as file:
-            events = file.read()
-    except (OSError, pa.ArrowInvalid) as error:
-        raise DataError(f"{sessions} could not be read as Parquet ({error}).") from error
+    events = read_columns(sessions, ["session_id", "item_id"])
     table, unknown = model.recommend_many(events, k, filters=filters, explain=explain)
     write_table(table, out)
     return unknown

@@ -22,13 +22,17 @@ _GZIP_MAGIC = b"\x1f\x8b"
 _STRING_OR_BRACKET = re.compile(rb""""(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'?|[][(){}]""", re.DOTALL)
 
 
+def decompressed_limit(path: Path) -> int:
+    return max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * path.stat().st_size)
+
+
 def check_decompressed_size(path: Path, size: int) -> None:
     """Refuse an archive that unpacks, or has so far unpacked, to `size` bytes."""
-    limit = max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * path.stat().st_size)
+    limit = decompressed_limit(path)
     if size > limit:
         raise DataError(
             f"{path.name} unpacks to more than {limit >> 20:,} MB, over the limit of {MAX_EXPANSION} times its own "
-            "size. If it is a real export, unpack it and give the unpacked file."
+            "size. If it is a real export, give it unpacked, or as plain CSV."
         )
 
 

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from windowshop.storage.errors import DataError
-from windowshop.storage.tables.limits import check_decompressed_size
-from windowshop.storage.tables.table import BATCH_ROWS, Reject, Table
+from windowshop.storage.tables.parquet_size import bounded_batches
+from windowshop.storage.tables.table import Reject, Table
 
 
 @dataclass
@@ -23,7 +23,7 @@ class ParquetTable(Table):
         names = [self.columns[index] for index in indexes]
         position = 1
         with _opened(self.path) as file:
-            for batch in file.iter_batches(BATCH_ROWS, columns=names, use_threads=False):
+            for batch in bounded_batches(self.path, file, names):
                 flat = _flattened(pa.Table.from_batches([batch]))
                 columns = {str(index): _plain(flat[name]) for index, name in zip(indexes, names, strict=True)}
                 yield pa.table({"position": np.arange(position, position + len(batch)), **columns})
@@ -32,11 +32,17 @@ class ParquetTable(Table):
 
 def open_parquet(path: Path, name: str) -> list[Table]:
     with _opened(path) as file:
-        groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
-        # A run of equal values is stored in a few bytes, so rows count as well.
-        check_decompressed_size(path, sum(max(group.total_byte_size, 8 * group.num_rows) for group in groups))
         fields = _flattened(file.schema_arrow.empty_table()).schema
         return [ParquetTable(name, [field.name for field in fields if not _holds_records(field.type)], path)]
+
+
+def read_columns(path: Path, names: Sequence[str]) -> pa.Table:
+    """Those columns as they are stored. A file that lacks one gives all its columns and no rows."""
+    with _opened(path) as file:
+        empty = file.schema_arrow.empty_table()
+        has_all = all(empty.column_names.count(name) == 1 for name in names)
+        batches = list(bounded_batches(path, file, names)) if has_all else []
+        return pa.Table.from_batches(batches) if batches else empty
 
 
 @contextmanager
