@@ -64,7 +64,7 @@ def written_path(path: Path, project: Path) -> str:
 def _required(found: list[str], sample: Sample, what: str, usual_name: str) -> str:
     if not found:
         raise DataError(
-            f"No column of {sample.table.name} looks like {what}. Its columns are: {listed(sample.table.columns)}. "
+            f"No column of {sample.table.name} looks like {what}. Its columns are: {sample.table.listed_columns}. "
             f'Rename the right one to "{usual_name}", or name it in the config yourself.'
         )
     return found[0]
@@ -198,8 +198,8 @@ def _joining_columns(
                 pairs.append((round(score, 1), len(shared), column, other, overlap))
     if not pairs:
         raise DataError(
-            f"No column of {log.table.name} ({listed(log.table.columns)}) holds the IDs of a column of "
-            f"{catalogue.table.name} ({listed(catalogue.table.columns)}). Check that both files are from one shop."
+            f"No column of {log.table.name} ({log.table.listed_columns}) holds the IDs of a column of "
+            f"{catalogue.table.name} ({catalogue.table.listed_columns}). Check that both files are from one shop."
         )
     return max(pairs, key=lambda pair: pair[:2])[2:]
 

@@ -65,7 +65,7 @@ def read_sample(path: Path, rows: int) -> Sample:
     with tempfile.TemporaryDirectory() as scratch, connect(Path(scratch)) as connection:
         tally = Tally(Rejects(Path(scratch) / "rejected.csv", max_rejected=1))
         load(connection, "sampled", tables, aliases, tally, enough=rows // len(tables))
-        tally.rejects.finish({})
+        tally.rejects.finish([])
         select = ", ".join(f"{without_null_words(alias)} AS {alias}" for alias in aliases)
         firsts = f"QUALIFY row_number() OVER (PARTITION BY source ORDER BY serial) <= {rows // len(tables)}"
         cells = connection.sql(f"SELECT {select} FROM sampled {firsts} ORDER BY serial").to_arrow_table()

@@ -91,20 +91,36 @@ def _reject_long_sessions(funnel: Funnel, layout: Layout, max_rejected: float) -
             ORDER BY source, position
         """
         rejects.add_query(db, query)
-    # A session can span files, so the limit is on the share of all events and not of each file's.
-    path = rejects.finish({})
+    path = rejects.finish([])
     if not sessions:
         return []
     summary = f"{rows:,} events are rejected for being {reason}. They are listed in {path}."
     fix = "Remove the bot or the placeholder ID behind them, or set a shorter session gap"
     share = rows / funnel.steps[0].events
-    if share > max_rejected:
+    # A bot adds its events to the shoppers', and can outnumber them for a while. A placeholder ID replaces theirs.
+    if share > max(0.5, max_rejected) and _share_of_time(db, too_long) > 0.5:
         raise DataError(
-            f"{summary} That is {share:.1%} of the events, more than max_rejected = {max_rejected:g} allows. "
-            f"{fix}, or raise max_rejected."
+            f"{summary} That is {share:.1%} of the events, over most of the time that they cover, so many shoppers "
+            f"seem to share one ID in the user or session column. {fix}, or raise max_rejected above that share."
         )
     funnel.drop_sessions(f"sessions of at most {MAX_SESSION_EVENTS:,} events", too_long, f"{fix}.")
     return [summary]
+
+
+def _share_of_time(db: Connection, condition: str) -> float:
+    """Of the days with events, or of such hours if that is less, the share in which these sessions have some."""
+    ((share,),) = db.execute(f"""
+        SELECT least(
+            count(DISTINCT hour::DATE) FILTER (chosen) / count(DISTINCT hour::DATE),
+            count(DISTINCT hour) FILTER (chosen) / count(DISTINCT hour)
+        )
+        FROM (
+            SELECT DISTINCT date_trunc('hour', events.time) AS hour, start IS NOT NULL AS chosen
+            FROM owned_events AS events LEFT JOIN (FROM sessions WHERE {condition}) AS sessions
+            ON events.owner = sessions.owner AND events.time BETWEEN start AND finish
+        )
+    """).fetchall()
+    return float(share)
 
 
 def _sessions(db: Connection, protocol: Protocol) -> pa.Table:

@@ -38,7 +38,7 @@ class Source(Settings, ABC):
     is_published_split: ClassVar[bool] = False
 
     timezone: str = "UTC"  # of times written without one, and of a session's day
-    max_rejected: float = Field(default=0.05, ge=0, le=1)  # a run stops when a file's rejected share passes this
+    max_rejected: float = Field(default=0.05, ge=0, le=1)  # a run stops when a table's rejected share passes this
 
     @abstractmethod
     def fetch(self, layout: Layout) -> list[Path]:

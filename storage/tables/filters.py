@@ -3,10 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from windowshop.storage.redaction import redact
 from windowshop.storage.store.database import Connection, literal
 from windowshop.storage.tables.settings import Match
+from windowshop.storage.tables.table import listed
 from windowshop.storage.tables.values.nulls import without_null_words
 from windowshop.storage.tables.values.numbers import DecimalMark, NumberColumn, parse_number
+
+_MAX_CATEGORIES = 50  # a column with more distinct values may be one of names or IDs
 
 
 @dataclass(frozen=True)
@@ -37,8 +41,8 @@ class Filter:
         matched = " OR ".join(self._tests().values())
         return f"({matched})" if self.setting == "keep" else f"NOT ({matched})"
 
-    def unmatched_notes(self, connection: Connection, relation: str) -> list[str]:
-        """Name each part that matches no row, since it may be misspelt."""
+    def unmatched_notes(self, connection: Connection, relation: str, *, is_personal: bool) -> list[str]:
+        """Name each part that matches no row, since it may be misspelt. No value that may identify someone is shown."""
         tests = self._tests()
         (found,) = connection.execute(
             f"SELECT {', '.join(f'bool_or({test})' for test in tests.values())} FROM {relation}"
@@ -46,11 +50,18 @@ class Filter:
         unmatched = " or ".join(label for label, any_row in zip(tests, found, strict=True) if not any_row)
         if not unmatched:
             return []
-        commonest = connection.execute(
-            f"SELECT coalesce({self.alias}, '') AS cell FROM {relation} GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT 8"
+        if is_personal:
+            return [f'In `{self.setting}`, a value given for "{self.column}" matches no row.']
+        counted = connection.execute(
+            f"SELECT coalesce({self.alias}, '') FROM {relation} GROUP BY 1 ORDER BY count(*) DESC, 1 "
+            f"LIMIT {_MAX_CATEGORIES + 1}"
         ).fetchall()
-        seen = ", ".join(f'"{cell[:40]}"' for (cell,) in commonest)
-        return [f'In `{self.setting}`, no "{self.column}" is {unmatched}. Its commonest values are {seen}.']
+        cells = [cell for (cell,) in counted]
+        note = f'In `{self.setting}`, no "{self.column}" is {redact(unmatched)}.'
+        if len(cells) > _MAX_CATEGORIES or any("@" in cell or "\n" in cell for cell in cells):
+            return [note]
+        seen = ", ".join(listed([cell]) or '""' for cell in cells[:8])
+        return [f"{note} Its commonest values are {seen}."]
 
     def _tests(self) -> dict[str, str]:
         """SQL that is never null, for each part of the match, by its description."""

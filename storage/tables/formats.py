@@ -9,10 +9,10 @@ from windowshop.storage.errors import DataError
 from windowshop.storage.tables.decoding import detect_encoding, read_blocks
 from windowshop.storage.tables.delimited import open_delimited
 from windowshop.storage.tables.excel import open_workbook
-from windowshop.storage.tables.jsonlines import open_jsonlines
+from windowshop.storage.tables.jsonlines import open_jsonlines, share_fields
 from windowshop.storage.tables.parquet import open_parquet
 from windowshop.storage.tables.settings import TableSettings
-from windowshop.storage.tables.table import Table
+from windowshop.storage.tables.table import Table, count_named
 
 _OLD_OR_LOCKED_WORKBOOK = b"\xd0\xcf\x11\xe0"
 _OTHER_COMPRESSIONS = (b"BZh", b"\xfd7zX", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf")  # bzip2, xz, Zstandard, 7z
@@ -29,10 +29,13 @@ def open_tables(paths: Sequence[Path], settings: TableSettings, wanted: Sequence
             opened = _open(path, name, settings, wanted)
         except OSError as error:
             raise DataError(f"{path} cannot be read: {error.strerror}. Check its path and permissions.") from error
+        if len(paths) > 1:  # on a quiet day, exporters write `[]`, "No rows" or a table without columns
+            opened = [table for table in opened if count_named(table.columns, wanted) or table.has_rows()]
         tables += opened
         empty += [] if opened else [name]
     if not tables:
         raise DataError(f"{paths[0]} is empty. Export it again, or correct `path` in the config.")
+    share_fields(tables, wanted)
     tables[0].notes += [f"{name} is empty." for name in empty]
     return tables
 

@@ -32,7 +32,7 @@ class JsonTable(Table):
             for line, text in enumerate(block.text.split("\n"), start=block.first_line):
                 # An array written with one object on each line differs only by its brackets and commas.
                 text = text.strip().removesuffix(",")
-                if text in ("", "[", "]"):
+                if text in ("", "[", "]", "[]"):
                     continue
                 if too_deep(text.encode()):
                     reject(line, f"nested more than {MAX_NESTING} deep", text)
@@ -72,6 +72,16 @@ def open_jsonlines(path: Path, name: str, encoding: str, wanted: Sequence[str]) 
         )
     table.columns = list(keys)
     return [table] if keys else []
+
+
+def share_fields(tables: Sequence[Table], wanted: Sequence[str]) -> None:
+    """Writers leave out null fields, so a small file may lack one that the others have. Its cells are then empty."""
+    known = [column for column in dict.fromkeys(wanted) if any(table.has(column) for table in tables)]
+    for table in tables:
+        for column in known:
+            if isinstance(table, JsonTable) and not table.has(column):
+                table.columns.append(column)
+                table.notes.append(f'No record of {table.name} has "{column}".')
 
 
 def _flattened(record: dict[str, Any], prefix: str = "") -> dict[str, str]:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
 import duckdb
 import pyarrow as pa
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.database import Connection, identifier, literal
-from windowshop.storage.tables.rejects import Rejects
+from windowshop.storage.tables.rejects import Rejects, RowCounts
 from windowshop.storage.tables.table import BATCH_ROWS, Reject, Table
 
 
@@ -21,8 +22,14 @@ class Tally:
     """What a reading has to report so far."""
 
     rejects: Rejects
-    rows: dict[str, int] = field(default_factory=dict)  # for each source, rejected ones included
+    tables: list[RowCounts] = field(default_factory=list)  # in the order in which they were loaded
     notes: list[str] = field(default_factory=list)
+
+    def finish(self) -> Path | None:
+        """Write the rejected rows, as `Rejects.finish` does, and put the files that lost many first in the notes."""
+        path = self.rejects.finish(self.tables)
+        self.notes[:0] = [note for files in self.tables for note in self.rejects.file_notes(files)]
+        return path
 
 
 def load(
@@ -42,6 +49,8 @@ def load(
     as `cells` and must keep `position`. `numbers` are the keys where a stored 1.234 must not pass for a thousand.
     A table is read until it has given `enough` rows.
     """
+    counts: dict[str, int] = {}
+    tally.tables.append(counts)
     places = [{alias: table.index(column) for alias, column in columns.items()} for table in tables]
     stored = identifier(f"{view}_rows")
     nothing = ", ".join(f"NULL::VARCHAR AS {identifier(alias)}" for alias in columns)
@@ -58,18 +67,24 @@ def load(
                 f"{_as_text(batch, index, alias in numbers)} AS {identifier(alias)}" for alias, index in place.items()
             )
             connection.register("batch", batch)
+            is_text = True
             try:
                 connection.execute(
                     f"INSERT INTO {stored} WITH cells AS (SELECT position, {cells} FROM batch) "
                     f"SELECT {number}, * FROM ({query})"
                 )
-            except (duckdb.ConversionException, duckdb.InvalidInputException) as error:
-                raise DataError(f"{table.name} holds a value that is not text ({error}). Export it again.") from error
+            except (duckdb.ConversionException, duckdb.InvalidInputException):
+                is_text = False
+            if not is_text:  # outside the handler: DuckDB's message quotes the value, and Dagster would record it
+                first, last = (batch["position"][row].as_py() for row in (0, -1))
+                raise DataError(
+                    f"Rows {first:,} to {last:,} of {table.name} hold a value that is not text. Export it again."
+                )
             connection.unregister("batch")
             rows += len(batch)
             if rows >= enough:
                 break
-        tally.rows[table.name] = tally.rows.get(table.name, 0) + rows + tally.rejects.count(table.name) - earlier
+        counts[table.name] = rows + tally.rejects.count(table.name) - earlier
         tally.notes += table.notes
     names = ", ".join(literal(table.name) for table in tables)
     connection.execute(

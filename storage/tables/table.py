@@ -11,6 +11,7 @@ from itertools import islice
 import pyarrow as pa
 
 from windowshop.storage.errors import DataError
+from windowshop.storage.redaction import escape, redact_url
 from windowshop.storage.tables.limits import MAX_COLUMNS
 
 Reject = Callable[[int, str, object], None]  # position, reason, value
@@ -20,6 +21,8 @@ HEADER_SEARCH_ROWS = 100
 BATCH_ROWS = 250_000
 _LISTED_COLUMNS = 60
 _NUMBER_OR_DATE = re.compile(r"[-+$€£]?\d[\d.,:/\-+TZ ]*")
+# Of an epoch, a date, a clock time, an email address or a URL.
+_PART_OF_A_VALUE = re.compile(r"\d{8}|\d[-/.:]\d+[-/.:]\d|\d:\d\d|\d\W[A-Za-z]{3,9}\W\d|\d, \d{4}|\w@\w|://")
 
 
 @dataclass
@@ -35,6 +38,18 @@ class Table(ABC):
     def batches(self, indexes: Sequence[int], reject: Reject) -> Iterator[pa.Table]:
         """Yield `position` and the chosen columns, named by index. Blank rows are skipped; damaged ones rejected."""
 
+    @property
+    def listed_columns(self) -> str:
+        """For a message. In a file without a header, the "names" are somebody's row, and are not shown."""
+        if any(_NUMBER_OR_DATE.fullmatch(name) or _PART_OF_A_VALUE.search(name) for name in self.columns):
+            return f"{len(self.columns):,} without names, since the first row holds values"
+        return listed(self.columns)
+
+    def has_rows(self) -> bool:
+        rejected: list[int] = []
+        batches = self.batches([0], lambda position, *_: rejected.append(position)) if self.columns else ()
+        return any(len(batch) or rejected for batch in batches)
+
     def has(self, column: str) -> bool:
         return bool(_matches(self.columns, column))
 
@@ -46,7 +61,7 @@ class Table(ABC):
         if found:
             raise DataError(f'{self.name} has {len(found)} columns named "{column}". Rename all but the one you mean.')
         raise DataError(
-            f'{self.name} has no column "{column}". Its columns are: {listed(self.columns)}. '
+            f'{self.name} has no column "{column}". Its columns are: {self.listed_columns}. '
             "Name one of them in the config; for a file without a header, give the names in `columns`."
         )
 
@@ -68,7 +83,7 @@ def simplified(name: str) -> str:
 
 
 def listed(columns: Sequence[str]) -> str:
-    names = [f'"{name[:60]}"' for name in columns if name]
+    names = [f'"{escape(redact_url(name)[:60])}"' for name in columns if name]
     more = f" and {len(names) - _LISTED_COLUMNS} more" if len(names) > _LISTED_COLUMNS else ""
     return ", ".join(names[:_LISTED_COLUMNS]) + more
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from windowshop.storage.errors import DataError
+from windowshop.storage.net.private_urls import hide_urls
 from windowshop.storage.sources.amazon.lines import PRODUCT_ROWS, REVIEW_ROWS, AmazonReader, Row
 from windowshop.storage.sources.amazon.releases import Release
 from windowshop.storage.sources.base import IngestReport
@@ -46,7 +47,7 @@ def write_tables(
         described = _load(db, "metadata", PRODUCT_ROWS, metadata_rows)
         db.execute(_PRODUCTS)
 
-        rejected_file = rejects.finish(reader.lines_read)
+        rejected_file = rejects.finish({name: lines} for name, lines in reader.lines_read.items())
         if not accepted:
             raise DataError(f"{reviews} holds no usable review. Check `release`, or delete it to download it again.")
         if metadata and not described:
@@ -76,7 +77,11 @@ def _write(db: Connection, source: str, layout: Layout) -> None:
             {literal(source)} AS source, position
         FROM events ORDER BY position
     """
-    write_queries(db, layout, events=events, products="FROM products ORDER BY item_id")
+    db.register("photos", hide_urls(db.sql("SELECT item_id, image FROM products").to_arrow_table(), layout))
+    products = """
+        SELECT products.* REPLACE (photos.image AS image) FROM products JOIN photos USING (item_id) ORDER BY item_id
+    """
+    write_queries(db, layout, events=events, products=products)
 
 
 def _report(db: Connection, accepted: int, described: int) -> IngestReport:

@@ -55,9 +55,8 @@ class ClickTables:
         """)
 
     def write(self) -> IngestReport:
-        rejects = self._tally.rejects
-        rejected = rejects.reasons
-        rejected_file = rejects.finish(self._tally.rows)
+        rejected = self._tally.rejects.reasons
+        rejected_file = self._tally.finish()
         self._db.execute("""
             CREATE VIEW events AS
             SELECT "user", session, item_id, time, sequence, NULL::DOUBLE AS price, source, position
@@ -73,7 +72,7 @@ class ClickTables:
             "SELECT (SELECT count(*) FROM events), (SELECT count(*) FROM products)"
         ).fetchall()
         if not events:
-            raise DataError(f"{next(iter(self._tally.rows))} holds no usable clicks. Use the file as published.")
+            raise DataError(f"{next(iter(self._tally.tables[0]))} holds no usable clicks. Use the file as published.")
         write_queries(self._db, self._layout, events="FROM events", products="FROM products")
         return IngestReport(
             events=events, products=products, rejected=rejected, rejected_file=rejected_file, notes=self._tally.notes

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from windowshop.storage.errors import DataError
+from windowshop.storage.net.private_urls import hide_urls
 from windowshop.storage.schemas import EVENTS, ITEMS, PRODUCTS, SESSIONS
 from windowshop.storage.sessions.summary import PARTS, SplitReport, Step, flatten, save_split, validation_size
 from windowshop.storage.sources.base import IngestReport
@@ -56,6 +57,7 @@ def write_published(
     report = IngestReport(events=len(values), products=len(ids))
     if catalogue:
         products, report = _described(products, catalogue, layout, max_rejected, np.bincount(rows, minlength=len(ids)))
+    products = hide_urls(products, layout)
     trained = np.isin(np.arange(len(ids)), rows[: sequences.offsets[sizes[0]].as_py()])
     sources = [train_path.name] * len(train.sessions) + [test_path.name] * len(test.sessions)
     tables = {
@@ -101,7 +103,7 @@ def _described(
     with connect(layout.folder) as connection:
         catalogue = read_catalogue(connection, settings, layout.project, tally)
     rejected = tally.rejects.reasons
-    rejected_file = tally.rejects.finish(tally.rows)
+    rejected_file = tally.finish()
     ids = products["item_id"].to_pylist()
     catalogue_ids = catalogue.products["item_id"]
     spellings = [next(iter(found)) if len(found := catalogue.ids.candidates(item)) == 1 else None for item in ids]

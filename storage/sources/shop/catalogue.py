@@ -21,7 +21,7 @@ from windowshop.storage.tables.table import Table, listed
 from windowshop.storage.tables.values.ids import ROUNDED, IdIndex, is_rounded, unwrapped
 from windowshop.storage.tables.values.nulls import NULL_WORDS
 from windowshop.storage.tables.values.numbers import find_decimal_mark
-from windowshop.storage.tables.values.prices import no_price_notes, parse_price
+from windowshop.storage.tables.values.prices import parse_price, unreadable_prices
 from windowshop.storage.tables.values.text import plain_text
 
 Cells = dict[str, str | None]  # by column name
@@ -54,18 +54,18 @@ class _Row:
 
 
 def read_catalogue(connection: Connection, settings: ItemsFile, project: Path, tally: Tally) -> Catalogue:
-    """Rejected rows and notes go to `tally`; the caller ends with `tally.rejects.finish(tally.rows)`."""
+    """Rejected rows and notes go to `tally`; the caller ends with `tally.finish()`."""
     tables = open_tables(settings.files(project), settings, _columns(settings) if settings.item else HEADER_HINTS)
     name = tables[0].name
     export = find_product_export(tables[0])
     settings, parent = _with_defaults(settings, export, tables[0])
     if settings.item is None:
-        raise DataError(f"Set `item` in `items` to the ID column of {name}: {listed(tables[0].columns)}.")
+        raise DataError(f"Set `item` in `items` to the ID column of {name}: {tables[0].listed_columns}.")
     stock = Stock(settings, tables[0], export) if settings.in_stock else None
     columns = [*_columns(settings), *filter(None, [parent]), *(stock.columns if stock else ())]
     products = _merge(_read_rows(connection, tables, settings, columns, tally), settings, parent, stock, tally.rejects)
     if not products.cells:
-        tally.rejects.finish(tally.rows)
+        tally.finish()
         raise DataError(f"{name} has a header but no products. Export it again, or correct `path` in `items`.")
     if further := products.further_rows:
         tally.notes.append(
@@ -75,7 +75,7 @@ def read_catalogue(connection: Connection, settings: ItemsFile, project: Path, t
             else f"Rows of {name} repeat an ID ({further:,}); each value comes from the first row that has it."
         )
     prices = _read_prices(products.price_texts, settings, name, tally)
-    tally.notes += stock.notes(len(products.cells)) if stock else []
+    tally.notes += stock.notes(len(products.cells), tally.rejects.max_rejected) if stock else []
     table = describe(products.cells, settings, prices, stock.by_item if stock else {}, is_listed=True)
     return Catalogue(table, IdIndex(products.cells, products.aliases))
 
@@ -127,9 +127,9 @@ def _merge(
         if not item and parent and not row.price_text:
             products.further_rows += 1  # an extra photo
         elif not item:
-            rejects.add(row.source, row.position, "no item", ", ".join(filter(None, cells.values())))
+            rejects.add(row.source, row.position, "no item", ", ".join(filter(None, cells.values())), column)
         elif is_rounded(item):
-            rejects.add(row.source, row.position, ROUNDED, item)
+            rejects.add(row.source, row.position, ROUNDED, item, column)
         else:
             products.further_rows += item in products.cells
             _fill(products.cells.setdefault(item, {column: item}), cells)
@@ -146,7 +146,9 @@ def _read_prices(texts: Mapping[str, str], settings: ItemsFile, name: str, tally
     distinct = set(texts.values())
     decimal = settings.decimal or find_decimal_mark(distinct, parse_price, column)
     prices = {text: parse_price(text, decimal) for text in distinct}
-    tally.notes += no_price_notes([text for text, price in prices.items() if price is None], column)
+    if unread := unreadable_prices(prices):
+        example = listed([min(unread)])
+        tally.notes.append(f"Cells of {column} like {example} ({len(unread):,} distinct) were taken as no price.")
     return {item: prices[text] for item, text in texts.items()}
 
 

@@ -12,7 +12,7 @@ from windowshop.storage.tables.load import Tally, load
 from windowshop.storage.tables.values.ids import ROUNDED, is_rounded_sql, without_float_suffix_sql
 from windowshop.storage.tables.values.nulls import without_null_words
 from windowshop.storage.tables.values.numbers import NumberColumn, parse_number
-from windowshop.storage.tables.values.prices import no_price_notes, parse_price
+from windowshop.storage.tables.values.prices import parse_price, unreadable_prices
 from windowshop.storage.tables.values.times import check_timezone, is_plausible, read_times, split_times
 
 _PRICE = NumberColumn("price")
@@ -23,7 +23,7 @@ class EventLog:
     """Describes the view `log`, of the rows that the filters keep.
 
     Its columns: source, position, serial, user, session, item, time, price, the cells that describe a product, and
-    `fault` and `faulty_value` for a row that cannot be used.
+    `fault`, `faulty_column` and `faulty_value` for a row that cannot be used.
     """
 
     name: str
@@ -49,7 +49,7 @@ def load_event_log(
     name = tables[0].name if len(tables) == 1 else settings.path
     query = split_times(_stored_columns(settings, rules, numbers, descriptions), timezone)
     load(connection, "loaded", tables, columns, tally, numbers=numbers, query=query)
-    if not any(tally.rows[table.name] for table in tables):
+    if not any(tally.tables[-1].values()):
         raise DataError(f"{name} has a header but no events. Export it again, or correct `path` in `events`.")
     connection.execute("CREATE VIEW kept_rows AS FROM loaded WHERE kept")
 
@@ -58,7 +58,12 @@ def load_event_log(
     prices = _read_prices(connection, settings, price_column) if settings.price else {}
     _apply_comparisons(connection, settings, [rule for rule in rules if rule.compares], name)
     ((rows, kept),) = connection.execute("SELECT count(*), count(*) FILTER (kept) FROM loaded").fetchall()
-    unmatched = [note for rule in rules for note in rule.unmatched_notes(connection, "loaded")]
+    personal = {tables[0].index(column) for column in (settings.user, settings.session) if column}
+    unmatched = [
+        note
+        for rule in rules
+        for note in rule.unmatched_notes(connection, "loaded", is_personal=tables[0].index(rule.column) in personal)
+    ]
     if rows and not kept:
         cause = f"`keep` and `drop` leave none of the {rows:,} rows of {name}. Loosen them."
         raise DataError(" ".join([cause, *unmatched]))
@@ -66,9 +71,7 @@ def load_event_log(
     time_column = f'"{settings.time[0]}" of {name}'
     timed, time_notes = read_times(connection, "kept_rows", timezone, settings.date_order, time_column)
     tally.notes += unmatched + time_notes
-    if None in prices.values():
-        unread = [text for text in _PRICE.texts(connection, "kept_rows") if prices[text] is None]
-        tally.notes += no_price_notes(unread, price_column)
+    tally.notes += _no_price_notes(connection, unreadable_prices(prices), price_column)
     _create_log(connection, settings, timed)
     return EventLog(name, rows - kept, descriptions)
 
@@ -107,6 +110,21 @@ def _read_prices(connection: Connection, settings: EventsFile, column: str) -> d
     return prices
 
 
+def _no_price_notes(connection: Connection, unread: list[str], column: str) -> list[str]:
+    """Give the place and not the cell, which in a row with shifted cells may be a user's ID."""
+    if not unread:
+        return []
+    found = connection.execute(
+        f"""SELECT count(*), arg_min(position, serial), arg_min(source, serial) FROM kept_rows
+        WHERE {_PRICE.alias}_text IN (SELECT unnest(?)) HAVING count(*) > 0""",
+        [unread],
+    ).fetchall()
+    return [
+        f"Cells of {column} ({cells:,}, the first in row {position:,} of {source}) were taken as no price."
+        for cells, position, source in found
+    ]
+
+
 def _apply_comparisons(connection: Connection, settings: EventsFile, rules: list[Filter], name: str) -> None:
     for rule in rules:
         column = f'"{rule.column}" of {name}'
@@ -119,18 +137,23 @@ def _apply_comparisons(connection: Connection, settings: EventsFile, rules: list
 
 def _create_log(connection: Connection, settings: EventsFile, timed: str) -> None:
     owner = "session" if settings.session else "user"
-    faults = [
-        ("item IS NULL", "no item", f'"{owner}"'),
-        (f'"{owner}" IS NULL', f"no {owner}", "item"),
-        (is_rounded_sql(f'"{owner}"'), ROUNDED, f'"{owner}"'),
-        ("machine_time IS NULL AND day_text IS NULL", "no time", "item"),
-        ("time IS NULL", "the time cannot be read", "time_text"),
-        (f"NOT {is_plausible('time')}", "the time is before 1970 or after 2099", "time_text"),
+    owner_column = settings.session or settings.user
+    time_column = settings.time[0]
+    faults = [  # a test, the reason, the file's column, and the value to list
+        ("item IS NULL", "no item", settings.item, f'"{owner}"'),
+        (f'"{owner}" IS NULL', f"no {owner}", owner_column, "item"),
+        (is_rounded_sql(f'"{owner}"'), ROUNDED, owner_column, f'"{owner}"'),
+        ("machine_time IS NULL AND day_text IS NULL", "no time", time_column, "item"),
+        ("time IS NULL", "the time cannot be read", time_column, "time_text"),
+        (f"NOT {is_plausible('time')}", "the time is before 1970 or after 2099", time_column, "time_text"),
     ]
-    reasons = " ".join(f"WHEN {test} THEN {literal(reason)}" for test, reason, _ in faults)
-    values = " ".join(f"WHEN {test} THEN {value}" for test, _, value in faults)
+    reasons = " ".join(f"WHEN {test} THEN {literal(reason)}" for test, reason, _, _ in faults)
+    columns = " ".join(f"WHEN {test} THEN {literal(column)}" for test, _, column, _ in faults)
+    values = " ".join(f"WHEN {test} THEN {value}" for test, _, _, value in faults)
     price = f"nullif(greatest({_PRICE.number_sql()}, 0), 0)" if settings.price else "NULL::DOUBLE"
     connection.execute(
         f"""CREATE VIEW log AS
-        SELECT *, {price} AS price, CASE {reasons} END AS fault, CASE {values} END AS faulty_value FROM ({timed})"""
+        SELECT *, {price} AS price, CASE {reasons} END AS fault, CASE {columns} END AS faulty_column,
+            CASE {values} END AS faulty_value
+        FROM ({timed})"""
     )

@@ -7,12 +7,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from windowshop.storage.errors import DataError
+from windowshop.storage.net.private_urls import hide_urls
 from windowshop.storage.schemas import EVENTS
 from windowshop.storage.sources.base import IngestReport
 from windowshop.storage.sources.shop.catalogue import Catalogue, describe, read_catalogue
 from windowshop.storage.sources.shop.event_log import EventLog, load_event_log
 from windowshop.storage.sources.shop.settings import EventsFile, ItemsFile
-from windowshop.storage.store.database import Connection, connect
+from windowshop.storage.store.database import Connection, connect, literal
 from windowshop.storage.store.disk import FORMAT_KEY, FORMAT_VERSION, replacing, write_table
 from windowshop.storage.store.layout import Layout
 from windowshop.storage.tables.load import Tally, read_ahead
@@ -59,11 +60,12 @@ def ingest_files(
         tally.rejects.add_query(
             connection,
             """SELECT source, position, coalesce(fault, item_fault) AS reason,
-                CASE WHEN fault IS NULL THEN item ELSE faulty_value END AS value
+                CASE WHEN fault IS NULL THEN item ELSE faulty_value END AS value, faulty_column
             FROM log LEFT JOIN spellings USING (item) WHERE reason IS NOT NULL ORDER BY serial""",
+            column=f"coalesce(faulty_column, {literal(events.item)})",
         )
         reasons = tally.rejects.reasons
-        rejected_file = tally.rejects.finish(tally.rows)
+        rejected_file = tally.finish()
         accepted = join.count(list(join.ids))
         if not accepted:
             raise DataError(f"Every row of {log.name} was rejected. The reasons are in {rejected_file}.")
@@ -75,7 +77,7 @@ def ingest_files(
             products = pa.concat_tables([catalogue.products, products])
         # Neither table is replaced until both are written.
         with replacing(layout.table("events")) as events_path, replacing(layout.table("products")) as products_path:
-            write_table(products, products_path)
+            write_table(hide_urls(products, layout), products_path)
             _write_events(connection, events_path)
     pa.default_memory_pool().release_unused()  # the next step may run in this process
     if respelled := [spelling for spelling, item in join.ids.items() if spelling != item]:

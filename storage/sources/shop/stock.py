@@ -6,7 +6,7 @@ from functools import lru_cache
 from windowshop.storage.errors import DataError
 from windowshop.storage.sources.shop.platforms.base import ProductExport
 from windowshop.storage.sources.shop.settings import ItemsFile
-from windowshop.storage.tables.table import Table, simplified
+from windowshop.storage.tables.table import Table, listed, simplified
 from windowshop.storage.tables.values.nulls import NULL_WORDS
 from windowshop.storage.tables.values.numbers import parse_number
 
@@ -51,6 +51,8 @@ class Stock:
         self._table = table.name
         self._out_of_stock = set(map(_folded, settings.out_of_stock))
         self._seen: set[str] = set()
+        self._rows = 0
+        self._unclear: list[tuple[str, int, str]] = []  # a source, a position and a cell
         # A platform's rules apply to its own column of quantities only.
         quantity = export.columns.get("quantity") if export else None
         self._export = export if quantity and table.index(quantity) == table.index(self._column) else None
@@ -67,6 +69,7 @@ class Stock:
     def add(self, item: str, cells: dict[str, str | None], source: str, position: int) -> None:
         cell = _folded(cells[self._column] or "")
         self._seen.add(cell)
+        self._rows += 1
         if self._export and self._export.never_sells_out(cells):
             in_stock: bool | None = True
         elif cell in self._out_of_stock:
@@ -76,14 +79,12 @@ class Stock:
         elif self._out_of_stock:
             in_stock = True
         elif (in_stock := is_in_stock(cell)) is None:
-            raise DataError(
-                f'Row {position:,} of {source} has "{str(cells[self._column])[:60]}" in "{self._column}", which is '
-                "neither yes, no nor a quantity. Correct it, or list all the values that mean out of stock beside "
-                '`in_stock`, such as out_of_stock = ["0", "gone"].'
-            )
+            self._unclear.append((source, position, str(cells[self._column])))
         self.by_item[item] = self.by_item.get(item, False) or bool(in_stock)
 
-    def notes(self, products: int) -> list[str]:
+    def notes(self, products: int, max_unclear: float) -> list[str]:
+        """Cells that say neither yes nor no count as no, up to the share `max_unclear` of the rows."""
+        unclear = self._unclear_notes(max_unclear)
         place = f'"{self._column}" of {self._table}'
         has_unclear_minus = "-1" in self._seen and not (self._out_of_stock or self._export)  # a platform's is oversold
         if has_unclear_minus and not any(self.by_item.values()):
@@ -99,7 +100,20 @@ class Stock:
             notes.append(f'-1 in {place} counts as out of stock. If it means unlimited, set out_of_stock = ["0"].')
         if unmatched := sorted(self._out_of_stock - self._seen):
             notes.append(f'No cell of {place} is "{unmatched[0]}", which `out_of_stock` lists.')
-        return notes
+        return notes + unclear
+
+    def _unclear_notes(self, max_unclear: float) -> list[str]:
+        if not self._unclear:
+            return []
+        source, position, cell = self._unclear[0]
+        fault = (
+            f'Row {position:,} of {source} has {listed([cell])} in "{self._column}", which is neither yes, no nor a '
+            "quantity. Correct it, or list all the values that mean out of stock beside `in_stock`, such as "
+            'out_of_stock = ["0", "gone"].'
+        )
+        if len(self._unclear) > max_unclear * self._rows:
+            raise DataError(fault)
+        return [f"{fault} Until then, such rows ({len(self._unclear):,}) count as out of stock."]
 
 
 def _folded(cell: str) -> str:

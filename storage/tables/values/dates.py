@@ -1,7 +1,7 @@
 """Dates as people spell them, and which of their numbers is the day."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Mapping
 from datetime import date, datetime
 from typing import Literal
 
@@ -24,11 +24,17 @@ _PLAIN_FORMATS = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%
 _MONTH = re.compile(
     r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?\b", re.IGNORECASE
 )
+_STRAY_SHARE = 0.01  # of all rows, or of those that tell the order of day and month
 _ORDER_NAMES = {"dmy": "day, month, year", "mdy": "month, day, year", "ymd": "year, month, day"}
 
 
-def read_dates(texts: Collection[str], order: DateOrder | None, column: str) -> tuple[dict[str, date], list[str]]:
-    """Return the texts that are dates, and notes. Without `order`, one order must fit them and no other."""
+def read_dates(
+    texts: Mapping[str, int], rows: int, order: DateOrder | None, column: str
+) -> tuple[dict[str, date], list[str]]:
+    """Return the texts that are dates, and notes. `texts` has how many of the column's `rows` hold each.
+
+    Without `order`, one order must fit them and no other, but for a few stray rows, which are left unread.
+    """
     words = {text: " ".join(_WORD.findall(_MONTH.sub(r"\1", _NOISE.sub(" ", text)))) for text in texts}
     dates = _read(words, _PLAIN_FORMATS)
     rest = {text: spaced for text, spaced in words.items() if text not in dates}
@@ -37,7 +43,16 @@ def read_dates(texts: Collection[str], order: DateOrder | None, column: str) -> 
         return dates | readings[order], []
     if not any(readings.values()):
         return dates, []
-    order = _only_order(readings, column)
+    try:
+        order = _only_order(readings, column)
+    except DataError:
+        read = {one: sum(map(texts.__getitem__, reading)) for one, reading in readings.items()}
+        readable = sum(map(texts.__getitem__, set().union(*readings.values())))
+        if readable <= _STRAY_SHARE * rows:
+            return dates, []
+        order = "dmy" if read["dmy"] > read["mdy"] else "mdy"
+        if not 0 < readable - read[order] < _STRAY_SHARE * abs(read["dmy"] - read["mdy"]):
+            raise
     return dates | readings[order], [f"The dates in {column} were read as {_ORDER_NAMES[order]}."]
 
 

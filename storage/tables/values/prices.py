@@ -1,7 +1,7 @@
 """Prices: numbers above zero."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Mapping
 
 from windowshop.storage.tables.values.nulls import NULL_WORDS
 from windowshop.storage.tables.values.numbers import DecimalMark, parse_number
@@ -20,9 +20,7 @@ def parse_price(value: object, decimal: DecimalMark | None = None) -> float | No
     return price if price is not None and price > 0 else None
 
 
-def no_price_notes(texts: Collection[str], column: str) -> list[str]:
-    """A note on `texts`, the cells that gave no price, unless they plainly say that there is none."""
-    unread = [text for text in texts if text.lower() not in NULL_WORDS and parse_number(text) != 0]
-    if not unread:
-        return []
-    return [f'Cells of {column} like "{min(unread)[:60]}" ({len(unread):,} distinct) were taken as no price.']
+def unreadable_prices(prices: Mapping[str, float | None]) -> list[str]:
+    """The cells that gave no price, less those that plainly say that there is none."""
+    unread = (text for text, price in prices.items() if price is None)
+    return [text for text in unread if text.lower() not in NULL_WORDS and parse_number(text) != 0]

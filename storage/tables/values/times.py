@@ -49,11 +49,12 @@ def read_times(
 ) -> tuple[str, list[str]]:
     """Return a query for `stored` with `time`, null where unreadable, and `time_text` to show; and notes."""
     texts = connection.execute(
-        f"SELECT DISTINCT day_text FROM {stored} WHERE day_text IS NOT NULL LIMIT {_MAX_DATE_SPELLINGS}"
+        f"SELECT day_text, count(*) FROM {stored} WHERE day_text IS NOT NULL GROUP BY 1 LIMIT {_MAX_DATE_SPELLINGS}"
     ).fetchall()
     if not texts:
         return f"SELECT *, machine_time AS time, machine_time::VARCHAR AS time_text FROM {stored}", []
-    dates, notes = read_dates([text for (text,) in texts], order, column)
+    ((rows,),) = connection.execute(f"SELECT count(*) FROM {stored}").fetchall()
+    dates, notes = read_dates(dict(texts), rows, order, column)
     days = {"day_text": pa.array(dates, pa.string()), "day": pa.array(dates.values(), pa.date32())}
     connection.from_arrow(pa.table(days)).create("days")
     connection.execute(

@@ -200,13 +200,23 @@ def test_events_must_be_ingested_first(layout):
         build_sessions(layout, SplitSettings(), timezone="UTC", max_rejected=0)
 
 
+def test_a_bot_that_outnumbers_a_small_shop_is_set_aside(layout):
+    report = build(layout, visit("bot-17", "c" * 10_001, day=103, pause=0.1) + filler(20))
+    assert report.events == 40
+    assert "10,001 events are rejected" in report.notes[-1] and "bot-17" not in report.notes[-1]
+
+
+def test_a_placeholder_user_on_most_events_stops_the_run(layout):
+    events = visit("guest", "abc" * 4000, day=100, pause=2) + filler(20)
+    with pytest.raises(DataError, match=r"12,000 events .* 10,000 events.*share one ID.*raise max_rejected") as caught:
+        build(layout, events)
+    assert "guest" not in str(caught.value) and not layout.table("sessions").exists()
+    assert build(layout, events, max_rejected=1).events == 40
+
+
 def test_a_session_past_the_limit_is_rejected_row_by_row(layout):
     events = visit("bot", "ab", day=-9) + visit("bot", "c" * 10_001, pause=0.1) + visit("most", "de" * 5000) + filler()
-    with pytest.raises(DataError, match=r"10,001 events .* more than 10,000 events.*raise max_rejected"):
-        build(layout, events)
-    assert not layout.table("sessions").exists()
-
-    report = build(layout, events, max_rejected=0.5)
+    report = build(layout, events)
     assert spelled(layout) == ["ab", "de"]
     assert report.steps[0].events - report.steps[1].events == 10_001
     rejected = layout.folder / "rejected_sessions.csv"

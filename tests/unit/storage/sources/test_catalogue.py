@@ -6,6 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from windowshop.storage.errors import DataError
+from windowshop.storage.net.private_urls import url_alias
 from windowshop.storage.sessions.protocols import SplitSettings
 from windowshop.storage.sources.shop.image_template import ImageTemplate
 from windowshop.storage.store.disk import read_table
@@ -89,7 +90,7 @@ def test_a_shopify_export_needs_only_its_path(shop):
     report = shop.ingest(items={"item": None}, max_rejected=0)
     assert shop.events("item_id") == ["hat", "hat", "hat", "mug"]
     assert shop.products("item_id", "text", "category", "price", "image") == [
-        ("hat", "Wool hat. Warm & soft Hand wash", "Hats", 20.0, "https://cdn.example.com/hat.jpg?v=1"),
+        ("hat", "Wool hat. Warm & soft Hand wash", "Hats", 20.0, url_alias("https://cdn.example.com/hat.jpg?v=1")),
         ("mug", "Mug", "Kitchen", 8.5, None),
     ]
     assert any("Shopify" in note for note in report.notes)

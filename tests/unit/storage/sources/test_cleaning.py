@@ -55,11 +55,11 @@ def test_rejected_rows_are_written_as_text_before_the_run_stops(tmp_path):
     rejects.add("a.csv", 2, "no item", "=1+1;@x\n")
     rejects.add_query(duckdb.connect(), "SELECT 'a.csv' AS source, 5 AS position, 'no item' AS reason, -3 AS value")
     with pytest.raises(DataError, match=r"2 of the 19 rows of a.csv .* max_rejected = 0.1 .* no item \(row 2"):
-        rejects.finish({"a.csv": 19, "b.csv": 1000})
+        rejects.finish([{"a.csv": 19}, {"b.csv": 1000}])
     assert list(csv.reader(path.read_text("utf-8-sig").splitlines())) == [
         ["source", "position", "reason", "value"],
         ["a.csv", "2", "no item", "'=1+1;'@x "],
         ["a.csv", "5", "no item", "'-3"],
     ]
-    assert Rejects(path, max_rejected=0).finish({"a.csv": 19}) is None
+    assert Rejects(path, max_rejected=0).finish([{"a.csv": 19}]) is None
     assert not path.exists()

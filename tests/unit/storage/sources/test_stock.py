@@ -33,7 +33,7 @@ def catalogue(shop, cells, column="stock"):
 
 def stock(shop, cells, column="stock", **keys):
     catalogue(shop, cells, column)
-    notes = shop.ingest(items={"in_stock": column, **keys}).notes
+    notes = shop.ingest(items={"in_stock": column, **keys}, max_rejected=0.05).notes
     return shop.products("in_stock"), " ".join(notes)
 
 

@@ -194,7 +194,7 @@ def test_parquet_types_are_spelled_as_people_would(shop):
         ("user,item,time\n", "a header but no events"),
         ("customer,item,time\na,b,2024-03-01\n", 'no column "user". Its columns are: "customer", "item", "time"'),
         ("user,item,item,time\na,b,c,2024-03-01\n", '2 columns named "item"'),
-        ("user,item,time\na,b,soon\n", "1 of the 1 rows of events.csv were rejected.*'soon'"),
+        ("user,item,time\na,b,soon\n", "1 of the 1 rows of events.csv were rejected.*row 2 .*column .time"),
         (SAVED["gzip"][:-20], "cut short"),
         (SAVED["Parquet"][:-20], "not a readable Parquet"),
         (SAVED["xlsx"][:-200], "not a readable xlsx"),

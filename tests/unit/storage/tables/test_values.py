@@ -104,7 +104,9 @@ def test_a_column_of_prices_shares_one_decimal_mark(shop, prices, decimal, expec
     write_prices(shop, prices)
     report = shop.ingest(price="price", decimal=decimal)
     assert shop.events("price") == expected
-    assert any("ask us" in note for note in report.notes) == ("ask us" in prices)
+    assert any("(2, the first in row 2 of events.csv) were taken as no price" in note for note in report.notes) == (
+        "ask us" in prices
+    )
 
 
 def test_ambiguous_prices_name_the_setting(shop):
