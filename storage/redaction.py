@@ -1,5 +1,6 @@
 """Text that is safe to show or store: no secret from a URL, and nothing that a terminal would obey."""
 
+import hashlib
 import re
 from typing import Any
 
@@ -19,6 +20,7 @@ _BARE_CREDENTIALS = re.compile(r"^[^/\\\s:@]+:[^/\\\s]*@")
 # A query or fragment ends at a space, less the punctuation of the sentence around it.
 _REST = r"""(?:\S*[^\s.,:;"')])?"""
 _QUERY = re.compile(rf"({_SLASHES}[^\s?#]{{1,2048}})[?#]{_REST}|\?[\w.%-]{{1,256}}={_REST}")
+_ALIAS_END = re.compile(r"#[0-9a-f]{32}$")
 
 
 def redact(text: str) -> str:
@@ -30,6 +32,19 @@ def redact_url(url: str) -> str:
     """The same for a text that is one URL, which may lack its scheme or hold spaces. A file's path stays as it is."""
     start, query, _ = redact(_BARE_CREDENTIALS.sub(f"{HIDDEN}@", url).replace(" ", "\0")).partition(f"?{HIDDEN}")
     return (start + query).replace("\0", " ")
+
+
+def url_alias(location: str) -> str:
+    """The redacted URL and a hash of the whole one, so that ?id=1 and ?id=2 stay apart. Others are their own alias."""
+    if not ("?" in location or "@" in location or "#" in location) or is_alias(location):
+        return location
+    redacted = redact_url(location)
+    whole = hashlib.sha256(location.strip().encode(errors="replace")).hexdigest()[:32]
+    return location if redacted == location else f"{redacted}#{whole}"
+
+
+def is_alias(location: str) -> bool:
+    return HIDDEN in location and bool(_ALIAS_END.search(location))
 
 
 def redact_config(config: Any) -> Any:

@@ -23,7 +23,7 @@ from windowshop.storage.images.outcome import Outcome, PhotoError, Status
 from windowshop.storage.images.settings import CrawlSettings
 from windowshop.storage.images.store import ImageStore
 from windowshop.storage.images.writer import PhotoWriter
-from windowshop.storage.net.private_urls import is_alias, url_alias
+from windowshop.storage.redaction import is_alias, url_alias
 from windowshop.storage.store.disk import digest
 
 CRAWLED = pa.schema([(name, pa.string()) for name in ("location", "content_hash", "status", "detail")])

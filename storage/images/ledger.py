@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from windowshop.storage.images.outcome import Outcome, Status
-from windowshop.storage.net.private_urls import url_alias
-from windowshop.storage.redaction import redact
+from windowshop.storage.redaction import redact, url_alias
 from windowshop.storage.store.disk import FORMAT_VERSION, replacing
 
 _SPARE_LINES = 1000

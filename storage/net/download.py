@@ -17,8 +17,7 @@ from tqdm import tqdm
 
 from windowshop.storage.errors import DataError
 from windowshop.storage.net import http
-from windowshop.storage.net.private_urls import url_alias
-from windowshop.storage.redaction import redact_url
+from windowshop.storage.redaction import redact_url, url_alias
 
 MAX_BYTES = 100 * 10**9
 MAX_WAIT = 300  # seconds of Retry-After

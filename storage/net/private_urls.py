@@ -1,29 +1,15 @@
 """URLs that may hold a secret. Tables hold an alias of each, and one owner-only file leads back to the URLs."""
 
 import json
-import re
 from collections.abc import Sequence
 
 import pyarrow as pa
 
-from windowshop.storage.redaction import HIDDEN, redact_url
-from windowshop.storage.store.disk import DamagedError, digest, replacing
+from windowshop.storage.redaction import url_alias
+from windowshop.storage.store.disk import DamagedError, replacing
 from windowshop.storage.store.layout import Layout
 
 FILE_NAME = "private_urls.json"
-_ALIAS_END = re.compile(r"#[0-9a-f]{32}$")
-
-
-def url_alias(location: str) -> str:
-    """The redacted URL and a hash of the whole one, so that ?id=1 and ?id=2 stay apart. Others are their own alias."""
-    if not ("?" in location or "@" in location or "#" in location) or is_alias(location):
-        return location
-    redacted = redact_url(location)
-    return location if redacted == location else f"{redacted}#{digest(location.strip())}"
-
-
-def is_alias(location: str) -> bool:
-    return HIDDEN in location and bool(_ALIAS_END.search(location))
 
 
 def hide_urls(products: pa.Table, layout: Layout) -> pa.Table:

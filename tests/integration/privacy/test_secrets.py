@@ -16,7 +16,8 @@ from shop import IDS, configure, make_shop, windowshop, write_csv
 from windowshop.storage.images.crawl import crawl
 from windowshop.storage.images.settings import CrawlSettings
 from windowshop.storage.images.store import ImageStore
-from windowshop.storage.net.private_urls import FILE_NAME, url_alias
+from windowshop.storage.net.private_urls import FILE_NAME
+from windowshop.storage.redaction import url_alias
 
 PASSWORD = "pw-SECRET"
 QUERY = "token=tk-SECRET"

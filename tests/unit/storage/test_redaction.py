@@ -3,8 +3,7 @@
 import pytest
 
 from windowshop.storage.errors import DataError
-from windowshop.storage.net.private_urls import url_alias
-from windowshop.storage.redaction import escape, escape_lines, redact, redact_config, redact_url
+from windowshop.storage.redaction import escape, escape_lines, redact, redact_config, redact_url, url_alias
 
 URLS = {
     "https://ann:SECRET@shop.test:8443/a@2x.jpg": "https://***@shop.test:8443/a@2x.jpg",

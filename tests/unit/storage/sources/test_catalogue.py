@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from windowshop.storage.errors import DataError
-from windowshop.storage.net.private_urls import url_alias
+from windowshop.storage.redaction import url_alias
 from windowshop.storage.sessions.protocols import SplitSettings
 from windowshop.storage.sources.shop.image_template import ImageTemplate
 from windowshop.storage.store.disk import read_table
