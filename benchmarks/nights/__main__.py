@@ -28,6 +28,7 @@ def parse() -> argparse.Namespace:
     add("--nights", type=int, help=f"default: 60; with --each {WARM_UP + 2}, of which the last but one is damaged")
     add("--first-night", type=int, default=1, help="the sale opens on night 14, the season on 32, the holiday on 48")
     add("--models", nargs="+", default=["blend"])
+    add("--small-blend", action="store_true", help="a narrower blend, which takes about a third of the time")
     add("--features", default="light")
     add("--sessions-per-day", type=int, default=200)
     add("--growing", action="store_true", help="a log that only grows, in place of the last 28 days")

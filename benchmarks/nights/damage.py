@@ -135,8 +135,8 @@ def _with_events(export: Export, events: list[Event]) -> Export:
     return replace(export, events=sorted(export.events + events, key=lambda event: event.time))
 
 
-def _in_2062(event: Event) -> Event:
-    return event._replace(time=event.time + timedelta(days=(datetime(2062, 3, 1) - datetime(2024, 3, 1)).days))
+def _years_later(years: int) -> Callable[[Event], Event]:
+    return lambda event: event._replace(time=event.time + timedelta(days=round(365.25 * years)))
 
 
 def _in_minutes(event: Event) -> Event:
@@ -162,7 +162,7 @@ CORE = {
     "wrong-text": Damage(wrong_text),
     "no-photos": Damage(no_photos),
     "crawler": Damage(crawler(2000)),
-    "day-in-2062": Damage(edit_days(range(1), _in_2062)),
+    "day-in-2062": Damage(edit_days(range(1), _years_later(38))),
     "zeroed-weights": Damage(weights=zero_weights),
 }
 # The seed picks as many of these as there is room for.
@@ -170,6 +170,8 @@ FURTHER = {
     "cut-oldest-first": Damage(cut("events", 1 / 3, "time")),
     "half-the-rows": Damage(edit("events", lambda event: None, 0.5)),
     "week-missing": Damage(edit_days(range(10, 17), lambda event: None)),
+    "week-in-2062": Damage(edit_days(range(7), _years_later(38))),
+    "day-next-year": Damage(edit_days(range(1), _years_later(1))),
     "last-week-again": Damage(days_late=7),
     "empty-events": Damage(edit("events", lambda event: None)),
     "doubled-rows": Damage(doubled_rows),
@@ -185,6 +187,7 @@ FURTHER = {
     "one-long-bot": Damage(crawler(1, length=10_001)),
     "promoting-bots": Damage(promoted_products),
     "empty-catalogue": Damage(edit("products", lambda product: None)),
+    "catalogue-less-40%": Damage(cut("products", 0.6, "sku")),
     "catalogue-less-15%": Damage(cut("products", 0.85, "sku")),
     "shelf-missing": Damage(edit("products", lambda product: None if product.category == "lamp" else product)),
     "half-the-stock": Damage(fill("products", 0.5, stock=0)),

@@ -15,6 +15,16 @@ from windowshop.pipelines.cli import main
 
 K = 20
 Answers = list[list[str]]
+SMALL_BLEND = {
+    "width": 32,
+    "negatives": 0,
+    "max_epochs": 3,
+    "batch_size": 256,
+    "max_length": 8,
+    "shortlist": 40,
+    "ranker_width": 32,
+    "ranker_examples": 3000,
+}
 
 
 @dataclass(frozen=True)
@@ -31,7 +41,7 @@ class Project:
     model_folder: Path = Path()  # the published one, within `folder`
 
     @classmethod
-    def create(cls, folder: Path, models: list[str], features: str, *, photos: bool) -> "Project":
+    def create(cls, folder: Path, models: list[str], features: str, *, photos: bool, small_blend: bool) -> "Project":
         items = {"item": "sku", "text": "title", "category": "category", "price": "price", "in_stock": "stock"}
         if photos:
             items |= {"image": "photo", "image_folder": "photos"}
@@ -39,6 +49,7 @@ class Project:
             "source": "files",
             "models": models,
             "features": features,
+            "settings": {"blend": SMALL_BLEND} if small_blend else {},
             "events": {"path": "events.csv", "user": "customer", "item": "sku", "time": "time"},
             "items": {"path": "products.csv", **items},
         }

@@ -14,7 +14,6 @@ from nights.export import Event, Export, Product
 SHELVES = ("boot", "scarf", "kettle", "pillow", "lamp", "jacket", "mug", "backpack", "towel", "vase", "glove", "rug")
 COLOURS = ("red", "blue", "green", "black", "orange", "purple")
 STYLES = ("classic", "light", "rustic", "modern", "compact", "soft", "large", "slim", "vintage", "everyday")
-PRODUCTS = 420
 WINDOW = 28
 DAY_ZERO = datetime(2024, 3, 3)  # a Sunday
 FIRST_DAY = -WINDOW - 7
@@ -39,15 +38,21 @@ def real_life(night: int) -> str:
     return "sale" if night in SALE else "holiday" if night in HOLIDAY else ""
 
 
-def is_upheaval(night: int) -> bool:
-    """Whether yesterday's model is far behind tonight's, so that no gate could make up for a lost export."""
-    return night - SALE.start in (-1, 0) or night - SALE.stop in (-1, 0) or -1 <= night - NEW_SEASON < 4
+def longest_hold(night: int) -> int:
+    """How many nights old a model can be and stay within 5% of tonight's. No gate makes up for longer damage."""
+    if -1 <= night - NEW_SEASON < 4:
+        return 0
+    if SALE.start - 1 <= night <= SALE.stop or 0 < night - NEW_SEASON < 10:
+        return 1
+    return 3 if night < SALE.start else 2
 
 
 class Shop:
     """Each day depends on the seed and the days before it, and not on the order in which days are asked for."""
 
-    def __init__(self, seed: int, sessions_per_day: int = 200, *, growing: bool = False, photos: bool = True) -> None:
+    def __init__(
+        self, seed: int, sessions_per_day: int = 200, *, growing: bool = False, photos: bool = True, products: int = 420
+    ) -> None:
         self.seed = seed
         self.sessions_per_day = sessions_per_day
         self.growing = growing
@@ -64,7 +69,7 @@ class Shop:
         self._catalogues: dict[int, list[Product]] = {}
         self._demand: dict[int, np.ndarray] = {}  # [products so far]; 0 for those that cannot be bought
         self._events: dict[int, list[Event]] = {}
-        self._add_products(PRODUCTS)
+        self._add_products(products)
 
     def export(self, night: int) -> Export:
         self._advance_to(night + 1)
@@ -121,7 +126,8 @@ class Shop:
         self._stock = np.where(restocked, random.integers(5, 90, count), self._stock)
         self._stock[random.random(count) < 0.005] = 0
         if day == SALE.start:
-            self._discounted = random.choice(np.flatnonzero(self._listed), PRODUCTS // 4, replace=False)
+            listed = np.flatnonzero(self._listed)
+            self._discounted = random.choice(listed, len(listed) // 4, replace=False)
         elif day in SALE:
             self._stock[random.choice(self._discounted, 6)] = 0
 

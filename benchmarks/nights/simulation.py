@@ -15,7 +15,7 @@ import windowshop.pipelines
 import windowshop.storage
 from nights.damage import CORE, DAMAGES, FURTHER, Damage
 from nights.project import Project, hit_rate
-from nights.shop import Shop, is_upheaval, real_life
+from nights.shop import Shop, longest_hold, real_life
 from nights.verdict import Night
 
 FRESH_SESSIONS = 3000  # each item but the first is a target: about 7,400 in all
@@ -28,6 +28,7 @@ class Options:
 
     seed: int
     models: list[str]
+    small_blend: bool
     features: str
     sessions_per_day: int
     growing: bool
@@ -42,7 +43,7 @@ def schedule(seed: int, nights: range, only: list[str] | None = None) -> dict[in
     night = nights.start + WARM_UP
     while night < nights.stop - 1:
         spell = range(night, min(night + random.choice([1, 1, 1, 1, 2, 3]), nights.stop - 1))
-        if any(map(is_upheaval, spell)):
+        if any(age > longest_hold(number) for age, number in enumerate(spell, 1)):
             night += 1
         else:
             spells.append(spell)
@@ -106,7 +107,9 @@ class Simulation:
 
     def _create(self, name: str) -> Project:
         options = self.options
-        return Project.create(self.folder / name, options.models, options.features, photos=options.photos)
+        return Project.create(
+            self.folder / name, options.models, options.features, photos=options.photos, small_blend=options.small_blend
+        )
 
     def _night(self, project: Project, number: int, kind: str | None = None, after: str | None = None) -> Night:
         start = time.perf_counter()
