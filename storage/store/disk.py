@@ -40,8 +40,13 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
         temporary.replace(path)
         if durable:
             sync(path.parent)
+    except OSError as error:
+        if error.errno and not error.filename:  # a failed write does not say which disk it was
+            error.filename = str(path)
+        raise
     finally:
-        temporary.unlink(missing_ok=True)
+        if temporary.exists():  # a read-only disk refuses even to remove what is not there
+            temporary.unlink()
 
 
 def sync(path: Path) -> None:

@@ -9,10 +9,11 @@ from typing import Any
 import click
 
 from windowshop.models.errors import ModelError
-from windowshop.pipelines.cli.full_disk import explaining_full_disk
+from windowshop.pipelines.cli.store_faults import StoreError, explaining_store_faults
 from windowshop.pipelines.config.project import CONFIG_NAME, chosen, dataset_names
 from windowshop.pipelines.progress import showing_progress
 from windowshop.storage.errors import DataError
+from windowshop.storage.store.layout import Layout
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -32,8 +33,10 @@ def command(default_project: str = ".") -> Callable[[Callable[..., None]], click
         )
         @functools.wraps(function)
         def wrapper(project: Path | None, **options: Any) -> None:
+            folder = (project or click.get_current_context().obj or Path(default_project)).resolve()
             try:
-                function((project or click.get_current_context().obj or Path(default_project)).resolve(), **options)
+                with explaining_store_faults(Layout(folder, "").store):
+                    function(folder, **options)
             except BrokenPipeError:
                 raise  # click ends quietly on this one
             except EXPECTED_ERRORS as error:
@@ -64,8 +67,11 @@ def for_each_dataset(project: Path, names: tuple[str, ...], work: Callable[[Any]
     faults = []
     for name in chosen(datasets, names):
         try:
-            with explaining_full_disk(datasets[name].layout.store), progress(f"{name}: "):
+            with explaining_store_faults(datasets[name].layout.store), progress(f"{name}: "):
                 work(datasets[name])
+        except StoreError as error:
+            faults.append(str(error))
+            break
         except EXPECTED_ERRORS as error:
             faults.append(f"{name}: {error}")
     if faults:

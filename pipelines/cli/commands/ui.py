@@ -5,6 +5,8 @@ from pathlib import Path
 import click
 
 from windowshop.pipelines.cli.commands.base import command
+from windowshop.pipelines.cli.store_faults import check_dagster_storage
+from windowshop.storage.store.layout import Layout
 
 
 @command()
@@ -28,6 +30,7 @@ def _start(project: Path, *program: str) -> None:
     from windowshop.pipelines.orchestration.instance import become
 
     build_definitions(project)  # a fault is easier to read here than in Dagster's log
+    check_dagster_storage(Layout(project, "").store)
     become(project, *program)
 
 
