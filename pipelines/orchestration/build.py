@@ -9,6 +9,7 @@ from windowshop.pipelines.config.dataset import load_config
 from windowshop.pipelines.config.project import CONFIG_NAME
 from windowshop.pipelines.orchestration import triggers
 from windowshop.pipelines.orchestration.assets import data, embeddings, experiments, report, training
+from windowshop.pipelines.orchestration.liveness import PROJECT_TAG
 from windowshop.storage.errors import DataError
 
 JOB = "windowshop"
@@ -22,9 +23,15 @@ def build_definitions(project: Path, *, with_experiments: bool = False) -> dg.De
     wanted = [*data.ASSETS, *embeddings.ASSETS, *training.assets(models), *report.ASSETS]
     _refuse_clashes(models, [asset.step.name for asset in wanted])
     assets = [asset.define(project, partitions) for asset in wanted]
+    job = dg.define_asset_job(
+        JOB,
+        assets,
+        description="Everything, from raw files to the published model.",
+        run_tags={PROJECT_TAG: str(project)},  # so that a run which never starts is pruned too
+    )
     pipeline = dg.Definitions(
         assets=assets,
-        jobs=[dg.define_asset_job(JOB, assets, description="Everything, from raw files to the published model.")],
+        jobs=[job],
         schedules=[triggers.schedule(dataset, JOB) for dataset in datasets.values() if dataset.when.schedule],
         sensors=[triggers.sensor(dataset, JOB) for dataset in datasets.values()],
         # A process for each step would import torch each time.

@@ -12,6 +12,7 @@ import dagster as dg
 from windowshop.pipelines.config.dataset import Dataset, load_dataset
 from windowshop.pipelines.migrations import migrate
 from windowshop.pipelines.orchestration.changes import Fingerprints, record_whole_run
+from windowshop.pipelines.orchestration.history import open_index, prune_history
 from windowshop.pipelines.orchestration.liveness import POOL, alive, clear_dead_runs
 from windowshop.pipelines.progress import showing_progress
 from windowshop.pipelines.steps.graph import steps_of
@@ -55,7 +56,9 @@ def run_lock_resource(project: Path) -> dg.ResourceDefinition:
             # In the database, not in dagster.yaml, which is the user's. A limit that they have set stays.
             if POOL not in instance.event_log_storage.get_concurrency_keys():
                 instance.event_log_storage.set_concurrency_slots(POOL, 1)
-            yield Run(project)
+            with open_index(instance):
+                prune_history(project, instance)
+                yield Run(project)
 
     return locked_run
 

@@ -64,9 +64,8 @@ class Asset:
             with plain_failures(), context.resources.run_lock.step(self.step, context.partition_key) as data:
                 made = self.make(data)
                 results = [_result(check, data) for check in self.checks]
-            yield dg.MaterializeResult(
-                data_version=dg.DataVersion(made.version), metadata=made.metadata, check_results=results
-            )
+            context.add_asset_metadata(made.metadata)  # the result's own would be stored in a second event too
+            yield dg.MaterializeResult(data_version=dg.DataVersion(made.version), check_results=results)
 
         return dg.with_resources([asset], {"run_lock": run_lock_resource(project)})[0]
 
