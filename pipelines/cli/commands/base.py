@@ -1,6 +1,8 @@
 """What the commands share."""
 
+import atexit
 import functools
+import gc
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -63,6 +65,7 @@ def for_each_dataset(project: Path, names: tuple[str, ...], work: Callable[[Any]
     """One data set's fault does not keep the others from running."""
     from windowshop.pipelines.config.dataset import load_config
 
+    atexit.register(gc.freeze)  # or Python searches all of Dagster for cycles on its way out
     datasets = load_config(project)
     faults = []
     for name in chosen(datasets, names):
