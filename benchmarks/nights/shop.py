@@ -42,7 +42,7 @@ def longest_hold(night: int) -> int:
     """How many nights old a model can be and stay within 5% of tonight's. No gate makes up for longer damage."""
     if -1 <= night - NEW_SEASON < 4:
         return 0
-    if SALE.start - 1 <= night <= SALE.stop or 0 < night - NEW_SEASON < 10:
+    if SALE.start - 1 <= night <= SALE.stop or 0 < night - NEW_SEASON < 12:
         return 1
     return 3 if night < SALE.start else 2
 
