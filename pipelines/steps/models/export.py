@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from windowshop.models.data.sessions import Indices, Sessions
 from windowshop.pipelines.config.dataset import Dataset
-from windowshop.pipelines.config.features import OFF
 from windowshop.pipelines.steps.tables import read_by_item, read_items
 from windowshop.storage.store.disk import read_table, write_table
 
@@ -27,7 +26,7 @@ Days = dict[int, int]  # sessions by the day of their last event, in days since 
 
 @dataclass(frozen=True)
 class Product:
-    """One that is offered. None stands for a detail that it lacks, or that is not read."""
+    """One that is offered. None stands for a detail that it lacks."""
 
     in_stock: bool
     text: str | None
@@ -124,10 +123,7 @@ def _details(data: Dataset) -> pa.Table:
     items = read_items(data, "item_id", "text")
     texts = pc.utf8_slice_codeunits(items["text"], 0, NOTED_CHARACTERS)
     photos = read_by_item(data, "images", "content_hash")["content_hash"]
-    unread = pa.nulls(len(items), pa.string())
-    return pa.table(
-        {"item_id": items["item_id"], "text": unread if data.features.text == OFF else texts, "photo": photos}
-    )
+    return pa.table({"item_id": items["item_id"], "text": texts, "photo": photos})
 
 
 def _products(features: Path, details: pa.Table | None) -> Products:

@@ -12,29 +12,47 @@ from itertools import islice
 from operator import attrgetter
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 import pyarrow.compute as pc
+from pydantic import BaseModel
 
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.config.features import OFF
 from windowshop.pipelines.steps.features.item_features import current_features
+from windowshop.pipelines.steps.metadata import FeaturesMetadata
 from windowshop.pipelines.steps.models import export
 from windowshop.pipelines.steps.models.export import Days, Products, Traffic
+from windowshop.pipelines.steps.models.holdout import changed_share
 from windowshop.pipelines.steps.models.records import ModelRecord
+from windowshop.pipelines.steps.tables import read_items
+from windowshop.storage.store.disk import digest, read_table
 from windowshop.storage.store.history import catalogue_of
 from windowshop.storage.store.registry import short_hash
 
 A_FEW = 5  # so many products may change in any way, however small the shop
 MOST_SESSIONS_LOST = 0.1
+OLDEST_MAY_GO = 0.25  # of the sessions, at once, as when the oldest of four weekly files is deleted
+MOST_SESSIONS_CHANGED = 0.5  # on a usual day
 MOST_DEMAND_LOST = 0.05  # of the events, on products that are gone
-MOST_WITHDRAWN = 0.02  # of the range, and not replaced
-MOST_SOLD_OUT = 0.15  # likewise; the shop says so in so many words, and a sale does it
-MOST_REPLACED = 0.5
 MOST_RESPELLED = 0.02
 MOST_COVERAGE_LOST = 0.15  # of the products that stay
 MOST_REWRITTEN = 0.5
 SAMPLED_TEXTS = 2_000
 REGULAR_DAYS = 3  # a product with events on fewer may have been seen by a bot alone
+
+
+class Limit(NamedTuple):
+    """How many products may stop being offered. More than both shares are too many."""
+
+    of_range: float
+    of_demand: float
+
+
+WITHDRAWN = Limit(0.02, MOST_DEMAND_LOST), Limit(0, 0.15)  # that nothing replaces
+SOLD_OUT = Limit(0.15, 0.15), Limit(0, 1 / 3)  # likewise; the shop says so itself, and a sale does it
+REPLACED = Limit(0.5, MOST_DEMAND_LOST)
+AFTER_ROLLBACK = Limit(0, MOST_DEMAND_LOST)  # or the next export would bring back what the rollback undid
 
 
 @dataclass(frozen=True)
@@ -51,60 +69,84 @@ class Findings:
         return " ".join(dict.fromkeys([*self.catalogue, *self.events]))
 
 
+_latest: dict[str, Findings] = {}
+
+
 def check_export(data: Dataset, live: Path) -> Findings:
     features = current_features(data)
-    record = ModelRecord.of(live)
-    same_sessions = record.data and record.data.sessions == features.sessions
-    if data.source.is_published_split or (same_sessions and catalogue_of(live) == short_hash(features.catalogue)):
+    if data.source.is_published_split:
         return Findings()
+    pinned = data.registry.history().pinned
+    key = digest(live, features.catalogue, features.sessions, features.snapshot, pinned)
+    if key not in _latest:  # a run asks several times, and a large catalogue takes seconds
+        _latest.clear()
+        _latest[key] = _findings(data, live, features, pinned=pinned)
+    return _latest[key]
+
+
+def _findings(data: Dataset, live: Path, features: FeaturesMetadata, *, pinned: bool) -> Findings:
+    record = ModelRecord.of(live)
+    same_catalogue = catalogue_of(live) == short_hash(features.catalogue)
+    same_sessions = record.data is not None and record.data.sessions == features.sessions
+    events = () if same_sessions else tuple(_lost_events(data, live, record))
+    if same_catalogue:
+        return Findings(events)
     then = export.accepted_products(live)
     now = export.present_products(data)
-    respelled = tuple(_respelled(then, now))
-    events: tuple[str, ...] = ()
-    if not same_sessions and has_same_split(data, record):
-        accepted = Traffic.accepted(live)
-        present = Traffic.present(data)
-        events = (*_lost_sessions(accepted.days, present.days),)
-        events += () if respelled else (*_silent_products(accepted, present, then),)
-    catalogue = respelled + tuple(_lost_details(data, then, now))
+    if respelled := tuple(_respelled(then, now)):  # which explains all else
+        return Findings(catalogue=respelled)
+    catalogue = tuple(_lost_details(data, then, now))
     if not data.source.has_shop_catalogue:  # the products are those in the events
-        catalogue += events
-    elif not respelled:
-        # Damaged events cannot show that nobody wants a product any more.
-        demand = dict.fromkeys(then, 1 / len(then)) if events and then else export.newest_demand(data)
-        catalogue += tuple(_lost_products(then, now, demand))
-    return Findings(events, catalogue)
+        return Findings(events, catalogue + events)
+    # Damaged events cannot show that nobody wants a product any more.
+    demand = dict.fromkeys(then, 1 / len(then)) if events and then else export.newest_demand(data)
+    return Findings(events, catalogue + tuple(_lost_products(then, now, demand, pinned=pinned)))
 
 
-def has_same_split(data: Dataset, record: ModelRecord) -> bool:
-    """Under other settings the same events make other sessions, whose numbers do not compare."""
-    return record.config is not None and data.split.model_dump(mode="json").items() <= record.config.items()
+def has_same_settings(settings: BaseModel, record: ModelRecord) -> bool:
+    return record.config is not None and settings.model_dump(mode="json").items() <= record.config.items()
 
 
 def lost_share(then: Days, now: Days) -> float:
     """Of the sessions. Days at either end may go as far as new ones have come; those in between may not."""
     usual = median(then.values())
     expected = {day: usual if count > 2 * usual else count for day, count in then.items()}  # a peak may be a bot's
-    shortfall = {day: max(0, count - now.get(day, 0)) for day, count in expected.items()}
+    shortfall = {day: max(0, count - now.get(day, 0)) for day, count in sorted(expected.items())}
+    total = sum(expected.values())
+    # Days are counted, and not measured by their dates, which a wrong clock may have put years ahead.
+    oldest_kept = min(then.keys() & now.keys(), default=None)
+    arrived = [count for day, count in now.items() if day not in then and (oldest_kept is None or day > oldest_kept)]
+
     first = min(now)
     last = max(now)
+    head = [count for day, count in shortfall.items() if day <= first]
     inside = sum(count for day, count in shortfall.items() if first < day <= last)
+    tail = sum(count for day, count in shortfall.items() if day > last)
+    unexplained_head = min(sum(head[len(arrived) :]), max(0, sum(head) - sum(arrived)))
+    return (max(0, unexplained_head - OLDEST_MAY_GO * total) + inside + max(0, tail - sum(arrived))) / total
 
-    # Not simply the last days, since a wrong clock may have put some years ahead.
-    newest = max(now.keys() - then.keys(), default=first)
-    previous = max((day for day in then if day in now and day <= newest), default=None)
-    if previous is None and then.keys() & now.keys():
-        previous = newest  # only earlier days were added
-    arrived = sum(count for day, count in now.items() if day not in then and (previous is None or day > previous))
-    rolled_out = min(first + 1, min(then) + newest - (max(then) if previous is None else previous))
-    outside = sum(count for day, count in shortfall.items() if rolled_out <= day <= first or day > last)
-    return (inside + max(0, outside - arrived)) / sum(expected.values())
+
+def _lost_events(data: Dataset, live: Path, record: ModelRecord) -> Iterator[str]:
+    if not has_same_settings(data.split, record):  # the same events then make other sessions
+        return
+    accepted = Traffic.accepted(live)
+    present = Traffic.present(data)
+    findings = [
+        *_lost_sessions(accepted.days, present.days),
+        *_silent_products(accepted, present, export.available(live)),
+    ]
+    yield from findings
+    if not findings and has_same_settings(data.source, record):
+        ids = read_items(data, "item_id")["item_id"].to_pylist()
+        share = changed_share(live, read_table(data.layout.table("sessions")), ids)
+        if share > MOST_SESSIONS_CHANGED:
+            yield f"On a usual day of the last accepted export, {share:.0%} of the sessions have other items or times now."
 
 
 def _lost_sessions(then: Days, now: Days) -> Iterator[str]:
-    if then and (share := lost_share(then, now)) > MOST_SESSIONS_LOST:
+    if then and lost_share(then, now) > MOST_SESSIONS_LOST:
         yield (
-            f"About {share:.0%} of the sessions have vanished, as when an export is cut short: it has {_span(now)}, "
+            f"Sessions have vanished, as when an export is cut short: it has {_span(now)}, "
             f"and the last accepted one had {_span(then)}."
         )
 
@@ -130,7 +172,7 @@ def _respelled(then: Products, now: Products) -> Iterator[str]:
         yield f"The IDs of {len(pairs):,} products are spelled differently: {pairs[0][0]} has become {pairs[0][1]}."
 
 
-def _lost_products(then: Products, now: Products, demand: dict[str, float]) -> Iterator[str]:
+def _lost_products(then: Products, now: Products, demand: dict[str, float], *, pinned: bool) -> Iterator[str]:
     """Products that shoppers still choose, and that nothing replaces. Once nobody chooses them, they may go."""
     were = [item for item, product in then.items() if product.in_stock]
     withdrawn = [item for item in were if item not in now]
@@ -142,14 +184,16 @@ def _lost_products(then: Products, now: Products, demand: dict[str, float]) -> I
         product.in_stock and (not then[item].in_stock if item in then else product.text not in renamed)
         for item, product in now.items()
     )
-    for items, what, replaced, most, most_demand in (
-        (withdrawn, "are no longer in the catalogue", joined, MOST_WITHDRAWN, MOST_DEMAND_LOST),
-        (sold_out, "are out of stock", joined, MOST_SOLD_OUT, MOST_SOLD_OUT),
-        (withdrawn + sold_out, "are no longer offered", 0, MOST_REPLACED, MOST_DEMAND_LOST),
+    for items, what, replaced, limits in (
+        (withdrawn, "are no longer in the catalogue", joined, WITHDRAWN),
+        (sold_out, "are out of stock", joined, SOLD_OUT),
+        (withdrawn + sold_out, "are no longer offered", 0, [AFTER_ROLLBACK if pinned else REPLACED]),
     ):
         net = len(items) - replaced
         share = sum(demand.get(item, 0) for item in items)
-        if net > max(most * len(were), min(A_FEW, len(were) - 1)) and share * net / len(items) > most_demand:
+        if net > min(A_FEW, len(were) - 1) and any(
+            net > limit.of_range * len(were) and share * net / len(items) > limit.of_demand for limit in limits
+        ):
             yield f"Of {len(were):,} on offer, {_some(items)} {what}, though they have {share:.0%} of the demand."
             return
 
@@ -166,6 +210,8 @@ def _lost_details(data: Dataset, then: Products, now: Products) -> Iterator[str]
             own = " of their own" * distinct
             yield f"Of {len(both):,} products, {after:,} have a {name}{own}, where {before:,} had one."
             return
+    if not read["text"]:
+        return
     pairs = ((then[item].text, now[item].text) for item in both)
     texts = list(islice(((old, new) for old, new in pairs if old and new), SAMPLED_TEXTS))
     rewritten = [pair for pair in texts if not _share_words(*pair)]

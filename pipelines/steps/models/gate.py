@@ -6,6 +6,7 @@ Both are loaded from their folders and asked as a shop would ask them, on sessio
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import fmean, median
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from windowshop.models.evaluation.metrics import CUTOFFS, SELECTION_METRIC, gain
 from windowshop.models.filters import Filters
 from windowshop.models.saved_model import SavedModel
 from windowshop.pipelines.steps.models.comparison import resample
-from windowshop.pipelines.steps.models.export import available, day_numbers
+from windowshop.pipelines.steps.models.export import Days, Traffic, available, day_numbers
 from windowshop.pipelines.steps.models.holdout import new_sessions, own_sessions, trusted_sessions
 from windowshop.storage.store.history import Comparison, version_of
 
@@ -53,7 +54,7 @@ def judge(challenger: Path, live: Path) -> Verdict:
     common = offers[0] & offers[1]
     parts = [part for on, table in sessions.items() if (part := _examples(on, table, common)).targets]
     if not parts:
-        return Verdict(True, "The export is whole, and there are no held-out sessions to compare on.")
+        return Verdict(True, "It is the best on validation. There are no held-out sessions to compare it on.")
     theirs = _ranks(live, parts, filters)
     ours = _ranks(challenger, parts, filters)
     rival = version_of(live)
@@ -61,8 +62,10 @@ def judge(challenger: Path, live: Path) -> Verdict:
     comparisons = list(found.values())
     if not (worse := list(filter(_is_worse, comparisons))):
         return Verdict(True, f"It is no worse than {comparisons[0]}.", comparisons)
-    if NEW in found and found[NEW].low > 0 and _leads_for_days(parts[-1], ours[NEW], theirs[NEW]):
-        return Verdict(True, f"Shoppers have changed: on most days since, it has beaten {found[NEW]}.", comparisons)
+    if len(found) == 2 and found[NEW].low > 0 and _leads_on_most_days(parts[-1], ours[NEW], theirs[NEW]):
+        days = Traffic.accepted(live).days, Traffic.accepted(challenger).days
+        if _old_shoppers_have_gone(found[TRUSTED], found[NEW], *days, set(parts[-1].days.tolist())):
+            return Verdict(True, f"Shoppers have changed, and it beats {found[NEW]}.", comparisons)
     return Verdict(False, f"It is worse than {worse[0]}.", comparisons)
 
 
@@ -88,11 +91,16 @@ def _is_worse(found: Comparison) -> bool:
     return beyond_doubt or (found.on == TRUSTED and found.ours < (1 - LARGE_LOSS) * found.theirs)
 
 
-def _leads_for_days(part: _Examples, ours: Floats, theirs: Floats) -> bool:
-    """Shoppers who have changed do so for good, where a crawler comes and goes."""
+def _leads_on_most_days(part: _Examples, ours: Floats, theirs: Floats) -> bool:
     days = np.unique(part.days, return_inverse=True)[1]
-    leads = np.bincount(days, gains(ours, SELECTION_METRIC) - gains(theirs, SELECTION_METRIC))
-    return len(leads) >= DAYS_TO_OVERRULE and bool(np.median(leads) > 0)
+    return bool(np.median(np.bincount(days, gains(ours, SELECTION_METRIC) - gains(theirs, SELECTION_METRIC))) > 0)
+
+
+def _old_shoppers_have_gone(trusted: Comparison, new: Comparison, then: Days, now: Days, new_days: set[int]) -> bool:
+    """A crawler comes on top of the shoppers, so the live model still serves as many of them a day as it did."""
+    if len(now.keys() - then.keys()) < DAYS_TO_OVERRULE or not then:
+        return False
+    return new.theirs * fmean(now[day] for day in new_days) < trusted.ours * median(then.values())
 
 
 def _examples(on: str, table: pa.Table, offered: set[str]) -> _Examples:

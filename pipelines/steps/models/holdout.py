@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from windowshop.models.data.sessions import Flags, Indices, Sessions
+from windowshop.pipelines.steps.models.export import Traffic, day_numbers
 from windowshop.storage.store.disk import read_table, write_table
 
 HOLDOUT = "holdout.parquet"  # in a model's folder
@@ -25,7 +26,7 @@ FEWEST_SESSIONS = 100  # a smaller shop can spare none
 # The newest tenth of the sessions is sampled, but at least and at most this many.
 SAMPLED = 5_000, 20_000
 MOST_NOTED = 100_000
-ENOUGH_TRUSTED = 0.2  # of the trusted sessions, to judge by those alone that are still in the export
+ENOUGH_TRUSTED = 0.2  # of the trusted sessions, to do without those that have rolled out of the export
 
 _SCHEMA = pa.schema(
     [
@@ -79,14 +80,30 @@ def own_sessions(model: Path) -> pa.Table:
 
 
 def trusted_sessions(live: Path, challenger: Path) -> pa.Table:
-    """Those that the live model was accepted on, less any that the challenger was trained on.
+    """Those that the live model was accepted on, and that the challenger has held out too.
 
-    One that has left the export may have been a bot's, so it counts only if nearly all have left.
+    One that was taken out of the export may have been a bot's, or may be there in another form and have been trained
+    on. So of those that are gone, only the ones outside the export's time count, and only if few others are left.
     """
     trusted = own_sessions(live)
-    trusted = trusted.filter(~np.isin(_keys(trusted), _keys(_read(challenger / TRAINED))))
-    remaining = trusted.filter(np.isin(_keys(trusted), _keys(_read(challenger / HOLDOUT))))
-    return remaining if len(remaining) >= ENOUGH_TRUSTED * len(trusted) else trusted
+    remains = np.isin(_keys(trusted), _keys(_read(challenger / HOLDOUT)))
+    if remains.sum() >= ENOUGH_TRUSTED * len(trusted) or not (days := Traffic.accepted(challenger).days):
+        return trusted.filter(remains)
+    own_days = day_numbers(trusted["time"])
+    return trusted.filter(remains | (own_days < min(days)) | (own_days > max(days)))
+
+
+def changed_share(model: Path, table: pa.Table, ids: list[str]) -> float:
+    """Of the sessions that a model was trained on, the share that `table` lacks, on the median day that both have."""
+    trained = _read(model / TRAINED)
+    days = day_numbers(trained["time"])
+    shared = np.isin(days, day_numbers(table["time"]))
+    if not shared.any():
+        return 0
+    present = _keys(pa.table({"time": table["time"], "hash": _item_hashes(Sessions.from_arrow(table), ids)}))
+    by_day = np.unique(days[shared], return_inverse=True)[1]
+    changed = ~np.isin(_keys(trained)[shared], present)
+    return float(np.median(np.bincount(by_day, changed) / np.bincount(by_day)))
 
 
 def new_sessions(live: Path, challenger: Path) -> pa.Table:

@@ -99,7 +99,7 @@ def has_same_weights(one: Path, other: Path) -> bool:
 
 
 def what_changed(data: Dataset, old: Path, new: Path) -> str:
-    before, after = (_offered(folder) if is_whole(folder) else set() for folder in (old, new))
+    before, after = (export.available(folder) for folder in (old, new))
     said = f"It has the present catalogue; products that joined: {len(after - before):,}, and left: "
     said += f"{len(before - after):,}."
     record = ModelRecord.of(new)
@@ -109,8 +109,3 @@ def what_changed(data: Dataset, old: Path, new: Path) -> str:
         cause = "another encoder's" if present.keys() & stale else "no longer computed"
         said += f" Its {' and '.join(stale)} vectors are {cause}: they stay, and new products have none."
     return said
-
-
-def _offered(folder: Path) -> set[str]:
-    items = read_table(folder / "items.parquet", ["item_id", "offered"])
-    return set(items["item_id"].filter(items["offered"]).to_pylist())

@@ -19,7 +19,7 @@ from windowshop.pipelines.steps.features.item_features import current_features, 
 from windowshop.pipelines.steps.graph import SESSIONS
 from windowshop.pipelines.steps.models.comparison import best_first, resample
 from windowshop.pipelines.steps.models.export import Traffic, save_details
-from windowshop.pipelines.steps.models.export_check import has_same_split
+from windowshop.pipelines.steps.models.export_check import has_same_settings
 from windowshop.pipelines.steps.models.holdout import Holdout
 from windowshop.pipelines.steps.models.records import DataHashes, Headline, ModelRecord
 from windowshop.pipelines.steps.models.refresh import keep_coding, refreshed, whole_live
@@ -113,7 +113,7 @@ def _fit(data: Dataset, name: str, folder: Path) -> None:
     with data.registry.adding(folder) as draft:
         keep_coding(data, fit_coding(data, read_items(data), current_prices=not split.published), draft)
         holdout.save(draft)
-        comparable = live and has_same_split(data, ModelRecord.of(live))
+        comparable = live and has_same_settings(data.split, ModelRecord.of(live))
         Traffic.present(data).save(draft, Traffic.accepted(live).days if live and comparable else {})
         save_details(data, draft)
         counts = Sessions.from_arrow(table).counts(len(split.catalogue))

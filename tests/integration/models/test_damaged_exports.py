@@ -56,11 +56,17 @@ def crawled(rows):
 
 DAMAGE = {
     "cut by product": (edit_events, a_third(1), "All events of 1"),
-    "cut by customer": (edit_events, a_third(0), "of the sessions have vanished"),
-    "cut newest first": (edit_events, a_third(2, reverse=True), "of the sessions have vanished"),
+    "cut by customer": (edit_events, a_third(0), "Sessions have vanished"),
+    "cut newest first": (edit_events, a_third(2, reverse=True), "Sessions have vanished"),
+    "an hour off": (
+        edit_events,
+        column(2, lambda time: f"{time[:11]}{int(time[11:13]) + 1:02}{time[13:]}"),
+        "other items",
+    ),
     "a crawler": (edit_events, crawled, "trusted sessions"),
     "no stock": (edit_products, column(4, lambda stock: 0), "are out of stock"),
     "a quarter": (edit_products, lambda rows: rows[:6], "no longer in the catalogue"),
+    "a third renamed": (edit_products, lambda rows: column(0, "SKU-{}".format)(rows[2:10]) + rows[10:], "no longer"),
     "no zeros": (edit_products, column(0, lambda item: str(int(item))), "000 has become 0"),
     "no prices": (edit_products, column(3, lambda price: ""), "0 have a price"),
 }
@@ -113,16 +119,39 @@ def test_products_that_are_withdrawn_for_good_go_once_nobody_chooses_them(home):
     assert not run(home)["held"] and sorted(answers(home)[0]) == IDS[12:]
 
 
-def test_shoppers_who_have_changed_for_a_week_overrule_the_trusted_sessions(home):
-    for days, action in (3, "turned away"), (12, "published"):
-        edit_events(home, lambda rows: rows[:600])
-        visits = ((day, n, step) for day in range(1, days + 1) for n in range(300) for step in range(3))
-        time = "2024-04-{:02} {:02}:{:02}:{:02}".format
-        rows = [[f"{day}-{n}", IDS[(n + 6 * step) % 24], time(day, n // 60, n % 60, step)] for day, n, step in visits]
-        write_csv(home / "events.csv", rows, "a")
-        advance(home)
-        assert decision(home).action == action
-    assert "Shoppers have changed" in decision(home).reason
+def visit_across_shelves(home, days, sessions):
+    visits = ((day, n, step) for day in range(1, days + 1) for n in range(sessions) for step in range(3))
+    time = "2024-04-{:02} {:02}:{:02}:{:02}".format
+    rows = [[f"{day}-{n}", IDS[(n + 6 * step) % 24], time(day, n // 60, n % 60, step)] for day, n, step in visits]
+    write_csv(home / "events.csv", rows, "a")
+
+
+@pytest.mark.parametrize(
+    ("days", "sessions", "words"),
+    [(3, 100, "It is worse than"), (12, 100, "Shoppers have changed"), (12, 1000, "It is worse than")],
+)
+def test_a_change_of_shoppers_overrules_the_trusted_sessions_after_a_week_and_a_crawler_on_top_of_them_never(
+    tmp_path, days, sessions, words
+):
+    home = make_shop(tmp_path, models=["sknn"])
+    edit_events(
+        home, lambda rows: [[user, item, f"2024-03-0{1 + int(user[1:]) % 2}{time[10:]}"] for user, item, time in rows]
+    )
+    advance(home)
+    visit_across_shelves(home, days, sessions)
+    advance(home)
+    assert words in decision(home).reason
+
+
+def test_after_a_rollback_a_catalogue_that_loses_demand_stays_out_although_it_would_pass_otherwise(first, home):
+    new = [[f"new{number}", f"new thing {number}", "boot", 9, 5] for number in range(8)]
+    edit_products(home, lambda rows: rows[8:] + new)
+    advance(home)
+    assert not held(home)
+    windowshop(home, "rollback")
+    edit_products(home, lambda rows: rows[:-1])
+    advance(home)
+    assert answers(home) == answers(first) and "no longer offered" in held(home)
 
 
 def test_lost_photos_and_a_wrong_text_column_are_held_back(tmp_path, weights):
@@ -153,4 +182,4 @@ def test_the_first_run_after_an_upgrade_is_checked_too(tmp_path):
     )
     edit_events(home, a_third(0))
     advance(home)
-    assert "of the sessions have vanished" in held(home) and served(home).name == "blend"
+    assert "Sessions have vanished" in held(home) and served(home).name == "blend"

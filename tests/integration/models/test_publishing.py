@@ -125,7 +125,7 @@ def test_a_log_that_has_turned_into_noise_is_not_learned_from(first, home):
         home / "events.csv", [header, *([user, item, time] for (user, _, time), item in zip(rows, items, strict=True))]
     )
     advance(home)
-    assert "It is worse than" in decision(home).reason and version(home) == version(first)
+    assert "other items or times" in decision(home).reason and version(home) == version(first)
 
     shutil.rmtree(home / "store/models")  # with nothing else to serve, it is served
     advance(home)

@@ -19,14 +19,17 @@ MONTH = days(1, 20)
     [
         (MONTH, days(1, 21), 0),
         (MONTH, days(8, 27), 0),  # a week has rolled
-        (MONTH, days(8, 20) | {27: 1}, 0),  # likewise, with the shop closed
+        (MONTH, days(6, 20) | {25: 1}, 0),  # five days, with the shop closed
         (MONTH, days(50, 69), 0),
         (MONTH | {20: 2000}, days(2, 21), 0),  # a crawler was taken out
         (days(1, 19) | {14_000: 100}, days(2, 21), 0),  # a wrong day was corrected
         (MONTH | {14_000: 100}, days(2, 21) | {14_000: 100}, 0),
-        (MONTH, days(2, 21, 40), (18 * 60 + 60 - 40) / 2000),
+        (MONTH, days(6, 21), 0),  # the oldest of four files was deleted
+        (MONTH, days(31, 50, 10), 0),  # a quiet month after a busy one
+        (MONTH, days(2, 21, 40), 18 * 60 / 2000),
         (MONTH, days(2, 5) | days(11, 21), 0.25),
-        (MONTH, days(14, 21), 0.55),  # 13 days have gone; one has rolled out, and one new one makes up for another
+        (MONTH, days(14, 21), 0.35),  # 13 days have gone: one has rolled out, and five may go at once
+        (MONTH, days(14, 21) | {14_000: 1}, 0.3),  # a wrong date excuses one day, and not years
         (MONTH, days(1, 10), 0.5),
         (MONTH, days(-6, 13), 0.35),  # last week's file
     ],
@@ -35,13 +38,8 @@ def test_the_share_of_sessions_that_vanished(then, now, share):
     assert lost_share(then, now) == pytest.approx(share)
 
 
-@given(st.lists(st.integers(0, 500), min_size=2, max_size=60), st.integers(1, 30), st.integers(0, 30))
-def test_a_window_that_rolls_over_any_traffic_loses_nothing(counts, window, step):
-    log = {day: count for day, count in enumerate(counts) if count}
-    ends = sorted(log)
-    if ends:
-        then, now = (
-            {d: n for d, n in log.items() if end - window < d <= end}
-            for end in (ends[0 if step > 20 else len(ends) // 2], ends[-1])
-        )
-        assert lost_share(then, now) == 0
+@given(st.lists(st.integers(1, 500), min_size=2, max_size=60), st.integers(1, 30), st.data())
+def test_a_window_that_rolls_over_any_traffic_loses_nothing(counts, window, data):
+    ends = sorted(data.draw(st.integers(0, len(counts) - 1)) for _ in "ab")
+    then, now = ({day: count for day, count in enumerate(counts) if end - window < day <= end} for end in ends)
+    assert lost_share(then, now) == 0
