@@ -1,13 +1,13 @@
 """Brings what earlier releases stored up to date, in place, so that no other module needs to know of it.
 
-`migrate` is called before anything writes to a data set. Each migration sees for itself whether it is needed, and may
-be killed and run again. A saved model's own files are migrated as they load, in `models/migrations.py`, since
-`windowshop.models.load` works without the pipeline.
+`migrate` is called before each step of a run, and other commands call the parts that they need. Each migration sees
+for itself whether it is needed, and may be killed and run again. A saved model's own files are migrated as they load,
+in `models/migrations.py`, since `windowshop.models.load` works without the pipeline.
 """
 
 from collections import Counter
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -33,8 +33,8 @@ from windowshop.pipelines.steps.models.holdout import TRAINED
 from windowshop.pipelines.steps.models.refresh import keep_coding
 from windowshop.pipelines.steps.tables import read_items
 from windowshop.storage.errors import DataError
-from windowshop.storage.store.disk import digest, read_json, read_table, write_json
-from windowshop.storage.store.history import version_of
+from windowshop.storage.store.disk import DamagedError, digest, read_json, read_table, write_json
+from windowshop.storage.store.history import Entry, version_of
 from windowshop.storage.store.registry import POINTER, Registry
 
 
@@ -49,15 +49,16 @@ def migrate(data: Dataset) -> None:
 
 
 def migrate_history(registry: Registry) -> None:
-    """Release 0.1.0 only pointed at the published model."""
-    path = registry.folder / POINTER
     if registry.published() and not registry.history().entries:
         with registry.lock():
-            pointer = read_json(path)
-            folder = pointer["folder"]
-            entry = {"time": None, "action": "published", "version": version_of(registry.folder / folder)}
-            entry |= {"folder": folder, "reason": "It dates from before the history."}
-            write_json({"history": [entry]} | pointer, path)
+            path = registry.folder / POINTER
+            write_json({"history": [asdict(first_entry(registry))]} | read_json(path), path)
+
+
+def first_entry(registry: Registry) -> Entry:
+    """Release 0.1.0 kept no history, and only pointed at the published model."""
+    folder = registry.current()
+    return Entry(None, "published", version_of(folder), registry.name_of(folder), "It dates from before the history.")
 
 
 def migrate_last_run(data: Dataset) -> None:
@@ -65,7 +66,11 @@ def migrate_last_run(data: Dataset) -> None:
     path = data.layout.metadata("last_run")
     evaluation = data.layout.metadata("evaluation")
     if path.exists():
-        if "steps" in (then := read_json(path)):
+        try:
+            then = read_json(path)
+        except DamagedError:  # the next whole run writes it anew
+            return
+        if "steps" in then:
             return
         steps = {RAW_FILES.name: {"files": digest(then["files"])}, IMAGES.name: {"photos": digest(then["photos"])}}
     elif evaluation.exists() and _folders_of_0_1_0(data):

@@ -12,7 +12,7 @@ import numpy as np
 from tabulate import tabulate
 
 from windowshop.models.data.catalogue import MODALITIES, Catalogue, Vectors
-from windowshop.models.data.sessions import Sessions
+from windowshop.models.data.sessions import Indices, Sessions
 from windowshop.models.errors import ModelError
 from windowshop.models.evaluation.metrics import DEEPEST_RANK
 from windowshop.models.recommenders import create
@@ -74,6 +74,10 @@ def describe_costs(data: Dataset, survey: PhotoSurvey) -> Iterator[str]:
             costs.append(estimate(data, *arguments))
         except ModelError as fault:  # the other costs are still worth knowing
             faults.append(f"A RUN WOULD STOP, and the total leaves this step out: {fault}")
+        except Exception as fault:
+            if arguments[0] not in list(data.run.plugins):
+                raise
+            faults.append(f"{arguments[0]} could not be timed on a sample of the data ({fault!r}).")  # a run may work
 
     if texts and data.features.text != OFF:
         add(_text_vectors, text_of)
@@ -161,13 +165,15 @@ def _training(data: Dataset, name: str) -> Cost:
     sample = sessions[-max(2, timed * len(sessions) // examples) :]
     distinct, items = np.unique(sample.items, return_inverse=True)
     sample = Sessions(items, sample.offsets, sample.first_targets)
-    catalogue = _random_catalogue(data, max(len(distinct), min(split.items, TIMED_ITEMS)))
+    others = np.setdiff1d(np.arange(min(split.items, TIMED_ITEMS)), distinct)
+    catalogue = _random_catalogue(data, np.concatenate([distinct, others])[: max(len(distinct), TIMED_ITEMS)])
 
     model = create(settings, catalogue, repeats=split.repeats == "keep")
     started = time.perf_counter()
     curve = model.fit(sample, epochs=2).curve
-    # The first epoch warms up.
-    seconds = curve[-1]["seconds"] - curve[-2]["seconds"] if len(curve) > 1 else time.perf_counter() - started
+    seconds = time.perf_counter() - started
+    if isinstance(settings, NeuralSettings) and len(times := [row["seconds"] for row in curve if "seconds" in row]) > 1:
+        seconds = times[-1] - times[-2]  # the first epoch warms up
     fits = data.run.seeds + 1  # the trials, and the model that is served
     training = fits * epochs * seconds * examples / (len(sample.items) - len(sample))
     scored = split.examples["test"] + min(split.examples["validation"], COMPARISON_EXAMPLES)
@@ -176,7 +182,8 @@ def _training(data: Dataset, name: str) -> Cost:
     return Cost(f"{name} examples", examples, training + scoring, split.items * MODEL_BYTES_PER_ITEM * bool(curve))
 
 
-def _random_catalogue(data: Dataset, size: int) -> Catalogue:
+def _random_catalogue(data: Dataset, rows: Indices) -> Catalogue:
+    size = len(rows)
     random = np.random.default_rng(0)
     items = read_items(data, "text", "image")
     named = [name for name in items.column_names if items[name].null_count < len(items)]
@@ -186,7 +193,9 @@ def _random_catalogue(data: Dataset, size: int) -> Catalogue:
     everything = np.ones(size, dtype=bool)
     found = {name: Vectors(random.standard_normal(shape, dtype=np.float32) / 8, everything) for name in modalities}
     levels, categories = random.integers(1, 50, (2, size))
-    return Catalogue(list(map(str, range(size))), levels, categories, everything, found)
+    return Catalogue(
+        read_items(data, "item_id")["item_id"].take(rows).to_pylist(), levels, categories, everything, found
+    )
 
 
 def _seconds_each(work: Callable[[Any], object], batch: Sized) -> float:

@@ -9,6 +9,7 @@ import dagster as dg
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.orchestration.assets.spec import COMPUTED
 from windowshop.pipelines.orchestration.build import JOB, build_definitions
+from windowshop.pipelines.orchestration.history import open_index
 from windowshop.pipelines.orchestration.instance import instance_folder
 from windowshop.pipelines.orchestration.summary import RunSummary, summarise
 from windowshop.storage.errors import DataError
@@ -47,7 +48,7 @@ def materialise(
     project = data.layout.project
     run_id = str(uuid.uuid4())
     job = build_definitions(project, with_experiments=job_name != JOB).resolve_job_def(job_name)
-    with dg.DagsterInstance.local_temp(str(instance_folder(project)), UNCAPTURED) as instance:
+    with dg.DagsterInstance.local_temp(str(instance_folder(project)), UNCAPTURED) as instance, open_index(instance):
         try:
             result = job.execute_in_process(
                 QUIET | (config or {}), instance, data.name, asset_selection=assets, run_id=run_id

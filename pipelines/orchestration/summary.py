@@ -8,7 +8,7 @@ from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.report.page import report_path
 from windowshop.pipelines.steps.graph import EVENTS, ITEM_FEATURES, SESSIONS
 from windowshop.pipelines.steps.models.publishing import held_back
-from windowshop.pipelines.steps.models.records import ModelRecord
+from windowshop.pipelines.steps.models.records import Evaluation, ModelRecord
 from windowshop.storage.sessions.summary import SplitReport
 from windowshop.storage.store.disk import read_json
 from windowshop.storage.store.history import Entry, version_of
@@ -79,7 +79,7 @@ def summarise(data: Dataset, computed: dict[str, int], refreshed: int, warnings:
         computed=computed,
         refreshed=refreshed,
         hide_items=data.run.hide_items,
-        models=read_json(data.layout.metadata("evaluation"))["models"],
+        models=Evaluation.model_validate(read_json(data.layout.metadata("evaluation"))).models,
         published=published.parent.name,
         folder=str(published),
         version=version_of(published),

@@ -18,6 +18,7 @@ from windowshop.pipelines.steps.checks import is_wide
 from windowshop.pipelines.steps.features.vectors import modality_seconds
 from windowshop.pipelines.steps.graph import ITEM_FEATURES, REPORT, SESSIONS
 from windowshop.pipelines.steps.metadata import ReportVerdict
+from windowshop.pipelines.steps.models.records import ModelRecord
 from windowshop.pipelines.steps.tables import coverage, read_items
 from windowshop.storage.sessions.audit import audit
 from windowshop.storage.store.disk import file_digest, replacing
@@ -53,7 +54,7 @@ def write_report(data: Dataset, evidence: Evidence) -> Cached[ReportVerdict]:
         return judge(figures)
 
     files = [file_digest(file) for file in (TEMPLATES / "page.html", TEMPLATES / "page.css")]
-    split = SESSIONS.metadata(data.layout).model_dump()
+    split = SESSIONS.metadata(data.layout).model_dump(), SESSIONS.version(data.layout)
     return REPORT.run(data, write, given=(asdict(evidence), asdict(history), costs, split, files))
 
 
@@ -87,7 +88,7 @@ def _render(data: Dataset, evidence: Evidence, figures: Figures, history: Histor
         findings=audit(data.layout),
         history=history,
         served=served.name,
-        served_is_tested=served.record.get("trial") == evidence.models[tested][0].key,
+        served_is_tested=ModelRecord.model_validate(served.record).trial == evidence.models[tested][0].key,
         tested=tested,
         examples=examples(data, served, evidence.models[tested][0].ranks),
     )

@@ -9,15 +9,22 @@ from windowshop.pipelines.steps.step import CachedStep, Step
 from windowshop.storage.sessions.summary import SplitReport
 from windowshop.storage.sources.base import IngestReport
 
-# Of the code that all models share: the trainer, the evaluator and the trial. A model's own is in its settings class.
+# Of the code that all models share: layers, trainer, evaluator and trial. A model's own is in its settings class.
 TRAINING_CODE_VERSION = 1
 
 
-def _vectors(modality: str, after: tuple[str, ...], *settings: str) -> CachedStep[VectorsMetadata]:
-    """Such a step only gathers rows from the embedding cache, whose keys have no code version."""
+def _vectors(
+    modality: str, after: tuple[str, ...], *settings: str, code_version: int = 1
+) -> CachedStep[VectorsMetadata]:
     name = f"{modality}_vectors"
-    inputs = feature_settings(*settings)
-    return CachedStep(name=name, after=after, inputs={"config": inputs}, writes=(name,), reports=VectorsMetadata)
+    return CachedStep(
+        name=name,
+        code_version=code_version,
+        after=after,
+        inputs={"config": feature_settings(*settings)},
+        writes=(name,),
+        reports=VectorsMetadata,
+    )
 
 
 RAW_FILES = Step(name="raw_files", inputs={"files": source_files})
@@ -25,7 +32,7 @@ EVENTS = CachedStep(
     name="events",
     after=("raw_files",),
     inputs={"config": lambda data: (data.source.model_dump(), data.run.max_unmatched)},
-    writes=("events", "products", "rejected.csv", "published_sessions", "published_items"),
+    writes=("events", "products", "rejected.csv", "private_urls.json", "published_sessions", "published_items"),
     reports=IngestReport,
 )
 SESSIONS = CachedStep(
@@ -64,7 +71,9 @@ ITEM_FEATURES = CachedStep(
     reports=FeaturesMetadata,
 )
 REFRESHED_MODELS = Step(name="refreshed_models", after=("item_features",))
-PUBLISHED_MODEL = Step(name="published_model", after=("evaluation",))
+PUBLISHED_MODEL = Step(
+    name="published_model", after=("evaluation",), inputs={"config": lambda data: data.run.keep_versions}
+)
 REPORT = CachedStep(
     name="report", after=("published_model",), reads=("images", "items"), writes=("report.html",), reports=ReportVerdict
 )

@@ -21,6 +21,11 @@ class Step:
     # What it depends on outside the pipeline. A sensor calls these often, so they neither read nor fetch a source.
     inputs: Mapping[InputKind, Callable[[Dataset], object]] = field(default_factory=dict)
 
+    @property
+    def recipe(self) -> tuple[int, ...]:
+        """For the key of what outlasts the step's outputs, such as cached vectors. Stored keys lack version 1."""
+        return () if self.code_version == 1 else (self.code_version,)
+
     def fingerprint(self, data: Dataset) -> Fingerprint:
         """A hash for each kind of input. The step is stale once one of them has changed."""
         hashes = {kind: digest(read(data)) for kind, read in self.inputs.items()}

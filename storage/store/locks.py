@@ -10,9 +10,10 @@
 Take them in this order, and several of one kind by name; any may be left out. A thread may take again what it holds.
 The system releases a lock however its process ends. Readers take none: files appear whole, by a rename.
 
-Three more stand outside the order, and cannot be part of a deadlock. A download locks its file (`net/download.py`)
-and takes nothing meanwhile. A run holds `store/running/ID.lock` to show that it is alive (`liveness.py`), and nobody
-waits for that. The Dagster pool `windowshop_gpu` is claimed after the run lock, for one step.
+Four more stand outside the order, and cannot be part of a deadlock. A download locks its file (`net/download.py`)
+and takes nothing meanwhile, and so does Optuna for a line of its journal. A run holds `store/running/ID.lock` to show
+that it is alive (`liveness.py`), and nobody waits for that. The Dagster pool `windowshop_gpu` is claimed after
+the run lock, for one step.
 """
 
 import logging

@@ -11,10 +11,12 @@ from typing import Any
 import click
 
 from windowshop.models.errors import ModelError
+from windowshop.pipelines.cli.escaping import escaping_output
 from windowshop.pipelines.cli.store_faults import StoreError, explaining_store_faults
 from windowshop.pipelines.config.project import CONFIG_NAME, chosen, dataset_names
 from windowshop.pipelines.progress import showing_progress
 from windowshop.storage.errors import DataError
+from windowshop.storage.redaction import escape_lines
 from windowshop.storage.store.layout import Layout
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -37,12 +39,12 @@ def command(default_project: str = ".") -> Callable[[Callable[..., None]], click
         def wrapper(project: Path | None, **options: Any) -> None:
             folder = (project or click.get_current_context().obj or Path(default_project)).resolve()
             try:
-                with explaining_store_faults(Layout(folder, "").store):
+                with explaining_store_faults(Layout(folder, "").store), escaping_output():
                     function(folder, **options)
             except BrokenPipeError:
                 raise  # click ends quietly on this one
             except EXPECTED_ERRORS as error:
-                raise click.ClickException(str(error)) from error
+                raise click.ClickException(escape_lines(str(error))) from error
 
         return wrapper
 
@@ -58,7 +60,7 @@ def one_dataset(project: Path, wanted: str | None) -> str:
 
 def progress(prefix: str = "") -> AbstractContextManager[None]:
     """Progress goes to standard error, which leaves standard output to the result."""
-    return showing_progress(lambda record: click.echo(prefix + record.getMessage(), err=True))
+    return showing_progress(lambda record: click.echo(escape_lines(prefix + record.getMessage()), err=True))
 
 
 def for_each_dataset(project: Path, names: tuple[str, ...], work: Callable[[Any], None]) -> None:

@@ -25,6 +25,12 @@ def status(project: Path, names: tuple[str, ...], as_json: bool) -> None:
     from windowshop.pipelines.steps.models.status import read_status, status_lines
 
     found = {name: read_status(Layout(project, name)) for name in dataset_names(project, names)}
+    for name, one in found.items():
+        if one.published and not one.history:  # in memory, since `status` writes nothing
+            from windowshop.pipelines.migrations import first_entry
+            from windowshop.storage.store.registry import Registry
+
+            one.history = [first_entry(Registry(Layout(project, name).models))]
     if as_json:
         click.echo(json.dumps({"datasets": {name: one.model_dump() for name, one in found.items()}}))
     else:

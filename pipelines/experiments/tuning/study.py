@@ -1,7 +1,8 @@
 """Choosing a model's settings on validation. Optuna keeps the study in a journal, so a stopped one goes on."""
 
+import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
@@ -16,8 +17,8 @@ from windowshop.models.errors import ModelError
 from windowshop.pipelines.experiments.context import ExperimentContext, data_key, fault
 from windowshop.pipelines.experiments.tuning.search import Space, size
 from windowshop.pipelines.experiments.tuning.tuned import save_tuned, tuning_folder
-from windowshop.pipelines.steps.models.comparison import validation_score
-from windowshop.pipelines.steps.models.trials import ensure_trials
+from windowshop.pipelines.steps.models.comparison import best_first, validation_score
+from windowshop.pipelines.steps.models.trials import Trials, ensure_trials
 from windowshop.storage.store.disk import digest
 
 RANDOM_TRIALS = 4  # before the sampler goes by what it has seen
@@ -31,16 +32,14 @@ class Tried:
     score: float | None = None
     seconds: float | None = None
     failure: str | None = None
+    by_seed: Trials = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Study:
     model: str
     trials: list[Tried]  # the first has the configured settings
-
-    @property
-    def best(self) -> Tried:
-        return max((trial for trial in self.trials if trial.score is not None), key=lambda trial: trial.score or 0)
+    best: Tried
 
 
 def tune(context: ExperimentContext, model: str, space: Space, budget: int, metric: str, *, grid: bool) -> Study:
@@ -63,9 +62,10 @@ def tune(context: ExperimentContext, model: str, space: Space, budget: int, metr
     while len(tried) < budget and (trial := next(trials, None)):
         search.tell(trial.number, attempt(trial.params), skip_if_finished=True)
 
-    study = Study(model, list(tried.values()))
-    if all(trial.failure for trial in study.trials):
-        raise ModelError(f"Every trial of {model} failed. The first: {study.trials[0].failure}")
+    attempts = list(tried.values())
+    if not (finished := {key: one.by_seed for key, one in tried.items() if not one.failure}):
+        raise ModelError(f"Every trial of {model} failed. The first: {attempts[0].failure}")
+    study = Study(model, attempts, tried[next(iter(best_first(finished, metric)))])
     save_tuned(context, model, study.best.changes, len(study.trials))
     return study
 
@@ -73,8 +73,11 @@ def tune(context: ExperimentContext, model: str, space: Space, budget: int, metr
 def _stored_study(context: ExperimentContext, model: str, search: object) -> optuna.Study:
     data = context.data_for(model)
     name = digest(data_key(data), data.run.all_seeds, context.settings(model, {}).identity(), search)
-    tuning_folder(context).mkdir(exist_ok=True)
-    storage = JournalStorage(JournalFileBackend(str(tuning_folder(context) / f"{model}.journal")))
+    journal = tuning_folder(context) / f"{model}.journal"
+    journal.parent.mkdir(exist_ok=True)
+    if journal.exists():  # a full disk can leave half a line, which Optuna would not get past
+        os.truncate(journal, journal.read_bytes().rfind(b"\n") + 1)
+    storage = JournalStorage(JournalFileBackend(str(journal)))
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     return optuna.create_study(storage=storage, study_name=name, direction="maximize", load_if_exists=True)
 
@@ -111,4 +114,5 @@ def _validated(context: ExperimentContext, model: str, changes: dict[str, Any], 
         trials = ensure_trials(context.data_for(model), settings, label, test=False, lock=context.trial_lock)
     except ModelError as error:
         return Tried(changes, failure=str(error))
-    return Tried(changes, validation_score(trials, metric), sum(trial.record.train_seconds for trial in trials))
+    seconds = sum(trial.record.train_seconds for trial in trials)
+    return Tried(changes, validation_score(trials, metric), seconds, by_seed=trials)

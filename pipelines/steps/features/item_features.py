@@ -191,7 +191,7 @@ def _published(data: Dataset) -> dict[str, Vectors]:
 
 
 def _listing(data: Dataset, items: pa.Table) -> dict[str, Any]:
-    """What the shop says of each item now. One that it does not list tells of a session's taste, but is not shown."""
+    """What the shop says of each item now. One that it does not list still counts in a session, but is not shown."""
     listing: dict[str, Any] = {"offered": np.ones(len(items), dtype=bool)}
     listing |= {"category_name": items["category"], "price": items["current_price"]}
     products = read_table(data.layout.table("products"))

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from windowshop.models.encoders.diffusion import ImageGenerator
 
 PSEUDO_IMAGES_PER_CHUNK = 128  # on a cluster
-RECIPE = "painting"  # part of the stored cache's name
+KIND = "painting"  # part of the stored cache's name
 _LABEL = "Pseudo-images"
 
 
@@ -64,7 +64,9 @@ def keyed_texts(wanted: list[str], keys: list[str | None], texts: Sequence[str |
 
 def pseudo_image_cache(data: Dataset) -> tuple[Weights, EmbeddingCache]:
     weights = find_weights(data, "pseudo_image", "model_index.json")
-    return weights, EmbeddingCache(data.layout.vectors, RECIPE, weights.identity, data.features.diffusion_options)
+    return weights, EmbeddingCache(
+        data.layout.vectors, KIND, weights.identity, data.features.diffusion_options, *PSEUDO_IMAGES.recipe
+    )
 
 
 def generate_pseudo_images(data: Dataset) -> Pictures:

@@ -20,6 +20,7 @@ from windowshop.storage.store.disk import read_table, write_table
 from windowshop.storage.store.step_cache import Cached, StepCache
 
 TABLE = "ridge"
+TRAINING_ITEMS = "teachers"  # the stored name of its column with the IDs in each fold
 FEW_ITEMS = 640  # a fit on fewer, as after a crawl that mostly failed, gives way to one on twice as many
 
 
@@ -54,12 +55,12 @@ class FrozenRidge:
             if fitted_on < FEW_ITEMS and self._training_items.sum() >= 2 * fitted_on:
                 cache.forget()
         encoders = [VECTORS[name].metadata(self._data.layout).cache for name in ("text", "image")]
-        return cache.get((encoders, self._data.split.model_dump()), self._fit)
+        return cache.get((encoders, self._data.split.model_dump(), *VECTORS["pseudo_image"].recipe), self._fit)
 
     @cached_property
     def keys(self) -> list[str | None]:
         """Each item's fold and text. One that was fitted on keeps its fold under a new text, or it would leak."""
-        by_fold = self._stored("teachers")["teachers"].to_pylist()
+        by_fold = self._stored(TRAINING_ITEMS)[TRAINING_ITEMS].to_pylist()
         fold_of = {item: fold for fold, items in enumerate(by_fold) for item in items}
         rows = zip(self._items["item_id"].to_pylist(), self._folds.tolist(), self._texts, strict=True)
         return [text and f"{fold_of.get(item, fold)}:{text}" for item, fold, text in rows]
@@ -96,7 +97,9 @@ class FrozenRidge:
         columns = {
             "weights": Vectors(fitted.weights.reshape(FOLDS, -1), every).to_arrow(),
             "intercepts": Vectors(fitted.intercepts, every).to_arrow(),
-            "teachers": [self._items["item_id"].filter(rows & (self._folds == f)).to_pylist() for f in range(FOLDS)],
+            TRAINING_ITEMS: [
+                self._items["item_id"].filter(rows & (self._folds == f)).to_pylist() for f in range(FOLDS)
+            ],
         }
         write_table(pa.table(columns), self._data.layout.table(TABLE))
         return RidgeMetadata(items=int(rows.sum()), seconds=time.monotonic() - started)

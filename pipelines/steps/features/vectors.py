@@ -87,12 +87,14 @@ def modality_seconds(data: Dataset) -> dict[str, float | None]:
 
 def text_cache(data: Dataset) -> tuple[Weights, EmbeddingCache]:
     weights = find_weights(data, "text")
-    return weights, EmbeddingCache(data.layout.vectors, "text", weights.identity, data.features.max_tokens)
+    return weights, EmbeddingCache(
+        data.layout.vectors, "text", weights.identity, data.features.max_tokens, *VECTORS["text"].recipe
+    )
 
 
 def image_cache(data: Dataset) -> tuple[Weights, EmbeddingCache]:
     weights = find_weights(data, "image")
-    return weights, EmbeddingCache(data.layout.vectors, "image", weights.identity)
+    return weights, EmbeddingCache(data.layout.vectors, "image", weights.identity, *VECTORS["image"].recipe)
 
 
 def _embed_texts(data: Dataset, step: VectorStep, texts: list[str | None]) -> Embedded:

@@ -26,6 +26,7 @@ from windowshop.pipelines.steps.models.export import Days, Products, Traffic
 from windowshop.pipelines.steps.models.holdout import changed_share
 from windowshop.pipelines.steps.models.records import ModelRecord
 from windowshop.pipelines.steps.tables import read_items
+from windowshop.storage.redaction import redact_config
 from windowshop.storage.store.disk import digest, read_table
 from windowshop.storage.store.history import catalogue_of
 from windowshop.storage.store.registry import short_hash
@@ -104,7 +105,9 @@ def _findings(data: Dataset, live: Path, features: FeaturesMetadata, *, pinned: 
 
 
 def has_same_settings(settings: BaseModel, record: ModelRecord) -> bool:
-    return record.config is not None and settings.model_dump(mode="json").items() <= record.config.items()
+    return (
+        record.config is not None and redact_config(settings.model_dump(mode="json")).items() <= record.config.items()
+    )
 
 
 def lost_share(then: Days, now: Days) -> float:
@@ -140,13 +143,13 @@ def _lost_events(data: Dataset, live: Path, record: ModelRecord) -> Iterator[str
         ids = read_items(data, "item_id")["item_id"].to_pylist()
         share = changed_share(live, read_table(data.layout.table("sessions")), ids)
         if share > MOST_SESSIONS_CHANGED:
-            yield f"On a usual day of the last accepted export, {share:.0%} of the sessions have other items or times now."
+            yield f"On a usual day, {share:.0%} of the sessions that were accepted have other items or times now."
 
 
 def _lost_sessions(then: Days, now: Days) -> Iterator[str]:
     if then and lost_share(then, now) > MOST_SESSIONS_LOST:
         yield (
-            f"Sessions have vanished, as when an export is cut short: it has {_span(now)}, "
+            f"Sessions have vanished, as when an export is cut short or misdated: it has {_span(now)}, "
             f"and the last accepted one had {_span(then)}."
         )
 

@@ -45,3 +45,9 @@ class ModelRecord(TestedRecord):
     @classmethod
     def of(cls, folder: Path) -> Self:
         return cls.model_validate(describe(folder)["record"])
+
+
+class Evaluation(BaseModel):
+    """What the step `evaluation` leaves."""
+
+    models: dict[str, ModelRecord]  # best first

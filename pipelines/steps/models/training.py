@@ -21,11 +21,12 @@ from windowshop.pipelines.steps.models.comparison import best_first, resample
 from windowshop.pipelines.steps.models.export import Traffic, save_details
 from windowshop.pipelines.steps.models.export_check import has_same_settings
 from windowshop.pipelines.steps.models.holdout import Holdout
-from windowshop.pipelines.steps.models.records import DataHashes, Headline, ModelRecord
+from windowshop.pipelines.steps.models.records import DataHashes, Evaluation, Headline, ModelRecord
 from windowshop.pipelines.steps.models.refresh import keep_coding, refreshed, whole_live
 from windowshop.pipelines.steps.models.trials import ensure_trials, read_split, train_trial, trial_key
 from windowshop.pipelines.steps.tables import read_items
 from windowshop.storage.errors import DataError
+from windowshop.storage.redaction import redact_config
 from windowshop.storage.store.disk import file_digest, read_table, write_json
 from windowshop.storage.store.history import version_of
 
@@ -83,8 +84,7 @@ def compare(data: Dataset) -> list[Trained]:
 
 def write_comparison(data: Dataset) -> dict[str, ModelRecord]:
     records = {model.name: model.record for model in compare(data)}
-    models = {name: record.model_dump() for name, record in records.items()}
-    write_json({"models": models}, data.layout.metadata("evaluation"))
+    write_json(Evaluation(models=records).model_dump(), data.layout.metadata("evaluation"))
     return records
 
 
@@ -146,7 +146,7 @@ def _record(data: Dataset, name: str, trial: Trial, until: datetime | None) -> M
         trial=trial_key(data, settings, data.run.seed),
         interval=Headline(metric=HEADLINE_METRIC, sessions=test.sessions, **asdict(test.interval(name))),
         until=until.isoformat() if until else None,
-        config=config | {"settings": settings.model_dump(mode="json")},
+        config=redact_config(config | {"settings": settings.model_dump(mode="json")}),
         data=DataHashes(
             events=file_digest(data.layout.table("events")),
             products=file_digest(data.layout.table("products")),

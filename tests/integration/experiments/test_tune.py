@@ -168,3 +168,10 @@ def test_a_study_is_kept_in_optunas_journal_and_a_run_still_tests_the_settings_t
     assert {trial.score for trial in study.trials[1:]} <= {trial.value for trial in stored.trials}
     assert not list(home.glob("store/datasets/shop/trials/*.parquet"))  # nothing has been tested
     assert run(home)["models"]["sknn"]["validation"]["ndcg@20"] == study.trials[0].score
+
+
+def test_half_a_line_in_the_journal_does_not_stop_a_study(home):
+    before = tune(context(home), "sknn", SPACE, 3, "ndcg@20", grid=True)
+    with (home / "store/datasets/shop/tuning/sknn.journal").open("a") as journal:
+        journal.write('{"op_code": 4, "wor')
+    assert outcome(tune(context(home), "sknn", SPACE, 4, "ndcg@20", grid=True))[:3] == outcome(before)

@@ -91,3 +91,8 @@ def test_a_plug_in_of_0_3_0_that_extends_a_built_in_model_answers_as_it_did(unto
     loaded = load(file.parent)
     assert type(loaded.recommender).__name__ == "Mine"
     assert_answers(loaded, "0.3.0")
+
+
+def test_status_shows_the_published_model_of_0_1_0_as_its_history(untouched):
+    status = json.loads(windowshop(untouched["0.1.0"], "status", "--json").stdout)["datasets"]["shop"]
+    assert [(entry["action"], entry["version"]) for entry in status["history"]] == [("published", status["version"])]

@@ -48,10 +48,7 @@ def files_with(home, *words):
     return {path.name for path in files if any(word.encode() in content_of(path) for word in words)}
 
 
-UNREDACTED_RECORD = pytest.mark.xfail(strict=True, reason="a model's record holds the config without `redact_config`")
-
-
-@pytest.mark.parametrize("given_in", ["cells", pytest.param("template", marks=UNREDACTED_RECORD)])
+@pytest.mark.parametrize("given_in", ["cells", "template"])
 def test_photo_urls(tmp_path, weights, given_in):
     home = make_shop(tmp_path)
     faults = {

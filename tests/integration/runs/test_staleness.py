@@ -28,6 +28,7 @@ OTHER_VALUES = {
     "seeds": 2,
     "hide_items": 0.1,
     "max_unmatched": 0.2,
+    "keep_versions": 3,
 }
 
 
@@ -98,3 +99,11 @@ def test_a_store_of_0_1_0_goes_by_the_time_of_its_last_run(tmp_path, later, kind
     ended = (home / "events.csv").stat().st_ctime + later
     os.utime(home / "store/datasets/shop/evaluation.json", (ended, ended))
     assert changed(home) == kinds
+
+
+def test_a_damaged_note_of_the_last_run_only_makes_everything_count_as_changed(tmp_path):
+    run(home := make_shop(tmp_path))
+    (home / "store/datasets/shop/last_run.json").write_text("{")
+    assert "files" in changed(home)
+    run(home)
+    assert changed(home) == []
