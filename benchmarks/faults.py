@@ -59,7 +59,7 @@ class Harness:
         return Blow(stage, self.reference.stages[stage] / 2, _kill)
 
     def kill(self, blow: Blow, batch_seconds: float = 0) -> str:
-        with self._home() as project:
+        with copied(self.start) as project:
             killed = forked.run(project, blow, batch_seconds)
             if killed.status == 0:  # it was quicker than the undisturbed run
                 return self.kill(replace(blow, seconds=blow.seconds / 2), batch_seconds)
@@ -71,7 +71,7 @@ class Harness:
 
     def limit_file_size(self, blow: Blow) -> str:
         """Every write fails from the blow on, as on a full disk, though with another error number."""
-        with self._home() as project:
+        with copied(self.start) as project:
             return self._run_out_of_space(project, replace(blow, strike=_forbid_writing), lambda: None)
 
     def fill_tmpfs(self, blow: Blow) -> str:
@@ -88,7 +88,7 @@ class Harness:
 
     def damage_cache(self, seed: int) -> str:
         chance = random.Random(seed)
-        with self._home() as project:
+        with copied(self.start) as project:
             parts = sorted(project.glob("store/vectors/*/*.parquet"))
             for number, part in enumerate(parts):
                 content = bytearray(part.read_bytes())
@@ -100,7 +100,7 @@ class Harness:
         return f"{len(parts)} cut or flipped cache files were set aside and computed again"
 
     def run_twice_at_once(self) -> str:
-        with self._home() as project, ThreadPoolExecutor(2) as pool:
+        with copied(self.start) as project, ThreadPoolExecutor(2) as pool:
             first, second = pool.map(forked.run, [project, project])
             for run in first, second:
                 self._compare(project, run)
@@ -131,10 +131,11 @@ class Harness:
         for name in wanted:
             np.testing.assert_allclose(found[name], wanted[name], rtol=0, atol=tolerance, err_msg=name)
 
-    @contextmanager
-    def _home(self) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(dir=self.start.parent) as folder:
-            yield shutil.copytree(self.start, Path(folder, "shop"))
+
+@contextmanager
+def copied(project: Path) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(dir=project.parent) as folder:
+        yield shutil.copytree(project, Path(folder, "shop"))
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The short form of benchmarks/faults.py."""
+"""The short form of benchmarks/faults.py and benchmarks/kills.py."""
 
 from pathlib import Path
 
@@ -13,6 +13,21 @@ def harness(tmp_path_factory, weights):
 
         with faults.prepared(tmp_path_factory.mktemp("faults"), weights, diffusion=False) as prepared:
             yield prepared
+
+
+@pytest.fixture(scope="module")
+def cases(harness):
+    import kills
+
+    return kills.make_cases(harness.start.parent, harness.undisturbed)
+
+
+@pytest.mark.parametrize(("command", "count"), [("run", 2), ("gc", 9), ("rollback", 6), ("publish", 6)])
+def test_a_command_that_is_killed_as_it_writes_loses_nothing(cases, command, count):
+    import kills
+
+    for case, moment in kills.choose(cases, command, count, seed=0):
+        case.kill(moment)
 
 
 def test_a_killed_run_is_made_good_by_the_next(harness):
