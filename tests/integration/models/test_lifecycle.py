@@ -26,7 +26,7 @@ from windowshop.pipelines.steps.gc import prune
 from windowshop.pipelines.steps.models.publishing import held_back
 from windowshop.storage.errors import DataError
 
-EXAMPLES = int(os.environ.get("LIFECYCLE_EXAMPLES", "10"))
+EXAMPLES = int(os.environ.get("LIFECYCLE_EXAMPLES", "6"))
 STEPS = 25
 DAMAGED_EXPORTS = {
     "cut events": ("events.csv", lambda rows: sorted(rows)[: len(rows) // 3]),
@@ -129,6 +129,12 @@ class Lifecycle(RuleBasedStateMachine):
         else:  # forward again
             self.standing.append(target)
         self.pinned = True
+
+    @rule(place=st.none() | PLACES)
+    def rollback_and_run(self, place):
+        """A short search would seldom put the two together."""
+        self.rollback(place)
+        self.run_on_new_sessions(None)
 
     @rule(place=PLACES, file=PLACES, how=st.sampled_from(["flip", "truncate", "delete", "delete folder"]))
     def damage(self, place, file, how):
