@@ -22,18 +22,18 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import forked
 import numpy as np
-from forked import Blow
 
 from windowshop.models import load
 from windowshop.pipelines.config.dataset import load_config
 from windowshop.pipelines.steps.features.item_features import read_catalogue
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
+import forked
 import loopback
 import shop
 import standins
+from forked import Blow
 
 MOST_LOST = 30  # seconds of embedding
 NEW_PRODUCTS = 12

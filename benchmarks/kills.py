@@ -20,7 +20,6 @@ from itertools import cycle, islice
 from pathlib import Path
 
 import faults
-import forked
 
 from windowshop.models import load
 from windowshop.models.model_folder import is_whole, resolve
@@ -28,6 +27,7 @@ from windowshop.storage.store.disk import read_table
 from windowshop.storage.store.history import Entry, version_of
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
+import forked
 import lifetime
 import shop
 import standins
