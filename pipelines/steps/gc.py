@@ -112,7 +112,7 @@ def prune(data: Dataset) -> None:
         outdated = [
             one.path for step in CACHED_STEPS for one in {*references.of(step)} - references.in_force(step, moments)
         ]
-        for path in *old, *trials, *outdated:
+        for path in *trials, *outdated, *old:  # models last: after a kill, they make the next run go on
             _remove(path)
 
 

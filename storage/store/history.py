@@ -113,6 +113,16 @@ class History:
         # With no model before it, there is still the catalogue that it came with.
         return [folder for folder in dict.fromkeys([*reversed(trail), as_published]) if folder][1:]
 
+    @property
+    def fallbacks(self) -> list[str]:
+        """`earlier`, and then every other accepted folder that no rollback went back over."""
+        standing: list[str] = []
+        for entry in self.served:
+            if entry.action == "rolled back" and entry.folder in standing:
+                del standing[standing.index(entry.folder) :]
+            standing = [*(folder for folder in standing if folder != entry.folder), entry.folder]
+        return list(dict.fromkeys([*self.earlier, *reversed(standing[:-1])]))
+
     def live_before(self, catalogue: str) -> str | None:
         """What was live before the export that brought this `catalogue`, and a new model with it."""
         last = self.served[-1] if self.served else None

@@ -92,7 +92,7 @@ class Registry:
         now = datetime.now(UTC).isoformat(timespec="seconds")
         entry = Entry(now, action, version_of(folder), self.name_of(folder), reason, list(comparisons), before)
         history = self.history().then(entry)
-        fallbacks = history.earlier[:MOST_FALLBACKS]
+        fallbacks = [name for name in history.fallbacks if (self.folder / name).exists()][:MOST_FALLBACKS]
         pointer = _Pointer(folder=history.served[-1].folder, fallbacks=fallbacks, history=history.entries)
         for name in POINTER, COPY:
             write_json(pointer.model_dump(), self.folder / name)
@@ -132,7 +132,7 @@ class Registry:
     def accepted(self) -> list[Path]:
         """The published folder, and then those to fall back on if it is damaged."""
         published = self.published()
-        return [published, *(self.folder / name for name in self.history().earlier)] if published else []
+        return [published, *(self.folder / name for name in self.history().fallbacks)] if published else []
 
     def current(self, model: str | None = None) -> Path:
         """The current folder of `model`, or the published one."""

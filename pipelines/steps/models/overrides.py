@@ -68,7 +68,9 @@ def _named(registry: Registry, wanted: str) -> Path:
             f"'{wanted}' names {'several versions' if found else 'no version on disk'}. `windowshop status` lists them."
         )
     folders = registry.folders(found[0])
-    return _whole(found[0], [folder for folder in folders if folder.name == Path(wanted).name] or folders)
+    served = {registry.folder / entry.folder for entry in registry.history().served if entry.version == found[0]}
+    accepted = [folder for folder in folders if folder in served or not served]  # not one with a held catalogue
+    return _whole(found[0], [folder for folder in folders if folder.name == Path(wanted).name] or accepted)
 
 
 def _whole(version: str, folders: list[Path]) -> Path:

@@ -276,3 +276,19 @@ def test_a_whole_accepted_model_always_loads(start):
         phases=[Phase.generate],  # shrinking would take many minutes
     )
     run_state_machine_as_test(lambda: Lifecycle(start), settings=chosen)
+
+
+def test_a_folder_that_was_live_while_its_successor_trained_is_fallen_back_on(start):
+    life = Lifecycle(start)
+    life.run_on_new_sessions("new product")
+    *others, refreshed, latest = life.standing
+    for name in *others, latest:
+        shutil.rmtree(life.models / name, ignore_errors=True)
+    assert answers(life.models) == life.accepted[refreshed]
+
+
+def test_a_rollback_to_a_damaged_version_does_not_serve_its_held_catalogue(start):
+    life = Lifecycle(start)
+    life.run_on_a_damaged_export("cut catalogue")
+    shutil.rmtree(life.models / life.standing[-1])
+    assert not life.command("rollback", "--to", version(life.standing[-1]))
