@@ -18,27 +18,27 @@ COLOURS = ("red", "blue", "green", "black", "white", "pink")
 IDS = [f"{number:03}" for number in range(24)]  # 023 is never bought; 000 has no photo and 001 no text
 
 
-def make_shop(home, **keys):
-    (home / "photos").mkdir(parents=True)
+def make_shop(project, **keys):
+    (project / "photos").mkdir(parents=True)
     products = []
     for number, item in enumerate(IDS):
         noun = NOUNS[number // 6]
         products.append([item, "" if number == 1 else f"{COLOURS[number % 6]} {noun}", noun, 5 + number])
         if number:
-            standins.photo(number).save(home / "photos" / f"{item}.jpg")
-    write_csv(home / "products.csv", [["sku", "title", "type", "price"], *products])
+            standins.photo(number).save(project / "photos" / f"{item}.jpg")
+    write_csv(project / "products.csv", [["sku", "title", "type", "price"], *products])
 
     random, events = np.random.default_rng(0), [["customer_id", "sku", "timestamp"]]
     for session in range(200):
         shelf = [item for item in IDS[session % 4 * 6 :][:6] if item != "023"]
         for step, item in enumerate(random.choice(shelf, 3, replace=False)):
             events.append([f"u{session}", item, f"2024-03-{session // 10 + 1:02} {session % 10 + 8:02}:0{step}:00"])
-    write_csv(home / "events.csv", events)
-    configure(home, **keys)
-    return home
+    write_csv(project / "events.csv", events)
+    configure(project, **keys)
+    return project
 
 
-def configure(home, *, events=None, items=None, **keys):
+def configure(project, *, events=None, items=None, **keys):
     table = {
         "source": "files",
         "features": "none",
@@ -49,7 +49,7 @@ def configure(home, *, events=None, items=None, **keys):
         | {"image": "photos/{sku}.jpg"}
         | (items or {}),
     }
-    (home / "windowshop.toml").write_text(tomlkit.dumps({"datasets": {"shop": table | keys}}))
+    (project / "windowshop.toml").write_text(tomlkit.dumps({"datasets": {"shop": table | keys}}))
 
 
 def write_csv(path, rows, mode="w"):
@@ -57,11 +57,11 @@ def write_csv(path, rows, mode="w"):
         csv.writer(file).writerows(rows)
 
 
-def windowshop(home, *arguments, ok=True):
-    result = CliRunner().invoke(main, [*map(str, arguments), "-C", str(home)], catch_exceptions=False)
+def windowshop(project, *arguments, ok=True):
+    result = CliRunner().invoke(main, [*map(str, arguments), "-C", str(project)], catch_exceptions=False)
     assert (result.exit_code == 0) == ok, result.output
     return result
 
 
-def run(home, dataset="shop"):
-    return json.loads(windowshop(home, "run", "--json").stdout)["datasets"][dataset]
+def run(project, dataset="shop"):
+    return json.loads(windowshop(project, "run", "--json").stdout)["datasets"][dataset]

@@ -8,12 +8,12 @@ from windowshop.storage.store.layout import Layout
 class ShopFiles:
     """A project directory, and the `files` source run on it."""
 
-    def __init__(self, home):
-        self.home = home
-        self.layout = Layout(home, "shop")
+    def __init__(self, project):
+        self.project = project
+        self.layout = Layout(project, "shop")
 
     def write(self, name, content):
-        path = self.home / name
+        path = self.project / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         return path

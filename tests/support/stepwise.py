@@ -24,9 +24,9 @@ def diffusion_stand_ins(weights):
     return stand_ins(weights, pseudo_image=str(weights / "sd-turbo"))
 
 
-def embed(home, name="shop"):
+def embed(project, name="shop"):
     """What was computed, without the zeros."""
-    data = load_config(home)[name]
+    data = load_config(project)[name]
     migrate(data)
     ingest(data)
     split_sessions(data)

@@ -51,31 +51,31 @@ KEYS = {"models": ["spop", "shelf"], "plugins": {"shelf": "report_shelf:Shelf"},
 
 
 @pytest.fixture(scope="module")
-def home(tmp_path_factory):
+def project(tmp_path_factory):
     """A shop that has been run. Each title holds markup."""
-    home = make_shop(tmp_path_factory.mktemp("report"), seeds=3, **KEYS)
-    (home / "report_shelf.py").write_text(PLUGIN)
-    products = home / "products.csv"
+    project = make_shop(tmp_path_factory.mktemp("report"), seeds=3, **KEYS)
+    (project / "report_shelf.py").write_text(PLUGIN)
+    products = project / "products.csv"
     header, *rows = (line.split(",") for line in products.read_text().splitlines())
     markup = html.escape(MARKUP)  # reading a catalogue strips tags, but turns these into new ones
     products.write_text(
         "\n".join(map(",".join, [header, *([item, markup + title, *rest] for item, title, *rest in rows)]))
     )
-    run(home)
-    return home
+    run(project)
+    return project
 
 
 @pytest.fixture
-def copy(home, tmp_path):
-    return shutil.copytree(home, tmp_path / "home")
+def copy(project, tmp_path):
+    return shutil.copytree(project, tmp_path / "project")
 
 
-def path(home):
-    return home / "store/datasets/shop/report.html"
+def path(project):
+    return project / "store/datasets/shop/report.html"
 
 
-def read(home):
-    return BeautifulSoup(path(home).read_text(encoding="utf-8"), "html.parser")
+def read(project):
+    return BeautifulSoup(path(project).read_text(encoding="utf-8"), "html.parser")
 
 
 def words(element):
@@ -86,16 +86,16 @@ def table(page, section):
     return {row.th.contents[0]: [*map(words, row("td"))] for row in page.select(f"#{section} tbody tr")}
 
 
-def trials(home):
-    return sorted((home / "store/datasets/shop/trials").glob("*.json"))
+def trials(project):
+    return sorted((project / "store/datasets/shop/trials").glob("*.json"))
 
 
-def test_a_run_ends_with_a_report_of_the_mean_over_seeds(home):
-    page, data = read(home), load_config(home)["shop"]
+def test_a_run_ends_with_a_report_of_the_mean_over_seeds(project):
+    page, data = read(project), load_config(project)["shop"]
     assert words(page.select_one(".headline")) == "Use shelf A clear lead"
     assert "20% of the items were hidden" in words(page.select_one("#verdict"))
     assert "The published model is" not in words(page.select_one("#verdict"))
-    assert len(trials(home)) == 6  # three seeds of two models, and no ablation
+    assert len(trials(project)) == 6  # three seeds of two models, and no ablation
 
     rows = table(page, "comparison")
     assert list(rows) == ["shelf", "spop"] and rows["spop"][-1] == "ahead p < 0.01"
@@ -115,8 +115,8 @@ def test_a_run_ends_with_a_report_of_the_mean_over_seeds(home):
     assert len(page.select("#audit li")) == 4
 
 
-def test_the_examples_are_test_sessions_with_reasons_and_the_tested_rank(home):
-    page = read(home)
+def test_the_examples_are_test_sessions_with_reasons_and_the_tested_rank(project):
+    page = read(project)
     assert "it may have learned these very ones" in words(page.select_one("#examples"))
     assert len(page("article")) == 5
     for example in page("article"):
@@ -128,14 +128,14 @@ def test_the_examples_are_test_sessions_with_reasons_and_the_tested_rank(home):
         assert words(example.select_one(".rank b")) == str(recommended.index(target) + 1)
 
 
-def test_with_nothing_changed_the_page_is_not_written_and_torch_is_not_imported(home):
-    before = path(home).stat().st_mtime_ns
+def test_with_nothing_changed_the_page_is_not_written_and_torch_is_not_imported(project):
+    before = path(project).stat().st_mtime_ns
     code = (
         "import sys; from windowshop.pipelines.cli import main; main(sys.argv[1:], standalone_mode=False);"
         "assert 'torch' not in sys.modules"
     )
-    done = subprocess.run([sys.executable, "-c", code, "report", "-C", home], check=True, capture_output=True)
-    assert done.stdout.decode().strip() == str(path(home)) and path(home).stat().st_mtime_ns == before
+    done = subprocess.run([sys.executable, "-c", code, "report", "-C", project], check=True, capture_output=True)
+    assert done.stdout.decode().strip() == str(path(project)) and path(project).stat().st_mtime_ns == before
 
 
 def test_ablations_are_trained_on_request_and_shown_from_then_on(copy):
@@ -193,14 +193,14 @@ def test_wrong_requests_get_one_message_and_change_nothing(copy, tmp_path):
 @pytest.fixture(scope="module")
 def bare(tmp_path_factory):
     """A shop of IDs alone, which hold markup."""
-    home = make_shop(tmp_path_factory.mktemp("bare"))
-    events = home / "events.csv"
+    project = make_shop(tmp_path_factory.mktemp("bare"))
+    events = project / "events.csv"
     events.write_text(events.read_text().replace(",0", ",<u>0"))
-    config = tomlkit.parse((home / "windowshop.toml").read_text()).unwrap()
+    config = tomlkit.parse((project / "windowshop.toml").read_text()).unwrap()
     del config["datasets"]["shop"]["items"]
-    (home / "windowshop.toml").write_text(tomlkit.dumps(config))
-    run(home)
-    return home
+    (project / "windowshop.toml").write_text(tomlkit.dumps(config))
+    run(project)
+    return project
 
 
 def test_a_small_shop_of_bare_ids_is_told_what_its_data_cannot_show(bare):
@@ -212,13 +212,13 @@ def test_a_small_shop_of_bare_ids_is_told_what_its_data_cannot_show(bare):
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
-def test_in_a_browser_it_asks_for_nothing_fits_a_phone_and_shows_markup_as_text(home, bare):
+def test_in_a_browser_it_asks_for_nothing_fits_a_phone_and_shows_markup_as_text(project, bare):
     with sync_playwright() as playwright:
         # Without the page's content policy, so that the escaping is tested alone.
         page = playwright.chromium.launch(executable_path=CHROMIUM).new_page(offline=True, bypass_csp=True)
         requests = []
         page.on("request", lambda request: requests.append(request.url))
-        for shop, place, text in (bare, ".tile", "<u>0"), (home, ".name", MARKUP):
+        for shop, place, text in (bare, ".tile", "<u>0"), (project, ".name", MARKUP):
             page.goto(path(shop).as_uri())
             assert page.locator(place).first.text_content().startswith(text)
             assert page.locator("script, article u, .name *").count() == 0 and page.title().startswith("shop: use")
@@ -227,7 +227,7 @@ def test_in_a_browser_it_asks_for_nothing_fits_a_phone_and_shows_markup_as_text(
                 assert page.evaluate("document.documentElement.scrollWidth") == width
         widths = page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth)")
         assert len(widths) > 30 and all(widths)
-    assert requests == [path(bare).as_uri(), path(home).as_uri()]
+    assert requests == [path(bare).as_uri(), path(project).as_uri()]
 
 
 def test_the_run_the_report_and_the_gate_agree_on_the_best_model_by_the_mean_over_seeds(copy):

@@ -31,45 +31,45 @@ def rows_of(text):
     return list(csv.DictReader(io.StringIO(text)))
 
 
-def context(home):
-    return ExperimentContext(next(iter(load_config(home).values())))
+def context(project):
+    return ExperimentContext(next(iter(load_config(project).values())))
 
 
-def measured(home, paper, name, **options):
-    return measure(context(home), PAPERS[paper], *PAPERS[paper].chosen([name]), Options(**options))
+def measured(project, paper, name, **options):
+    return measure(context(project), PAPERS[paper], *PAPERS[paper].chosen([name]), Options(**options))
 
 
-def planned(home, paper, name, **options):
-    return plan(context(home), PAPERS[paper], *PAPERS[paper].chosen([name]), Options(**options))
+def planned(project, paper, name, **options):
+    return plan(context(project), PAPERS[paper], *PAPERS[paper].chosen([name]), Options(**options))
 
 
 @pytest.fixture(scope="module")
 def reproduced(tmp_path_factory, weights):
     """A shop whose own models read no content, its tables before, and what the dry and the real run printed."""
-    home = make_shop(tmp_path_factory.mktemp("shop"), features=stand_ins(weights), settings={"mmsbr": TINY})
+    project = make_shop(tmp_path_factory.mktemp("shop"), features=stand_ins(weights), settings={"mmsbr": TINY})
     arguments = "reproduce", "mmsbr", *MODELS, "--only", "data,main,ablations,cold_start,session_length,by_k"
     arguments += "--only", "layers,labels,price_levels", "--as", "cellphones"
-    assert "as a guess" in windowshop(home, *arguments, "--dry-run").stdout and not (home / "store").exists()
-    embed(home)
-    dry = windowshop(home, *arguments, "--dry-run").stdout
-    tables = {path: path.read_bytes() for path in (home / "store/datasets/shop").glob("*.parquet")}
-    return home, tables, arguments, dry, windowshop(home, *arguments, "--format", "csv")
+    assert "as a guess" in windowshop(project, *arguments, "--dry-run").stdout and not (project / "store").exists()
+    embed(project)
+    dry = windowshop(project, *arguments, "--dry-run").stdout
+    tables = {path: path.read_bytes() for path in (project / "store/datasets/shop").glob("*.parquet")}
+    return project, tables, arguments, dry, windowshop(project, *arguments, "--format", "csv")
 
 
 def test_every_row_is_measured_and_none_is_trained_twice(reproduced):
-    home, _, arguments, dry, result = reproduced
+    project, _, arguments, dry, result = reproduced
     rows = rows_of(result.stdout)
     assert all(row["measured"] and not row["remark"] for row in rows)
     # Three models, seven variants, three models with items hidden, and the other values of R, l and ρ.
     assert result.stderr.count("training") == 3 + 7 + 3 + 4 + 3 + 3
     assert "shop: 23 to train" in dry
-    assert "shop: 0 to train" in windowshop(home, *arguments, "--dry-run").stdout
-    assert measured(home, "mmsbr", "modalities").trained == 0
+    assert "shop: 0 to train" in windowshop(project, *arguments, "--dry-run").stdout
+    assert measured(project, "mmsbr", "modalities").trained == 0
 
 
 def test_the_figures_are_those_of_the_ranks(reproduced):
-    home, *_, result = reproduced
-    data = load_config(home)["shop"]
+    project, *_, result = reproduced
+    data = load_config(project)["shop"]
     trial = run_trial(data.models["spop"], read_split(data), 0).ranks.to_pydict()
     hidden = run_trial(data.models["sknn"], read_split(data).hiding(0.1), 0).ranks.to_pydict()
     rows = {(row["experiment"], row["row"], row["slice"], row["metric"]): row for row in rows_of(result.stdout)}
@@ -91,12 +91,12 @@ def test_the_figures_are_those_of_the_ranks(reproduced):
 
 
 def test_other_features_are_built_beside_the_data_sets_own(reproduced):
-    home, tables, *_ = reproduced
-    assert {path: path.read_bytes() for path in (home / "store/datasets/shop").glob("*.parquet")} == tables
-    assert not (home / "store/models").exists()
+    project, tables, *_ = reproduced
+    assert {path: path.read_bytes() for path in (project / "store/datasets/shop").glob("*.parquet")} == tables
+    assert not (project / "store/models").exists()
 
     def features(name, label):
-        return pq.read_table(planned(home, "mmsbr", name).runs[label].data.layout.table("item_features"))
+        return pq.read_table(planned(project, "mmsbr", name).runs[label].data.layout.table("item_features"))
 
     own, one_label, five_levels = (
         features("labels", "l = 2"),
@@ -117,9 +117,9 @@ def test_each_experiment_leaves_its_exports_and_figures(reproduced):
 
 
 def test_seeds_are_averaged_and_the_first_is_reused(reproduced, tmp_path):
-    home = shutil.copytree(reproduced[0], tmp_path / "shop")
-    result = measured(home, "mmsbr", "main", models=["mmsbr"], seeds=2)
-    run = planned(home, "mmsbr", "main").runs["MMSBR"]
+    project = shutil.copytree(reproduced[0], tmp_path / "shop")
+    result = measured(project, "mmsbr", "main", models=["mmsbr"], seeds=2)
+    run = planned(project, "mmsbr", "main").runs["MMSBR"]
     each = [run_trial(run.settings, read_split(run.data), seed).record.test["mrr@20"] for seed in (0, 1)]
     assert result.trained == 1 and each[0] != each[1]
     assert result.figures[-1].measured == pytest.approx(100 * np.mean(each))
@@ -127,12 +127,12 @@ def test_seeds_are_averaged_and_the_first_is_reused(reproduced, tmp_path):
 
 
 def test_other_features_follow_new_events(reproduced, tmp_path):
-    home = shutil.copytree(reproduced[0], tmp_path / "shop")
-    write_csv(home / "events.csv", [["late", item, "2024-04-01 08:00:00"] for item in IDS[2:5]], "a")
-    embed(home)
+    project = shutil.copytree(reproduced[0], tmp_path / "shop")
+    write_csv(project / "events.csv", [["late", item, "2024-04-01 08:00:00"] for item in IDS[2:5]], "a")
+    embed(project)
     arguments = "reproduce", "mmsbr", "--only", "price_levels", "--dry-run"
-    assert "shop: 4 to train" in windowshop(home, *arguments).stdout
-    assert measured(home, "mmsbr", "price_levels").trained == 4
+    assert "shop: 4 to train" in windowshop(project, *arguments).stdout
+    assert measured(project, "mmsbr", "price_levels").trained == 4
 
 
 def test_what_the_data_cannot_support_is_not_run_and_says_why(tmp_path):
@@ -153,8 +153,8 @@ def test_what_the_data_cannot_support_is_not_run_and_says_why(tmp_path):
 
 
 def test_a_model_that_fails_leaves_the_others_figures(tmp_path):
-    home = make_shop(tmp_path, settings={"rmmcnn": {"learning_rate": 1e30, "max_epochs": 2}})
-    result = windowshop(home, "reproduce", "rmmcnn", "--only", "main", "--models", "rmmcnn,sknn", ok=False)
+    project = make_shop(tmp_path, settings={"rmmcnn": {"learning_rate": 1e30, "max_epochs": 2}})
+    result = windowshop(project, "reproduce", "rmmcnn", "--only", "main", "--models", "rmmcnn,sknn", ok=False)
     assert "RMMCNN: failed: Training stopped" in result.stdout and "100.00" in result.stdout
     assert "A model failed in main" in result.stderr
 

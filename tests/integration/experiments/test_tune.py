@@ -27,43 +27,45 @@ TINY = {"mmsbr": {"max_epochs": 1, "width": 8, "layers": 1}}
 
 
 @pytest.fixture
-def home(tmp_path):
+def project(tmp_path):
     embed(make_shop(tmp_path, settings=POOR | TINY))
     return tmp_path
 
 
-def context(home):
-    return ExperimentContext(load_config(home)["shop"])
+def context(project):
+    return ExperimentContext(load_config(project)["shop"])
 
 
-def watched(show, home, *arguments, **options):
+def watched(show, project, *arguments, **options):
     """`tune`, with `show` called as each training starts."""
     with showing_progress(show):
-        return tune(context(home), *arguments, **options)
+        return tune(context(project), *arguments, **options)
 
 
 def outcome(study):
     return [(trial.changes, trial.score) for trial in study.trials]
 
 
-def change_the_test_part(home):
-    lines = (home / "events.csv").read_text().splitlines()
+def change_the_test_part(project):
+    lines = (project / "events.csv").read_text().splitlines()
     rows = [line.split(",") for line in lines[-60:]]
     changed = [f"{user},{IDS[5 * row % 23]},{time}" for row, (user, _, time) in enumerate(rows)]
-    (home / "events.csv").write_text("\n".join(lines[:-60] + changed))
-    embed(home)
+    (project / "events.csv").write_text("\n".join(lines[:-60] + changed))
+    embed(project)
 
 
 def test_tune_prints_lines_for_the_config_and_reproduce_uses_its_choice(tmp_path):
-    home = make_shop(tmp_path, settings=POOR)
-    assert "windowshop tune" in windowshop(home, "reproduce", "mmsbr", "--tuned", ok=False).stderr
-    (home / "search.toml").write_text("[sknn]\nneighbours = [7]\nsessions_per_item = [1, 100]")
-    printed = windowshop(home, "tune", "--search-file", home / "search.toml", "--search", "sknn.neighbours=1,50").stdout
-    assert "spop: there is nothing to search" in printed and not (home / "store/models").exists()
+    project = make_shop(tmp_path, settings=POOR)
+    assert "windowshop tune" in windowshop(project, "reproduce", "mmsbr", "--tuned", ok=False).stderr
+    (project / "search.toml").write_text("[sknn]\nneighbours = [7]\nsessions_per_item = [1, 100]")
+    printed = windowshop(
+        project, "tune", "--search-file", project / "search.toml", "--search", "sknn.neighbours=1,50"
+    ).stdout
+    assert "spop: there is nothing to search" in printed and not (project / "store/models").exists()
 
     lines = printed[printed.index("[datasets.shop.settings.sknn]") :].split("\n\n")[0]
     best = tomllib.loads(lines)["datasets"]["shop"]["settings"]
-    data, scores = load_config(home)["shop"], {}
+    data, scores = load_config(project)["shop"], {}
     for point in itertools.product([1, 50], [1, 100]):
         settings = data.models["sknn"].model_copy(update=dict(zip(SPACE, point, strict=True)))
         scores[point] = select(settings, read_split(data), 0).record.validation["ndcg@20"]
@@ -71,15 +73,15 @@ def test_tune_prints_lines_for_the_config_and_reproduce_uses_its_choice(tmp_path
     assert f"{100 * scores[1, 1]:.2f}" in next(line for line in printed.splitlines() if "configured" in line)
 
     arguments = "reproduce", "mmsbr", "--only", "main", "--models", "sknn"
-    assert "tuned in 4 trials" in windowshop(home, *arguments, "--tuned").stdout
-    assert "shop: 1 to train" in windowshop(home, *arguments, "--dry-run").stdout
-    configure(home, settings=best)
-    assert "shop: 0 to train" in windowshop(home, *arguments, "--dry-run").stdout
+    assert "tuned in 4 trials" in windowshop(project, *arguments, "--tuned").stdout
+    assert "shop: 1 to train" in windowshop(project, *arguments, "--dry-run").stdout
+    configure(project, settings=best)
+    assert "shop: 0 to train" in windowshop(project, *arguments, "--dry-run").stdout
 
 
 @pytest.mark.parametrize("grid", [False, True])
 def test_the_budget_is_spent_on_distinct_settings_and_a_stopped_study_goes_on_where_it_was(
-    home, tmp_path_factory, grid
+    project, tmp_path_factory, grid
 ):
     trained = []
 
@@ -89,48 +91,48 @@ def test_the_budget_is_spent_on_distinct_settings_and_a_stopped_study_goes_on_wh
         trained.append(news)
 
     with pytest.raises(KeyboardInterrupt):
-        watched(stop_at_the_fourth, home, "sknn", SPACE, 8, "mrr@20", grid=grid)
-    resumed = watched(trained.append, home, "sknn", SPACE, 8, "mrr@20", grid=grid)
+        watched(stop_at_the_fourth, project, "sknn", SPACE, 8, "mrr@20", grid=grid)
+    resumed = watched(trained.append, project, "sknn", SPACE, 8, "mrr@20", grid=grid)
     assert len(trained) == len(resumed.trials) == 8 and resumed.trials[0].changes == {}
 
     embed(other := make_shop(tmp_path_factory.mktemp("other"), settings=POOR))
     assert outcome(tune(context(other), "sknn", SPACE, 8, "mrr@20", grid=grid)) == outcome(resumed)
 
-    whole = watched(trained.append, home, "sknn", SPACE, 100, "mrr@20", grid=grid)
+    whole = watched(trained.append, project, "sknn", SPACE, 100, "mrr@20", grid=grid)
     points = [tuple((POOR["sknn"] | trial.changes).values()) for trial in whole.trials]
     assert sorted(points) == list(itertools.product(*SPACE.values())) and len(trained) == 12
 
 
-def test_another_test_part_starts_a_new_study_that_comes_out_the_same(home):
+def test_another_test_part_starts_a_new_study_that_comes_out_the_same(project):
     spaces = {"sknn": SPACE, "mmsbr": {"learning_rate": [0.001, 0.1]}}
 
     def studies(trained):
-        return [outcome(watched(trained.append, home, *pair, 3, "ndcg@20", grid=False)) for pair in spaces.items()]
+        return [outcome(watched(trained.append, project, *pair, 3, "ndcg@20", grid=False)) for pair in spaces.items()]
 
     before = studies([])
-    change_the_test_part(home)
+    change_the_test_part(project)
     with pytest.raises(DataError, match="tuned on other data"):
-        read_tuned(context(home), "sknn")
+        read_tuned(context(project), "sknn")
     assert studies(trained := []) == before and len(trained) == 6
     assert len({score for _, score in before[0]}) > 1
 
 
-def test_a_trial_that_fails_is_listed_and_never_chosen(home):
-    study = tune(context(home), "mmsbr", {"heads": [3, 4], "learning_rate": [1e30]}, 5, "ndcg@20", grid=True)
+def test_a_trial_that_fails_is_listed_and_never_chosen(project):
+    study = tune(context(project), "mmsbr", {"heads": [3, 4], "learning_rate": [1e30]}, 5, "ndcg@20", grid=True)
     failures = " ".join(trial.failure for trial in study.trials[1:])
     assert study.best.changes == {} and "multiple of heads" in failures and "the loss is" in failures
 
-    configure(home, settings={"mmsbr": TINY["mmsbr"] | {"learning_rate": 1e30}})
+    configure(project, settings={"mmsbr": TINY["mmsbr"] | {"learning_rate": 1e30}})
     with pytest.raises(ModelError, match="Every trial of mmsbr failed"):
-        tune(context(home), "mmsbr", {}, 5, "ndcg@20", grid=False)
+        tune(context(project), "mmsbr", {}, 5, "ndcg@20", grid=False)
 
 
-def test_the_store_is_held_for_a_trial_and_a_change_between_two_stops_the_work(home):
-    other_run, at_work = FileLock(home / "store/.lock", blocking=False), context(home)
+def test_the_store_is_held_for_a_trial_and_a_change_between_two_stops_the_work(project):
+    other_run, at_work = FileLock(project / "store/.lock", blocking=False), context(project)
     with at_work.trial_lock(), pytest.raises(Timeout):
         other_run.acquire()
     with other_run:
-        change_the_test_part(home)
+        change_the_test_part(project)
     with pytest.raises(DataError, match="Another run changed the data"):
         tune(at_work, "sknn", SPACE, 2, "ndcg@20", grid=False)
 
@@ -161,17 +163,17 @@ def test_a_mistake_is_refused_before_any_work(tmp_path, arguments, words):
     assert not (tmp_path / "store").exists()
 
 
-def test_a_study_is_kept_in_optunas_journal_and_a_run_still_tests_the_settings_that_it_tried(home):
-    study = tune(context(home), "sknn", SPACE, 3, "ndcg@20", grid=True)
-    storage = JournalStorage(JournalFileBackend(str(home / "store/datasets/shop/tuning/sknn.journal")))
+def test_a_study_is_kept_in_optunas_journal_and_a_run_still_tests_the_settings_that_it_tried(project):
+    study = tune(context(project), "sknn", SPACE, 3, "ndcg@20", grid=True)
+    storage = JournalStorage(JournalFileBackend(str(project / "store/datasets/shop/tuning/sknn.journal")))
     stored = optuna.load_study(study_name=None, storage=storage)
     assert {trial.score for trial in study.trials[1:]} <= {trial.value for trial in stored.trials}
-    assert not list(home.glob("store/datasets/shop/trials/*.parquet"))  # nothing has been tested
-    assert run(home)["models"]["sknn"]["validation"]["ndcg@20"] == study.trials[0].score
+    assert not list(project.glob("store/datasets/shop/trials/*.parquet"))  # nothing has been tested
+    assert run(project)["models"]["sknn"]["validation"]["ndcg@20"] == study.trials[0].score
 
 
-def test_half_a_line_in_the_journal_does_not_stop_a_study(home):
-    before = tune(context(home), "sknn", SPACE, 3, "ndcg@20", grid=True)
-    with (home / "store/datasets/shop/tuning/sknn.journal").open("a") as journal:
+def test_half_a_line_in_the_journal_does_not_stop_a_study(project):
+    before = tune(context(project), "sknn", SPACE, 3, "ndcg@20", grid=True)
+    with (project / "store/datasets/shop/tuning/sknn.journal").open("a") as journal:
         journal.write('{"op_code": 4, "wor')
-    assert outcome(tune(context(home), "sknn", SPACE, 4, "ndcg@20", grid=True))[:3] == outcome(before)
+    assert outcome(tune(context(project), "sknn", SPACE, 4, "ndcg@20", grid=True))[:3] == outcome(before)

@@ -25,59 +25,59 @@ def keys(weights):
 
 @pytest.fixture(scope="module")
 def first_run(tmp_path_factory, keys):
-    home = make_shop(tmp_path_factory.mktemp("blend"), **keys)
-    return home, run(home)
+    project = make_shop(tmp_path_factory.mktemp("blend"), **keys)
+    return project, run(project)
 
 
 @pytest.fixture
-def home(first_run, tmp_path):
+def project(first_run, tmp_path):
     return shutil.copytree(first_run[0], tmp_path / "shop")
 
 
-def page(home):
-    return BeautifulSoup((home / "store/datasets/shop/report.html").read_text(encoding="utf-8"), "html.parser")
+def page(project):
+    return BeautifulSoup((project / "store/datasets/shop/report.html").read_text(encoding="utf-8"), "html.parser")
 
 
 def test_it_learns_the_shelves_and_the_shop_is_told_that_its_data_is_thin(first_run):
-    home, summary = first_run
+    project, summary = first_run
     assert summary["published"] == "blend" and summary["models"]["blend"]["hit@10"] > 0.9
     assert any("too thin for the figures to mean much" in warning for warning in summary["warnings"])
-    assert summary["report"] == str(home / "store/datasets/shop/report.html")
-    assert "Too little data to be sure" in page(home).select_one(".headline").text
-    assert any(why.text.startswith("Often follows") for why in page(home).select(".why"))
+    assert summary["report"] == str(project / "store/datasets/shop/report.html")
+    assert "Too little data to be sure" in page(project).select_one(".headline").text
+    assert any(why.text.startswith("Often follows") for why in page(project).select(".why"))
 
 
-def test_hidden_items_are_unseen_targets_and_the_served_model_knows_them_all(first_run, home, keys):
-    configure(home, **keys, hide_items=0.3)
-    summary, split = run(home), read_split(load_config(home)["shop"])
+def test_hidden_items_are_unseen_targets_and_the_served_model_knows_them_all(first_run, project, keys):
+    configure(project, **keys, hide_items=0.3)
+    summary, split = run(project), read_split(load_config(project)["shop"])
     hidden = np.flatnonzero(split.train.counts(len(IDS))[:-1] == 0)  # the last is never bought
     assert "unseen target" not in first_run[1]["models"]["blend"]["slices"]
     unseen = summary["models"]["blend"]["slices"]["unseen target"]
     assert unseen["examples"] == np.isin(split.test.examples().targets, hidden).sum() > 0
 
-    model = served(home, "blend")
+    model = served(project, "blend")
     assert model.counts.sum() == 600 and model.recommender.retriever.seen[:-1].all()
     for item in hidden:
         neighbour = next(other for other in range(item // 6 * 6, 24) if other != item)
         assert IDS[item] in model.recommend([IDS[neighbour]], 10)
 
 
-def test_products_join_and_leave_without_training_and_new_sessions_pass_the_gate(home):
-    edit_products(home, lambda rows: [["00", "green boot", "boot", 7], *rows[:3], *rows[4:]])
-    standins.photo(2).save(home / "photos/00.jpg")  # a twin of 002
-    assert advance(home) == 0
-    found = served(home).recommend(["002"], 100, explain=True)
+def test_products_join_and_leave_without_training_and_new_sessions_pass_the_gate(project):
+    edit_products(project, lambda rows: [["00", "green boot", "boot", 7], *rows[:3], *rows[4:]])
+    standins.photo(2).save(project / "photos/00.jpg")  # a twin of 002
+    assert advance(project) == 0
+    found = served(project).recommend(["002"], 100, explain=True)
     assert sorted(found) == sorted({"00", *IDS} - {"002", "003"})
     assert {"looks_like", "reads_like"} == {reason.kind for reason in found.reasons[found.index("00")]}
 
-    add_sessions(home, 4, 70, shelf=lambda session: IDS[session % 2 :: 6])  # tastes have changed
-    assert advance(home) == 2
-    assert (decision(home).action, decision(home).comparisons[-1].on) == ("published", "new")
+    add_sessions(project, 4, 70, shelf=lambda session: IDS[session % 2 :: 6])  # tastes have changed
+    assert advance(project) == 2
+    assert (decision(project).action, decision(project).comparisons[-1].on) == ("published", "new")
 
 
-def test_the_report_measures_each_input(home):
-    assert windowshop(home, "report", "--ablate").stderr.count("training blend without") == 5
-    assert len(page(home).select("#modalities tbody tr")) == 5 and "not measured" not in page(home).text
+def test_the_report_measures_each_input(project):
+    assert windowshop(project, "report", "--ablate").stderr.count("training blend without") == 5
+    assert len(page(project).select("#modalities tbody tr")) == 5 and "not measured" not in page(project).text
 
 
 @pytest.mark.parametrize("shortlist", [3, 100])
@@ -99,9 +99,9 @@ def test_it_is_served_with_filters_and_reasons(first_run):
 
 
 def test_a_shop_that_is_sold_out_still_publishes(tmp_path):
-    home = make_shop(tmp_path, models=["blend"], items={"in_stock": "stock"})
-    header, *rows = csv.reader((home / "products.csv").read_text().splitlines())
-    write_csv(home / "products.csv", [[*header, "stock"], *([*row, 0] for row in rows)])
-    run(home)
-    assert served(home).recommend(["002"]) == []
-    assert len(served(home).recommend(["002"], filters=Filters(in_stock_only=False))) == 20
+    project = make_shop(tmp_path, models=["blend"], items={"in_stock": "stock"})
+    header, *rows = csv.reader((project / "products.csv").read_text().splitlines())
+    write_csv(project / "products.csv", [[*header, "stock"], *([*row, 0] for row in rows)])
+    run(project)
+    assert served(project).recommend(["002"]) == []
+    assert len(served(project).recommend(["002"], filters=Filters(in_stock_only=False))) == 20

@@ -64,8 +64,8 @@ class Lifecycle(RuleBasedStateMachine):
 
     def __init__(self, start):
         super().__init__()
-        self.home = shutil.copytree(start, Path(tempfile.mkdtemp(dir=start.parent), "shop"))
-        self.models = self.home / "store/models/shop"
+        self.project = shutil.copytree(start, Path(tempfile.mkdtemp(dir=start.parent), "shop"))
+        self.models = self.project / "store/models/shop"
         self.months = iter(range(5, 13))
         self.written = {}  # each folder's inode and contents, as a command left them
         self.accepted = {}  # the answers of each folder that was ever accepted
@@ -75,12 +75,12 @@ class Lifecycle(RuleBasedStateMachine):
         self.accept_verdicts([])
 
     def teardown(self):
-        shutil.rmtree(self.home.parent)
+        shutil.rmtree(self.project.parent)
 
     @rule(change=st.sampled_from([None, *CATALOGUE_CHANGES]))
     def run_on_new_sessions(self, change):
         if month := next(self.months, None):
-            add_sessions(self.home, month, 5)
+            add_sessions(self.project, month, 5)
         self.run(change)
 
     @rule(change=st.sampled_from([None, *CATALOGUE_CHANGES]))
@@ -90,11 +90,11 @@ class Lifecycle(RuleBasedStateMachine):
     @rule(kind=st.sampled_from(list(DAMAGED_EXPORTS)))
     def run_on_a_damaged_export(self, kind):
         name, cut = DAMAGED_EXPORTS[kind]
-        whole = (self.home / name).read_bytes()
+        whole = (self.project / name).read_bytes()
         header, *rows = (line.split(",") for line in whole.decode().splitlines())
-        write_csv(self.home / name, [header, *cut(rows)])
+        write_csv(self.project / name, [header, *cut(rows)])
         self.run()
-        (self.home / name).write_bytes(whole)
+        (self.project / name).write_bytes(whole)
 
     @rule()
     def run_with_a_worse_model(self):
@@ -183,16 +183,16 @@ class Lifecycle(RuleBasedStateMachine):
         self.command("status")
 
     def run(self, change=None, model="sknn"):
-        configure(self.home, models=[model], keep_versions=2)
+        configure(self.project, models=[model], keep_versions=2)
         if change:
-            edit_products(self.home, CATALOGUE_CHANGES[change])
-        data = load_dataset(self.home, "shop")
-        earlier = registry(self.home).history().entries
+            edit_products(self.project, CATALOGUE_CHANGES[change])
+        data = load_dataset(self.project, "shop")
+        earlier = registry(self.project).history().entries
         versions = set(map(version, self.standing))
         had_one = self.whole_standing()
         was_good = self.is_whole(self.live()) and is_good(self.models)
         try:
-            advance(self.home)
+            advance(self.project)
         except DataError as error:
             assert not had_one and "`windowshop publish`" in str(error)
             self.note_written()
@@ -209,13 +209,13 @@ class Lifecycle(RuleBasedStateMachine):
 
     def command(self, *arguments):
         """Whether it succeeded. A traceback fails the test."""
-        result = CliRunner().invoke(main, [*map(str, arguments), "-C", str(self.home)], catch_exceptions=False)
+        result = CliRunner().invoke(main, [*map(str, arguments), "-C", str(self.project)], catch_exceptions=False)
         assert result.exit_code == 0 or (result.exit_code == 1 and result.stderr.startswith("Error: ")), result.output
         self.note_written()
         return result.exit_code == 0
 
     def accept_verdicts(self, earlier):
-        entries = registry(self.home).history().entries
+        entries = registry(self.project).history().entries
         for entry in entries:
             is_new = entries.count(entry) > earlier.count(entry)
             if is_new and entry.action in ("published", "refreshed"):
@@ -251,7 +251,7 @@ class Lifecycle(RuleBasedStateMachine):
         return list(filter(self.is_whole, self.standing))
 
     def published(self):
-        return str(registry(self.home).published().relative_to(self.models))
+        return str(registry(self.project).published().relative_to(self.models))
 
     def live(self):
         """The folder that `load` opens."""
@@ -261,11 +261,11 @@ class Lifecycle(RuleBasedStateMachine):
 @pytest.fixture(scope="module")
 def start(tmp_path_factory):
     """Two versions were published."""
-    home = make_shop(tmp_path_factory.mktemp("lifecycle") / "start", models=["sknn"])
-    advance(home)
-    add_sessions(home, 4, 5)
-    advance(home)
-    return home
+    project = make_shop(tmp_path_factory.mktemp("lifecycle") / "start", models=["sknn"])
+    advance(project)
+    add_sessions(project, 4, 5)
+    advance(project)
+    return project
 
 
 def test_a_whole_accepted_model_always_loads(start):

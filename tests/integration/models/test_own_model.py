@@ -18,29 +18,29 @@ def blocks(language):
 
 def test_the_guides_models_are_trained_recommend_load_and_follow_the_catalogue(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", [*sys.path])
-    home, (*modules, loading) = (
+    project, (*modules, loading) = (
         make_shop(tmp_path, **tomllib.loads(*blocks("toml"))["datasets"]["shop"]),
         blocks("python"),
     )
     for code in modules:
-        (home / code.split()[1]).write_text(code)
-    models = run(home)["models"]
+        (project / code.split()[1]).write_text(code)
+    models = run(project)["models"]
     assert min(models[name]["hit@10"] for name in ("follows", "fading")) > 0.9 > models["spop"]["hit@10"]
 
     command = blocks("sh")[0].splitlines()[-1].split()[1:]
-    assert set(windowshop(home, *command).stdout.split()[:4]) == {"006", "009", "010", "011"}
-    monkeypatch.chdir(home)
+    assert set(windowshop(project, *command).stdout.split()[:4]) == {"006", "009", "010", "011"}
+    monkeypatch.chdir(project)
     exec(loading, names := {})
-    assert names["found"] == windowshop(home, "recommend", "--model", "fading", "-k", 5, "007", "008").stdout.split()
-    assert served(home, "fading").recommender.network.fade == 0.5
+    assert names["found"] == windowshop(project, "recommend", "--model", "fading", "-k", 5, "007", "008").stdout.split()
+    assert served(project, "fading").recommender.network.fade == 0.5
 
-    edit_products(home, lambda rows: [*rows, ["new", "odd boot", "boot", 9]])
-    assert advance(home) == 0
-    assert all("new" in served(home, name).recommend(["002"], 100) for name in ("follows", "fading"))
-    (home / "my_counts.py").write_text(modules[0].replace('"""What', '"""Exactly what') + "# A comment.\n")
-    assert advance(home) == 0
-    (home / "my_counts.py").write_text(modules[0] + "UNUSED = 1\n")
-    assert advance(home) == 1
+    edit_products(project, lambda rows: [*rows, ["new", "odd boot", "boot", 9]])
+    assert advance(project) == 0
+    assert all("new" in served(project, name).recommend(["002"], 100) for name in ("follows", "fading"))
+    (project / "my_counts.py").write_text(modules[0].replace('"""What', '"""Exactly what') + "# A comment.\n")
+    assert advance(project) == 0
+    (project / "my_counts.py").write_text(modules[0] + "UNUSED = 1\n")
+    assert advance(project) == 1
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from lifetime import STORED, released_home, served
+from lifetime import STORED, released_project, served
 from shop import configure, run, windowshop
 
 from windowshop.models import load
@@ -19,7 +19,7 @@ MODELS = [(release, model) for release in RELEASES for model in ANSWERS[release]
 
 @pytest.fixture(scope="module")
 def untouched(tmp_path_factory):
-    return {release: released_home(tmp_path_factory.mktemp("old") / "shop", release) for release in RELEASES}
+    return {release: released_project(tmp_path_factory.mktemp("old") / "shop", release) for release in RELEASES}
 
 
 def assert_answers(model, release):
@@ -40,23 +40,23 @@ def test_the_store_of_0_3_0_holds_every_kind_of_model():
 
 
 def test_status_reads_the_history_of_0_3_0(untouched):
-    home = untouched["0.3.0"]
-    status = json.loads(windowshop(home, "status", "--json").stdout.replace(f"{home}/", ""))["datasets"]["shop"]
+    project = untouched["0.3.0"]
+    status = json.loads(windowshop(project, "status", "--json").stdout.replace(f"{project}/", ""))["datasets"]["shop"]
     assert len(status.pop("versions")) == len(SETTINGS)
     assert [entry.pop("before") for entry in status["history"]] == [None] * 3
     assert status == ANSWERS["0.3.0"]["status"]
 
 
 def test_a_run_on_the_store_of_0_3_0_embeds_nothing_and_its_blend_can_be_rolled_back_to(untouched, tmp_path):
-    home = released_home(tmp_path / "shop", "0.3.0")
-    config = home / "windowshop.toml"
+    project = released_project(tmp_path / "shop", "0.3.0")
+    config = project / "windowshop.toml"
     lines = config.read_text().splitlines()
     config.write_text("\n".join('models = ["blend", "sknn"]' if line.startswith("models") else line for line in lines))
-    summary = run(home)
+    summary = run(project)
     assert (summary["computed"]["text"], summary["pca"]) == (0, ANSWERS["0.3.0"]["status"]["pca"])
-    windowshop(home, "gc")
-    windowshop(home, "rollback", "--to", ANSWERS["0.3.0"]["status"]["version"])
-    assert_answers(served(home), "0.3.0")
+    windowshop(project, "gc")
+    windowshop(project, "rollback", "--to", ANSWERS["0.3.0"]["status"]["version"])
+    assert_answers(served(project), "0.3.0")
 
 
 def test_a_config_that_sets_reuse_steps_gets_the_upgrade_step(tmp_path):

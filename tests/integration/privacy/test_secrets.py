@@ -43,14 +43,14 @@ def content_of(path):
     return content
 
 
-def files_with(home, *words):
-    files = [path for path in home.rglob("*") if path.is_file()]
+def files_with(project, *words):
+    files = [path for path in project.rglob("*") if path.is_file()]
     return {path.name for path in files if any(word.encode() in content_of(path) for word in words)}
 
 
 @pytest.mark.parametrize("given_in", ["cells", "template"])
 def test_photo_urls(tmp_path, weights, given_in):
-    home = make_shop(tmp_path)
+    project = make_shop(tmp_path)
     faults = {
         "001": [loopback.Reply(403)] * 9,
         "002": [loopback.Drop()] * 9,
@@ -69,16 +69,16 @@ def test_photo_urls(tmp_path, weights, given_in):
         if given_in == "cells":
             rows = [[item, f"item {item}", "a", 5, template.format(sku=item)] for item in IDS]
             rejected = ["", "no ID", "a", 5, template.format(sku="x")]
-            write_csv(home / "products.csv", [["sku", "title", "type", "price", "image"], *rows, rejected])
-            files = "--events", home / "events.csv", "--items", home / "products.csv"
-            output += windowshop(home, "init", "--name", "other", *files).output
-        configure(home, items={"image": "image" if given_in == "cells" else template}, **keys)
-        output += windowshop(home, "check").output + windowshop(home, "run").output
+            write_csv(project / "products.csv", [["sku", "title", "type", "price", "image"], *rows, rejected])
+            files = "--events", project / "events.csv", "--items", project / "products.csv"
+            output += windowshop(project, "init", "--name", "other", *files).output
+        configure(project, items={"image": "image" if given_in == "cells" else template}, **keys)
+        output += windowshop(project, "check").output + windowshop(project, "run").output
     assert "6 of 24 photos arrived" in output
     assert "SECRET" not in output and "?***" in output
     assert all(QUERY in sent.target and sent.headers["Authorization"] == LOGIN for sent in server.requests)
-    assert files_with(home, "SECRET") == {FILE_NAME, "products.csv" if given_in == "cells" else "windowshop.toml"}
-    assert stat.S_IMODE((home / "store/datasets/shop" / FILE_NAME).stat().st_mode) == 0o600
+    assert files_with(project, "SECRET") == {FILE_NAME, "products.csv" if given_in == "cells" else "windowshop.toml"}
+    assert stat.S_IMODE((project / "store/datasets/shop" / FILE_NAME).stat().st_mode) == 0o600
 
 
 def test_download_urls(tmp_path):
@@ -105,11 +105,11 @@ def test_download_urls(tmp_path):
 
 
 def test_a_stopped_run_leaves_no_user_in_the_history(tmp_path):
-    home = make_shop(tmp_path)
-    write_csv(home / "events.csv", [["ann-PRIVATE", "001", "2024-03-01", "surplus"]] * 100, "a")
-    output = windowshop(home, "run", ok=False).output
+    project = make_shop(tmp_path)
+    write_csv(project / "events.csv", [["ann-PRIVATE", "001", "2024-03-01", "surplus"]] * 100, "a")
+    output = windowshop(project, "run", ok=False).output
     assert "row 602 of events.csv" in output and "PRIVATE" not in output
-    assert files_with(home, "PRIVATE") == {"events.csv", "rejected.csv"}
+    assert files_with(project, "PRIVATE") == {"events.csv", "rejected.csv"}
 
 
 def test_queries_tell_photos_apart_and_a_ledger_of_whole_urls_is_still_known(tmp_path):

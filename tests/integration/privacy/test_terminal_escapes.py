@@ -13,21 +13,21 @@ SHOWN = r"a\x1b]0;title\x07\x1b[31m\x9b\u202e\tb"
 
 
 def test_an_id_with_escapes_is_shown_as_text_and_still_accepted(tmp_path):
-    home = make_shop(tmp_path)
-    for path in home / "events.csv", home / "products.csv":
+    project = make_shop(tmp_path)
+    for path in project / "events.csv", project / "products.csv":
         path.write_text(path.read_text().replace("007,", f"{ODD},"), encoding="utf-8")
-    write_csv(home / "events.csv", [["u1", f"{ODD}2", "2024-03-01"]], "a")
-    assert f"such as {SHOWN}2" in windowshop(home, "check").stdout
-    windowshop(home, "run")
+    write_csv(project / "events.csv", [["u1", f"{ODD}2", "2024-03-01"]], "a")
+    assert f"such as {SHOWN}2" in windowshop(project, "check").stdout
+    windowshop(project, "run")
 
-    assert windowshop(home, "recommend", "006", "--allow", SHOWN).output == f"{SHOWN}\n"
-    answers = [windowshop(home, "recommend", "--scores", item) for item in (ODD, SHOWN, f"{ODD}3")]
+    assert windowshop(project, "recommend", "006", "--allow", SHOWN).output == f"{SHOWN}\n"
+    answers = [windowshop(project, "recommend", "--scores", item) for item in (ODD, SHOWN, f"{ODD}3")]
     assert answers[0].output == answers[1].output != answers[2].stdout
     assert answers[2].stderr == f"Skipped unknown IDs: {SHOWN}3\n"
 
-    pq.write_table(pa.table({"session_id": [1], "item_id": ["006"]}), home / "in.parquet")
-    windowshop(home, "recommend", "--sessions", home / "in.parquet", "--out", home / "out.parquet")
-    assert ODD in pq.read_table(home / "out.parquet")["item_id"].to_pylist()
+    pq.write_table(pa.table({"session_id": [1], "item_id": ["006"]}), project / "in.parquet")
+    windowshop(project, "recommend", "--sessions", project / "in.parquet", "--out", project / "out.parquet")
+    assert ODD in pq.read_table(project / "out.parquet")["item_id"].to_pylist()
 
 
 def test_whatever_a_command_prints_is_escaped():

@@ -68,12 +68,12 @@ def closed_port():
         yield f"127.0.0.1:{held.getsockname()[1]}"
 
 
-def shop(home):
-    return load_config(home)["shop"]
+def shop(project):
+    return load_config(project)["shop"]
 
 
-def table(home, name):
-    return pq.read_table(home / f"store/datasets/shop/{name}.parquet")
+def table(project, name):
+    return pq.read_table(project / f"store/datasets/shop/{name}.parquet")
 
 
 def notes(journal):

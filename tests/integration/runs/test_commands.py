@@ -27,8 +27,8 @@ from windowshop.storage.errors import DataError
 QUICK = "\n[datasets.{}.settings.mmsbr]\nmax_epochs = 1\nwidth = 8\nlayers = 1\n"
 
 
-def shorten_training(home, name):
-    with (home / "windowshop.toml").open("a") as file:
+def shorten_training(project, name):
+    with (project / "windowshop.toml").open("a") as file:
         file.write(QUICK.format(name))
 
 
@@ -50,21 +50,21 @@ def test_the_demo_does_not_overwrite_a_shop(tmp_path):
 
 
 def test_init_proposes_a_config_that_reads_the_shop_and_never_replaces_one(tmp_path):
-    home = make_shop(tmp_path)
-    (home / "windowshop.toml").unlink()
-    files = "--events", home / "events.csv", "--items", home / "products.csv"
-    said = windowshop(home, "init", *files).stdout
-    written = (home / "windowshop.toml").read_text()
+    project = make_shop(tmp_path)
+    (project / "windowshop.toml").unlink()
+    files = "--events", project / "events.csv", "--items", project / "products.csv"
+    said = windowshop(project, "init", *files).stdout
+    written = (project / "windowshop.toml").read_text()
     table = tomllib.loads(written)["datasets"]["shop"]
     assert table["events"] == {"path": "events.csv", "user": "customer_id", "item": "sku", "time": "timestamp"}
     preset, reason = ("paper", "A GPU was found") if torch.cuda.is_available() else ("light", "No GPU was found")
     assert table["features"] == preset and reason in said
     assert table["items"]["image"] == "photos/{sku}.jpg"
 
-    assert "already" in windowshop(home, "init", *files, ok=False).stderr
-    windowshop(home, "init", *files, "--name", "second")
-    assert (home / "windowshop.toml").read_text().startswith(written)
-    assert list(load_config(home)) == ["shop", "second"]
+    assert "already" in windowshop(project, "init", *files, ok=False).stderr
+    windowshop(project, "init", *files, "--name", "second")
+    assert (project / "windowshop.toml").read_text().startswith(written)
+    assert list(load_config(project)) == ["shop", "second"]
 
 
 def test_amazon_goes_from_a_cut_download_to_a_model_without_prices_titles_or_photos(tmp_path):
@@ -122,29 +122,31 @@ def test_a_prepared_split_uses_its_matrices_and_never_trains_on_its_test_file(tm
 
 
 def test_check_reports_rejects_strays_coverage_a_placeholder_and_the_cost(tmp_path, weights):
-    home = make_shop(tmp_path, features=diffusion_stand_ins(weights), models=["mmsbr"])
-    write_csv(home / "events.csv", [["u1", "002", "soon"], ["u1", "ghost", "2024-03-01 09:05:00"]], "a")
-    standins.photo(7).save(home / "coming-soon.jpg")
-    assert "PLACEHOLDER" not in windowshop(home, "check").stdout
+    project = make_shop(tmp_path, features=diffusion_stand_ins(weights), models=["mmsbr"])
+    write_csv(project / "events.csv", [["u1", "002", "soon"], ["u1", "ghost", "2024-03-01 09:05:00"]], "a")
+    standins.photo(7).save(project / "coming-soon.jpg")
+    assert "PLACEHOLDER" not in windowshop(project, "check").stdout
     for item in IDS[2::3]:
-        shutil.copy(home / "coming-soon.jpg", home / f"photos/{item}.jpg")
-    output = windowshop(home, "check").stdout
+        shutil.copy(project / "coming-soon.jpg", project / f"photos/{item}.jpg")
+    output = windowshop(project, "check").stdout
     assert "601 events accepted, 0 filtered out, 1 rejected" in output
     assert "0.2% of events name no product of the catalogue, such as ghost" in output
     assert "with text: 92.0%" in output and "not_found: 1 " in output
     assert "PLACEHOLDER? 9 unrelated products" in output
     assert re.search(r"Stable Diffusion +23 +\d+:\d\d:\d\d", output)
-    assert not (home / "store/vectors").exists()
+    assert not (project / "store/vectors").exists()
 
 
 def test_a_wholesale_order_of_a_thousand_items_is_trained_on_and_tested(tmp_path):
-    home = make_shop(tmp_path, models=["mmsbr", "sknn"])
-    write_csv(home / "products.csv", [[f"w{item}", "bolt", "bolt", 1] for item in range(1000)], "a")
+    project = make_shop(tmp_path, models=["mmsbr", "sknn"])
+    write_csv(project / "products.csv", [[f"w{item}", "bolt", "bolt", 1] for item in range(1000)], "a")
     for day in "02", "28":
-        write_csv(home / "events.csv", [["trade", f"w{item}", f"2024-03-{day} 12:00:00"] for item in range(1000)], "a")
-    configure(home, models=["mmsbr", "sknn"], settings={"mmsbr": {"max_epochs": 1, "width": 8, "layers": 1}})
-    assert run(home)["models"]["mmsbr"]["slices"]["length 10+"]["examples"] == 50  # so it cannot decide the scores
-    assert pq.read_metadata(home / "store/datasets/shop/sessions.parquet").num_rows == 202
+        write_csv(
+            project / "events.csv", [["trade", f"w{item}", f"2024-03-{day} 12:00:00"] for item in range(1000)], "a"
+        )
+    configure(project, models=["mmsbr", "sknn"], settings={"mmsbr": {"max_epochs": 1, "width": 8, "layers": 1}})
+    assert run(project)["models"]["mmsbr"]["slices"]["length 10+"]["examples"] == 50  # so it cannot decide the scores
+    assert pq.read_metadata(project / "store/datasets/shop/sessions.parquet").num_rows == 202
 
 
 @pytest.mark.parametrize(
@@ -163,6 +165,6 @@ def test_a_wrong_key_is_named(table, message, tmp_path):
         parse_config({"datasets": {"a": table}}, tmp_path)
 
 
-def test_a_data_sets_name_cannot_leave_the_home(tmp_path):
+def test_a_data_sets_name_cannot_leave_the_project(tmp_path):
     with pytest.raises(DataError, match="folder's name"):
         parse_config({"datasets": {"../a": {"source": "prepared", "path": "p"}}}, tmp_path)

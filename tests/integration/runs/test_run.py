@@ -22,25 +22,25 @@ NOTHING = dict.fromkeys(["images", "text", "image", "pseudo_text", "pseudo_image
 ALL_MODELS = ["mmsbr", "sknn", "spop"]
 
 
-def table(home, name):
-    return pq.read_table(home / f"store/datasets/shop/{name}.parquet")
+def table(project, name):
+    return pq.read_table(project / f"store/datasets/shop/{name}.parquet")
 
 
 @pytest.fixture(scope="module")
 def first_run(tmp_path_factory, weights):
     features = diffusion_stand_ins(weights) | {"preset": "paper"}
-    home = make_shop(tmp_path_factory.mktemp("paper"), features=features, models=ALL_MODELS)
-    return home, run(home)
+    project = make_shop(tmp_path_factory.mktemp("paper"), features=features, models=ALL_MODELS)
+    return project, run(project)
 
 
 @pytest.fixture
-def home(first_run, tmp_path):
+def project(first_run, tmp_path):
     """A copy of a shop that has been run with the `paper` preset."""
     return shutil.copytree(first_run[0], tmp_path / "shop")
 
 
 def test_the_paper_preset_runs_end_to_end(first_run):
-    home, summary = first_run
+    project, summary = first_run
     assert summary["counts"] == {
         "events": 600,
         "sessions": 200,
@@ -50,34 +50,34 @@ def test_the_paper_preset_runs_end_to_end(first_run):
         "filtered": 0,
     }
     assert summary["split"]["parts"] == {"train": 140, "validation": 40, "test": 20}
-    labels = table(home, "image_vectors")["labels"].drop_null().to_pylist()
+    labels = table(project, "image_vectors")["labels"].drop_null().to_pylist()
     pseudo_texts = len({tuple(names[:2]) for names in labels})
     assert summary["computed"] == dict.fromkeys(NOTHING, 23) | {"pseudo_text": pseudo_texts, "models": 3}
     assert summary["models"]["sknn"]["hit@10"] == 1 > summary["models"]["spop"]["hit@10"]
     assert summary["published"] == max(ALL_MODELS, key=lambda name: summary["models"][name]["validation"]["ndcg@20"])
-    features = table(home, "item_features").to_pylist()
+    features = table(project, "item_features").to_pylist()
     assert features[0]["image"] is None and features[0]["pseudo_image"] is not None
     assert features[1]["text"] is None and features[1]["pseudo_text"] is not None
 
 
 def test_a_second_run_computes_nothing_and_never_imports_torch(first_run):
-    home, first = first_run
+    project, first = first_run
     code = (
         "import sys; from windowshop.pipelines.cli import main;"
         "main(['run', '--json'], standalone_mode=False); assert 'torch' not in sys.modules"
     )
-    output = subprocess.run([sys.executable, "-c", code], cwd=home, stdout=subprocess.PIPE, check=True).stdout
+    output = subprocess.run([sys.executable, "-c", code], cwd=project, stdout=subprocess.PIPE, check=True).stdout
     second = json.loads(output)["datasets"]["shop"]
     assert second["computed"] == NOTHING
     assert (second["models"], second["folder"]) == (first["models"], first["folder"])
 
 
-def test_a_new_product_is_the_only_one_embedded_and_can_be_recommended(home):
-    write_csv(home / "products.csv", [["new", "yellow boot", "boot", 9]], "a")
-    standins.photo(99).save(home / "photos/new.jpg")
-    computed = run(home)["computed"]
+def test_a_new_product_is_the_only_one_embedded_and_can_be_recommended(project):
+    write_csv(project / "products.csv", [["new", "yellow boot", "boot", 9]], "a")
+    standins.photo(99).save(project / "photos/new.jpg")
+    computed = run(project)["computed"]
     assert [computed[name] for name in ("text", "image", "pseudo_image", "models")] == [1, 1, 1, 0]
-    found = windowshop(home, "recommend", "--model", "mmsbr", "-k", 100, "002").stdout.split()
+    found = windowshop(project, "recommend", "--model", "mmsbr", "-k", 100, "002").stdout.split()
     assert sorted(found) == sorted({*IDS, "new"} - {"002"})
 
 
@@ -93,34 +93,34 @@ def test_photos_from_an_unreliable_server_give_the_same_vectors(first_run, tmp_p
         )
         embed(tmp_path)
     assert server.hits["002.jpg"] == 3
-    local, crawled = (table(home, "image_vectors")["vector"].to_pylist() for home in (first_run[0], tmp_path))
+    local, crawled = (table(project, "image_vectors")["vector"].to_pylist() for project in (first_run[0], tmp_path))
     assert crawled[0] is None
     np.testing.assert_allclose(crawled[1:], local[1:], atol=1e-4)
 
 
-def test_nothing_fitted_before_the_test_depends_on_the_test_part(first_run, home):
-    lines = (home / "events.csv").read_text().splitlines()
+def test_nothing_fitted_before_the_test_depends_on_the_test_part(first_run, project):
+    lines = (project / "events.csv").read_text().splitlines()
     changed = [
         line.replace(line.split(",")[1] + ",2024", f"{IDS[row % 24]},2024") for row, line in enumerate(lines[-60:])
     ]
-    (home / "events.csv").write_text("\n".join(lines[:-60] + changed))
-    (home / "store/datasets/shop/pca.parquet").unlink()  # a frozen one would be the same anyway
-    before, after = first_run[1], run(home)
+    (project / "events.csv").write_text("\n".join(lines[:-60] + changed))
+    (project / "store/datasets/shop/pca.parquet").unlink()  # a frozen one would be the same anyway
+    before, after = first_run[1], run(project)
     assert after["split"]["hash"] != before["split"]["hash"]
-    assert table(home, "pca") == table(first_run[0], "pca")
+    assert table(project, "pca") == table(first_run[0], "pca")
     for name in ALL_MODELS:
         assert after["models"][name]["validation"] == pytest.approx(before["models"][name]["validation"], abs=1e-3)
 
 
 def test_recommend_speaks_the_shops_ids_on_the_command_line_in_files_and_in_python(first_run, tmp_path):
-    home, summary = first_run
-    result = windowshop(home, "recommend", "-k", 3, "007", "gone", "008")
+    project, summary = first_run
+    result = windowshop(project, "recommend", "-k", 3, "007", "gone", "008")
     assert result.stderr == "Skipped unknown IDs: gone\n"
     assert result.stdout.split() == load(summary["folder"]).recommend(["007", "008"], k=3)
-    assert result.stdout.split() == load(home / "store/models/shop").recommend(["007", "008"], k=3)
+    assert result.stdout.split() == load(project / "store/models/shop").recommend(["007", "008"], k=3)
 
     pq.write_table(pa.table({"session_id": ["s", "s"], "item_id": ["007", "008"]}), tmp_path / "in.parquet")
-    windowshop(home, "recommend", "-k", 3, "--sessions", tmp_path / "in.parquet", "--out", tmp_path / "out.parquet")
+    windowshop(project, "recommend", "-k", 3, "--sessions", tmp_path / "in.parquet", "--out", tmp_path / "out.parquet")
     written = pq.read_table(tmp_path / "out.parquet")
     assert written.column_names == ["session_id", "rank", "item_id", "score"]
     assert written["item_id"].to_pylist() == result.stdout.split()
@@ -141,67 +141,69 @@ def test_the_served_model_has_learned_from_the_test_part_too(first_run):
         ({"models": ["mmsbr"], "settings": {"mmsbr": {"learning_rate": 1e30}}}, ["the loss is", "learning_rate"]),
     ],
 )
-def test_a_fault_gets_one_message_and_leaves_the_published_model_whole(home, keys, words):
-    before = windowshop(home, "recommend", "002").stdout
-    configure(home, **keys)
-    result = windowshop(home, "run", ok=False)
+def test_a_fault_gets_one_message_and_leaves_the_published_model_whole(project, keys, words):
+    before = windowshop(project, "recommend", "002").stdout
+    configure(project, **keys)
+    result = windowshop(project, "run", ok=False)
     message = result.stderr.splitlines()[-1]
     assert message.startswith("Error: ") and all(word in message for word in words), message
     assert "Traceback" not in result.output
-    assert windowshop(home, "recommend", "002").stdout == before
+    assert windowshop(project, "recommend", "002").stdout == before
 
 
 def test_a_blocking_check_stops_the_run_and_an_unlisted_product_is_never_recommended(tmp_path):
-    home = make_shop(tmp_path)
-    (home / "products.csv").write_text("".join((home / "products.csv").read_text().splitlines(keepends=True)[:10]))
-    assert "max_unmatched" in windowshop(home, "run", ok=False).stderr
-    assert not (home / "store/datasets/shop/sessions.parquet").exists()
+    project = make_shop(tmp_path)
+    (project / "products.csv").write_text(
+        "".join((project / "products.csv").read_text().splitlines(keepends=True)[:10])
+    )
+    assert "max_unmatched" in windowshop(project, "run", ok=False).stderr
+    assert not (project / "store/datasets/shop/sessions.parquet").exists()
 
-    configure(home, max_unmatched=0.9, models=["sknn"], features="light")
-    summary = run(home)
+    configure(project, max_unmatched=0.9, models=["sknn"], features="light")
+    summary = run(project)
     assert summary["computed"] == NOTHING | {"models": 1}  # no configured model reads text or photos
     assert 0 < summary["models"]["sknn"]["hit@20"] < 0.6  # unlisted targets are misses; all others are hits
-    result = windowshop(home, "recommend", "010")
+    result = windowshop(project, "recommend", "010")
     assert sorted(result.stdout.split()) == IDS[:9] and not result.stderr
 
 
 def test_an_item_and_a_price_that_only_the_test_part_holds_teach_nothing(tmp_path, weights):
-    home = make_shop(tmp_path)
+    project = make_shop(tmp_path)
     table_keys = {"path": "events.csv", "user": "customer_id", "item": "sku", "time": "timestamp"}
     config = {"source": "files", "models": ["mmsbr"], "settings": {"mmsbr": {"max_epochs": 1, "layers": 1}}}
     config |= {"events": table_keys | {"text": "title", "price": "price"}, "features": {"text": str(weights / "bert")}}
-    (home / "windowshop.toml").write_text(tomlkit.dumps({"datasets": {"shop": config}}))
-    header, *rows = (line.split(",") for line in (home / "events.csv").read_text().splitlines())
+    (project / "windowshop.toml").write_text(tomlkit.dumps({"datasets": {"shop": config}}))
+    header, *rows = (line.split(",") for line in (project / "events.csv").read_text().splitlines())
     fitted = []
     for title, price in ("a late item", 1), ("zzz quite another thing", 900):
         late = [[*rows[-1][:1], "late", "2024-03-20 17:05:00", title, price]]
         write_csv(
-            home / "events.csv",
+            project / "events.csv",
             [[*header, "title", "price"], *([*row, f"item {row[1]}", int(row[1]) + 5] for row in rows), *late],
         )
-        (home / "store/datasets/shop/pca.parquet").unlink(missing_ok=True)  # a frozen one would be the same anyway
-        embed(home)
-        fitted.append((table(home, "pca"), table(home, "item_features")["price_level"]))
+        (project / "store/datasets/shop/pca.parquet").unlink(missing_ok=True)  # a frozen one would be the same anyway
+        embed(project)
+        fitted.append((table(project, "pca"), table(project, "item_features")["price_level"]))
     assert fitted[0] == fitted[1] and len(fitted[0][0]) == 1
 
 
-def test_a_run_restores_what_was_deleted_from_the_store_or_damaged(home):
-    before = windowshop(home, "recommend", "002").stdout
-    (registry(home).current() / "weights.safetensors").unlink()
-    (home / "store/datasets/shop/events.json").write_text("")
-    for ranks in home.glob("store/datasets/shop/trials/*.parquet"):
+def test_a_run_restores_what_was_deleted_from_the_store_or_damaged(project):
+    before = windowshop(project, "recommend", "002").stdout
+    (registry(project).current() / "weights.safetensors").unlink()
+    (project / "store/datasets/shop/events.json").write_text("")
+    for ranks in project.glob("store/datasets/shop/trials/*.parquet"):
         ranks.unlink()
-    (home / "store/datasets/shop/ties.json").unlink()
-    shutil.rmtree(home / "store/images")
-    assert run(home)["computed"] == NOTHING | {"images": 23, "painted": 23, "models": 1}
-    assert windowshop(home, "recommend", "002").stdout == before
-    assert len(list(home.glob("store/datasets/shop/trials/*.parquet"))) == len(ALL_MODELS)
+    (project / "store/datasets/shop/ties.json").unlink()
+    shutil.rmtree(project / "store/images")
+    assert run(project)["computed"] == NOTHING | {"images": 23, "painted": 23, "models": 1}
+    assert windowshop(project, "recommend", "002").stdout == before
+    assert len(list(project.glob("store/datasets/shop/trials/*.parquet"))) == len(ALL_MODELS)
 
 
-def test_a_model_dropped_from_the_config_is_no_longer_served(home):
-    configure(home, models=["sknn"])
-    run(home)
-    assert "not a current model" in windowshop(home, "recommend", "--model", "mmsbr", "002", ok=False).stderr
+def test_a_model_dropped_from_the_config_is_no_longer_served(project):
+    configure(project, models=["sknn"])
+    run(project)
+    assert "not a current model" in windowshop(project, "recommend", "--model", "mmsbr", "002", ok=False).stderr
 
 
 def test_one_data_sets_fault_does_not_stop_another(tmp_path):

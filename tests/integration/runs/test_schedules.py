@@ -43,16 +43,16 @@ class Stalling(SPop):
 """
 
 
-def stalling(home):
+def stalling(project):
     """The keys for a model that trains for as long as the file `stall` exists."""
-    (home / "stalling_model.py").write_text(PLUGIN)
-    settings = {"slow": {"stall": str(home / "stall")}}
+    (project / "stalling_model.py").write_text(PLUGIN)
+    settings = {"slow": {"stall": str(project / "stall")}}
     return NIGHTLY | {"models": ["slow"], "plugins": {"slow": "stalling_model:Stalling"}, "settings": settings}
 
 
-def add_session(home, user="late"):
+def add_session(project, user="late"):
     rows = [[user, item, f"2024-03-21 09:0{step}:00"] for step, item in enumerate(["002", "003", "004"])]
-    write_csv(home / "events.csv", rows, "a")
+    write_csv(project / "events.csv", rows, "a")
 
 
 def wait_for(condition):
@@ -63,9 +63,9 @@ def wait_for(condition):
 
 
 @contextmanager
-def command_line_run(home):
+def command_line_run(project):
     process = subprocess.Popen(
-        [PROGRAM, "run", "-C", home],
+        [PROGRAM, "run", "-C", project],
         stderr=subprocess.PIPE,
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
@@ -80,10 +80,10 @@ def command_line_run(home):
 class Ticks:
     """Evaluates as the daemon does. A tick gives its request, or its reason for skipping."""
 
-    def __init__(self, home, dataset="shop"):
+    def __init__(self, project, dataset="shop"):
         self.dataset, self.cursor = dataset, None
-        self.instance = dg.DagsterInstance.from_config(str(instance_folder(home)))
-        self.repository = build_definitions(home).get_repository_def()
+        self.instance = dg.DagsterInstance.from_config(str(instance_folder(project)))
+        self.repository = build_definitions(project).get_repository_def()
 
     def schedule(self):
         context = dg.build_schedule_context(self.instance, datetime.now(UTC), repository_def=self.repository)
@@ -151,37 +151,37 @@ def test_each_data_set_has_its_own_running_triggers_and_the_gpu_steps_share_a_po
 
 
 def test_triggers_start_a_run_only_for_a_change_and_otherwise_say_why(tmp_path, monkeypatch):
-    home = make_shop(tmp_path, **NIGHTLY)
-    ticks = Ticks(home)
+    project = make_shop(tmp_path, **NIGHTLY)
+    ticks = Ticks(project)
     assert "never been run" in ticks.sensor() and reason(ticks.schedule()) == "first run"
 
     # A limit that the user has set stays, and runs that have been deleted from the history lose their slots.
     ticks.instance.event_log_storage.set_concurrency_slots(POOL, 2)
     for deleted_run in "ab":
         ticks.instance.event_log_storage.claim_concurrency_slot(POOL, deleted_run, "spop")
-    run(home)
+    run(project)
     assert (ticks.slots().limit, ticks.slots().claimed_slots) == (2, [])
 
     assert "No source file has changed" in ticks.sensor() and "Nothing has changed" in ticks.schedule()
-    configure(home, **NIGHTLY | {"schedule": "0 4 * * *", "watch": False})
+    configure(project, **NIGHTLY | {"schedule": "0 4 * * *", "watch": False})
     assert "watch = false" in ticks.sensor() and "Nothing has changed" in ticks.schedule()
-    configure(home, models=["spop"])
+    configure(project, models=["spop"])
     assert "no longer has a `schedule`" in ticks.schedule()
-    configure(home, **NIGHTLY, seed=1)
+    configure(project, **NIGHTLY, seed=1)
     assert "No source file has changed" in ticks.sensor() and reason(ticks.schedule()) == "changed: config"
-    configure(home, **NIGHTLY)
+    configure(project, **NIGHTLY)
     with monkeypatch.context() as upgraded:
         upgraded.setattr("windowshop.pipelines.steps.graph.TRAINING_CODE_VERSION", 99)
         assert "No source file has changed" in ticks.sensor() and reason(ticks.schedule()) == "changed: code"
 
-    registry = Registry(home / "store/models/shop")
+    registry = Registry(project / "store/models/shop")
     for action in "rolled back", "held":
         registry.note(action, registry.current(), "")
     assert "Nothing has changed" in ticks.schedule()
-    windowshop(home, "publish", "--resume")
+    windowshop(project, "publish", "--resume")
     assert reason(ticks.schedule()) == "a rollback has ended"
 
-    add_session(home)
+    add_session(project)
 
     # Making some of the assets does not bring the published model up to date.
     some = [dg.AssetKey(name) for name in ("raw_files", "report")]
@@ -193,23 +193,23 @@ def test_triggers_start_a_run_only_for_a_change_and_otherwise_say_why(tmp_path, 
     assert "is active" in ticks.sensor() and "is active" in ticks.schedule()
     ticks.instance.report_run_canceled(queued)
 
-    (home / "events.csv").unlink()
+    (project / "events.csv").unlink()
     assert "No file matches" in ticks.sensor() and "could not be read" in reason(ticks.schedule())
 
 
 def test_the_sensor_waits_for_a_file_to_settle_and_gives_up_on_a_run_that_keeps_failing(tmp_path, monkeypatch):
-    home = make_shop(tmp_path, **NIGHTLY | {"settle_seconds": 3600})
-    run(home)
-    ticks, good = Ticks(home), (home / "events.csv").read_text()
+    project = make_shop(tmp_path, **NIGHTLY | {"settle_seconds": 3600})
+    run(project)
+    ticks, good = Ticks(project), (project / "events.csv").read_text()
 
     def tick_an_hour_later():
         inputs, since = json.loads(ticks.cursor)
         ticks.cursor = json.dumps([inputs, since - 3600])
         return ticks.sensor()
 
-    (home / "events.csv").write_text("customer_id,")
+    (project / "events.csv").write_text("customer_id,")
     assert "being written" in ticks.sensor() and "being written" in ticks.sensor()
-    (home / "events.csv").write_text("customer_id,product\n1,2\n")
+    (project / "events.csv").write_text("customer_id,product\n1,2\n")
     assert "being written" in tick_an_hour_later()
     first = tick_an_hour_later()
     assert not ticks.launch(first).success
@@ -222,7 +222,7 @@ def test_the_sensor_waits_for_a_file_to_settle_and_gives_up_on_a_run_that_keeps_
     assert "Waiting for a change" in ticks.sensor()
     assert reason(ticks.schedule()) == "changed: files"
 
-    (home / "events.csv").write_text(good)
+    (project / "events.csv").write_text(good)
     assert "being written" in ticks.sensor()
     cancelled = ticks.instance.add_run(dg.DagsterRun(JOB, tags=tick_an_hour_later().tags))
     ticks.instance.report_run_canceled(cancelled)
@@ -230,28 +230,28 @@ def test_the_sensor_waits_for_a_file_to_settle_and_gives_up_on_a_run_that_keeps_
 
 
 def test_the_sensor_sees_local_photos_and_leaves_urls_and_a_refit_to_the_schedule(tmp_path, weights):
-    home = make_shop(tmp_path)
+    project = make_shop(tmp_path)
     # No photo can be decoded, so the image encoder is never loaded.
-    keys = stalling(home) | {"features": {"text": str(weights / "bert"), "image": "googlenet"}}
-    configure(home, **keys, items={"image": "few/{sku}.jpg"})
-    (home / "few").mkdir()
-    (home / "few/002.jpg").write_text("one")
-    run(home)
-    ticks = Ticks(home)
-    (home / "few/named by no product.jpg").touch()
+    keys = stalling(project) | {"features": {"text": str(weights / "bert"), "image": "googlenet"}}
+    configure(project, **keys, items={"image": "few/{sku}.jpg"})
+    (project / "few").mkdir()
+    (project / "few/002.jpg").write_text("one")
+    run(project)
+    ticks = Ticks(project)
+    (project / "few/named by no product.jpg").touch()
     assert "No source file has changed" in ticks.sensor() and "Nothing has changed" in ticks.schedule()
-    (home / "few/003.jpg").touch()
+    (project / "few/003.jpg").touch()
     assert reason(ticks.sensor()) == "changed: photos"
-    (home / "few/003.jpg").unlink()
+    (project / "few/003.jpg").unlink()
     assert "No source file has changed" in ticks.sensor()
-    windowshop(home, "refit")
+    windowshop(project, "refit")
     assert "No source file has changed" in ticks.sensor() and reason(ticks.schedule()) == "changed: pca"
-    (home / "few/002.jpg").write_text("another")
+    (project / "few/002.jpg").write_text("another")
     assert reason(ticks.sensor()) == "changed: photos, pca"
 
-    with loopback.serve(home / "few") as server:
-        configure(home, **keys, items={"image": server.url("{sku}.jpg")}, crawl={"allow_hosts": ["127.0.0.1"]})
-        run(home)
+    with loopback.serve(project / "few") as server:
+        configure(project, **keys, items={"image": server.url("{sku}.jpg")}, crawl={"allow_hosts": ["127.0.0.1"]})
+        run(project)
         server.hits.clear()
         assert "No source file has changed" in ticks.sensor() and "recheck the photos" in reason(ticks.schedule())
         assert not server.hits
@@ -283,12 +283,12 @@ def test_a_tick_watches_public_data_on_disk_and_downloads_nothing(tmp_path, tabl
 
 
 def test_a_killed_run_frees_its_slot_and_a_change_during_a_run_is_not_lost(tmp_path):
-    home = make_shop(tmp_path)
-    configure(home, **stalling(home))
-    ticks, reached = Ticks(home), home / "stall.reached"
-    (home / "stall").touch()
+    project = make_shop(tmp_path)
+    configure(project, **stalling(project))
+    ticks, reached = Ticks(project), project / "stall.reached"
+    (project / "stall").touch()
 
-    with command_line_run(home) as first:
+    with command_line_run(project) as first:
         wait_for(reached.exists)
         assert (ticks.slots().limit, [slot.step_key for slot in ticks.slots().claimed_slots]) == (1, ["slow"])
         assert "is active" in ticks.sensor() and "is active" in ticks.schedule()
@@ -300,22 +300,22 @@ def test_a_killed_run_frees_its_slot_and_a_change_during_a_run_is_not_lost(tmp_p
 
     # Without any tick: the holder of the slot dies while another run waits.
     reached.unlink()
-    with command_line_run(home) as second:
+    with command_line_run(project) as second:
         wait_for(reached.exists)
-        with command_line_run(home) as third:
+        with command_line_run(project) as third:
             assert any("waiting for another run" in line for line in third.stderr)
             second.kill()
             second.wait()
             assert any("shop: slow" in line for line in third.stderr)
-            add_session(home)
-            (home / "stall").unlink()
+            add_session(project)
+            (project / "stall").unlink()
             assert third.wait(120) == 0, third.stderr.read()
     assert [found.status.value for found in ticks.instance.get_runs()] == ["SUCCESS", "FAILURE", "FAILURE"]
     assert reason(ticks.sensor()) == "changed: files"
-    assert not list((home / "store/running").iterdir())
+    assert not list((project / "store/running").iterdir())
 
 
-def test_homes_that_share_an_instance_leave_each_other_the_slots_of_living_runs(tmp_path):
+def test_projects_that_share_an_instance_leave_each_other_the_slots_of_living_runs(tmp_path):
     with dg.DagsterInstance.from_config(str(instance_folder(tmp_path))) as instance:
         pools, theirs = instance.event_log_storage, instance.add_run(dg.DagsterRun(JOB)).run_id
         pools.set_concurrency_slots(POOL, 1)

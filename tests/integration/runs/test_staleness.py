@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from lifetime import add_sessions, released_home
+from lifetime import add_sessions, released_project
 from shop import configure, make_shop, run
 
 from windowshop.models.settings import SknnSettings
@@ -32,78 +32,78 @@ OTHER_VALUES = {
 }
 
 
-def changed(home):
-    data = load_dataset(home, "shop")
+def changed(project):
+    data = load_dataset(project, "shop")
     migrate_last_run(data)
     return changes(data, fingerprints(data))
 
 
 @pytest.fixture(scope="module")
-def home(tmp_path_factory):
-    home = make_shop(tmp_path_factory.mktemp("shop"))
-    run(home)
-    return home
+def project(tmp_path_factory):
+    project = make_shop(tmp_path_factory.mktemp("shop"))
+    run(project)
+    return project
 
 
-def test_editing_every_comment_and_the_server_does_nothing_again(home, tmp_path):
+def test_editing_every_comment_and_the_server_does_nothing_again(project, tmp_path):
     for package in "models", "pipelines", "storage":
         shutil.copytree(ROOT / package, tmp_path / "windowshop" / package, ignore=shutil.ignore_patterns("*.pyc"))
     for file in tmp_path.rglob("*.py"):
         file.write_text(file.read_text(encoding="utf-8") + "# A comment.\n", encoding="utf-8")
     with (tmp_path / "windowshop/pipelines/serving/server.py").open("a") as server:
         server.write("SHUTDOWN_SECONDS = 31\n")
-    notes = {path: path.stat().st_mtime_ns for path in home.glob("store/datasets/shop/*.parquet")}
-    del notes[home / "store/datasets/shop/images.parquet"]  # the crawl always runs
+    notes = {path: path.stat().st_mtime_ns for path in project.glob("store/datasets/shop/*.parquet")}
+    del notes[project / "store/datasets/shop/images.parquet"]  # the crawl always runs
     code = (
         "import sys; from windowshop.pipelines import cli; assert cli.__file__.startswith(sys.argv[1]);"
         "cli.main(['run', '--json'])"
     )
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
-    output = subprocess.check_output([sys.executable, "-c", code, tmp_path], cwd=home, env=environment)
+    output = subprocess.check_output([sys.executable, "-c", code, tmp_path], cwd=project, env=environment)
     assert not any(json.loads(output)["datasets"]["shop"]["computed"].values())
-    assert {path: path.stat().st_mtime_ns for path in notes} == notes and changed(home) == []
+    assert {path: path.stat().st_mtime_ns for path in notes} == notes and changed(project) == []
 
 
 def test_a_models_code_version_retrains_that_model_alone(tmp_path, monkeypatch):
-    home = make_shop(tmp_path)
-    before = run(home)["models"]
+    project = make_shop(tmp_path)
+    before = run(project)["models"]
     monkeypatch.setattr(SknnSettings, "code_version", 99)
-    assert changed(home) == ["code"]
-    after = run(home)
+    assert changed(project) == ["code"]
+    after = run(project)
     assert after["computed"]["models"] == 1 and after["models"]["spop"] == before["spop"]
-    assert changed(home) == []
+    assert changed(project) == []
 
 
 @pytest.mark.parametrize("key", OTHER_VALUES)
-def test_each_key_that_bears_on_a_result_is_some_steps_input(home, key):
+def test_each_key_that_bears_on_a_result_is_some_steps_input(project, key):
     assert RunSettings.model_fields.keys() - OTHER_VALUES.keys() == {"plugins", "ray_address", "experiments"}
     try:
-        configure(home, **{key: OTHER_VALUES[key]})
-        assert changed(home) == ["config"]
+        configure(project, **{key: OTHER_VALUES[key]})
+        assert changed(project) == ["config"]
     finally:
-        configure(home)
+        configure(project)
 
 
 def test_after_an_upgrade_from_0_3_0_only_a_changed_file_wakes_the_sensor(tmp_path):
-    data = load_dataset(home := released_home(tmp_path / "shop", "0.3.0"), "shop")
+    data = load_dataset(project := released_project(tmp_path / "shop", "0.3.0"), "shop")
     marker = data.layout.metadata("last_run")
     write_json(read_json(marker) | {"files": source_files(data), "photos": local_photos(data)}, marker)  # it was copied
-    assert changed(home) == ["code"]
-    add_sessions(home, 4, 1)
-    assert changed(home) == ["files", "code"]
+    assert changed(project) == ["code"]
+    add_sessions(project, 4, 1)
+    assert changed(project) == ["files", "code"]
 
 
 @pytest.mark.parametrize(("later", "kinds"), [(60, ["code"]), (-60, ["files", "code"])])
 def test_a_store_of_0_1_0_goes_by_the_time_of_its_last_run(tmp_path, later, kinds):
-    home = released_home(tmp_path / "shop")
-    ended = (home / "events.csv").stat().st_ctime + later
-    os.utime(home / "store/datasets/shop/evaluation.json", (ended, ended))
-    assert changed(home) == kinds
+    project = released_project(tmp_path / "shop")
+    ended = (project / "events.csv").stat().st_ctime + later
+    os.utime(project / "store/datasets/shop/evaluation.json", (ended, ended))
+    assert changed(project) == kinds
 
 
 def test_a_damaged_note_of_the_last_run_only_makes_everything_count_as_changed(tmp_path):
-    run(home := make_shop(tmp_path))
-    (home / "store/datasets/shop/last_run.json").write_text("{")
-    assert "files" in changed(home)
-    run(home)
-    assert changed(home) == []
+    run(project := make_shop(tmp_path))
+    (project / "store/datasets/shop/last_run.json").write_text("{")
+    assert "files" in changed(project)
+    run(project)
+    assert changed(project) == []

@@ -69,12 +69,12 @@ def test_loading_the_definitions_does_not_import_torch(tmp_path):
         "import sys; from windowshop.pipelines.definitions import definitions;"
         "assert len(definitions().resolve_all_asset_keys()) == 16 and 'torch' not in sys.modules"
     )
-    home = make_shop(tmp_path, models=["mmsbr"])
-    subprocess.run([sys.executable, "-c", code], env=os.environ | {"WINDOWSHOP_HOME": str(home)}, check=True)
+    project = make_shop(tmp_path, models=["mmsbr"])
+    subprocess.run([sys.executable, "-c", code], env=os.environ | {"WINDOWSHOP_HOME": str(project)}, check=True)
 
 
-def status(home):
-    return json.loads(windowshop(home, "status", "--json").stdout)["datasets"]
+def status(project):
+    return json.loads(windowshop(project, "status", "--json").stdout)["datasets"]
 
 
 @pytest.fixture(scope="module")
@@ -83,28 +83,28 @@ def ui(tmp_path_factory, weights):
 
     Cron counts in minutes, so the tests share one UI, and the browser works while the schedule waits.
     """
-    home = make_shop(tmp_path_factory.mktemp("ui"), models=["sknn"])
-    config, products = home / "windowshop.toml", home / "products.csv"
+    project = make_shop(tmp_path_factory.mktemp("ui"), models=["sknn"])
+    config, products = project / "windowshop.toml", project / "products.csv"
     products.write_text(products.read_text().replace("green boot", HOSTILE))
     table = tomllib.loads(config.read_text())["datasets"]["shop"]
     tables = {"nightly": table | {"schedule": "* * * * *", "watch": False}, "watched": table | {"settle_seconds": 0}}
     config.write_text(tomlkit.dumps({"datasets": tables}))
-    windowshop(home, "run")
-    before = status(home)
+    windowshop(project, "run")
+    before = status(project)
 
     tables["watched"]["models"] = ["spop"]
     tables["shop"] = table | {"models": ["mmsbr"], "features": diffusion_stand_ins(weights)}
     config.write_text(tomlkit.dumps({"datasets": tables}))
-    write_csv(home / "events.csv", [["late", f"00{step}", f"2024-03-21 09:0{step}:00"] for step in (2, 3, 4)], "a")
-    with serving([PROGRAM, "ui"], home) as url:
-        yield home, url, before
+    write_csv(project / "events.csv", [["late", f"00{step}", f"2024-03-21 09:0{step}:00"] for step in (2, 3, 4)], "a")
+    with serving([PROGRAM, "ui"], project) as url:
+        yield project, url, before
 
 
-def finished_runs(home, dataset, count):
+def finished_runs(project, dataset, count):
     """Newest first, once there are that many."""
     ended = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE]
     wanted, deadline = dg.RunsFilter(statuses=ended, tags={"dagster/partition": dataset}), time.monotonic() + 400
-    with dg.DagsterInstance.from_config(str(instance_folder(home))) as instance:
+    with dg.DagsterInstance.from_config(str(instance_folder(project))) as instance:
         while len(runs := instance.get_runs(wanted)) < count:
             assert time.monotonic() < deadline
             time.sleep(0.5)
@@ -114,7 +114,7 @@ def finished_runs(home, dataset, count):
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
 def test_the_ui_materialises_everything_and_shows_photos_curves_and_text_as_text(ui):
-    home, url, _ = ui
+    project, url, _ = ui
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM)
         page = browser.new_page(viewport={"width": 1600, "height": 1000})
@@ -125,7 +125,7 @@ def test_the_ui_materialises_everything_and_shows_photos_curves_and_text_as_text
         page.get_by_role("button", name="Launch").click()
         expect(page.get_by_role("dialog")).to_have_count(0, timeout=60_000)
         page.goto("about:blank")  # a page that follows the run would take a core from it
-        finished_runs(home, "shop", 1)
+        finished_runs(project, "shop", 1)
 
         def open_markdown(asset, label):
             page.goto(f"{url}/assets/{asset}?view=partitions&partition=shop")
@@ -140,22 +140,22 @@ def test_the_ui_materialises_everything_and_shows_photos_curves_and_text_as_text
         expect(sample).to_contain_text("<b>bold</b> | ![x](")
         expect(sample.locator("table").locator("a, b, img, em")).to_have_count(0)
 
-    summary = json.loads(windowshop(home, "run", "--dataset", "shop", "--json").stdout)["datasets"]["shop"]
+    summary = json.loads(windowshop(project, "run", "--dataset", "shop", "--json").stdout)["datasets"]["shop"]
     assert not any(summary["computed"].values())  # the command line finds the UI's work done
-    assert not (home / "store/experiments").exists()
+    assert not (project / "store/experiments").exists()
 
 
 def test_a_schedule_retrains_and_publishes(ui):
-    home, _, before = ui
-    assert finished_runs(home, "nightly", 2)[0].tags["dagster/schedule_name"] == "retrain_nightly"
-    after = status(home)["nightly"]
+    project, _, before = ui
+    assert finished_runs(project, "nightly", 2)[0].tags["dagster/schedule_name"] == "retrain_nightly"
+    after = status(project)["nightly"]
     assert after["version"] != before["nightly"]["version"] and after["history"][-1]["action"] == "published"
     assert after["versions"][after["version"]]["until"] == "2024-03-21T09:04:00"
 
 
 def test_a_sensors_worse_model_is_turned_away(ui):
-    home, _, before = ui
-    assert finished_runs(home, "watched", 2)[0].tags["dagster/sensor_name"] == "watch_watched"
-    after = status(home)["watched"]
+    project, _, before = ui
+    assert finished_runs(project, "watched", 2)[0].tags["dagster/sensor_name"] == "watch_watched"
+    after = status(project)["watched"]
     assert after["version"] == before["watched"]["version"] and after["history"][-1]["action"] == "turned away"
     assert "worse than sknn" in after["history"][-1]["reason"].replace("the settings of ", "")

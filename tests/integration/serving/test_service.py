@@ -37,11 +37,11 @@ LISTING = {
 }
 
 
-def save(home, folder, dataset="shop", listing=LISTING):
+def save(project, folder, dataset="shop", listing=LISTING):
     name, columns = folder.split("/")[0], {key: pa.chunked_array([cells]) for key, cells in listing.items()}
     model = create(SETTINGS[name](), replace(toy.catalogue(False), listing=columns), repeats=False)
     model.fit(toy.sessions(200))
-    path = home / "store/models" / dataset / folder
+    path = project / "store/models" / dataset / folder
     SavedModel(name, model, toy.sessions(200).counts(toy.ITEMS), {}).save(path)
     return path
 
@@ -52,10 +52,10 @@ def publish(version):
 
 
 @contextmanager
-def serving(home, *datasets):
+def serving(project, *datasets):
     with pytest.MonkeyPatch.context() as patch, listen("127.0.0.1", 0) as listener:
         patch.setattr(app, "POLL_SECONDS", 0.02)
-        server, port = create_server(app.create_app(home, datasets or ["shop"])), listener.getsockname()[1]
+        server, port = create_server(app.create_app(project, datasets or ["shop"])), listener.getsockname()[1]
         thread = threading.Thread(target=server.run, args=[[listener]])
         thread.start()
         try:
@@ -88,9 +88,9 @@ def as_json(found):
 
 @pytest.fixture(scope="module")
 def shop(tmp_path_factory):
-    home = tmp_path_factory.mktemp("served")
-    model = publish(save(home, "sknn/one"))
-    with serving(home) as client:
+    project = tmp_path_factory.mktemp("served")
+    model = publish(save(project, "sknn/one"))
+    with serving(project) as client:
         yield client, model
 
 

@@ -44,8 +44,8 @@ def test_files_beyond_the_limits_are_refused(shop):
     shop.write("wide.csv", HEADER.strip() + b",x" * 100_000)
     book = openpyxl.Workbook()
     book.active["A1"] = book.active["XFD1048576"] = "user"
-    book.save(shop.home / "sparse.xlsx")
-    with zipfile.ZipFile(shop.home / "bomb.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
+    book.save(shop.project / "sparse.xlsx")
+    with zipfile.ZipFile(shop.project / "bomb.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/sharedStrings.xml", bytes(260 * MEGABYTE))
     expected = {
         "line.gz": "Line 2 of line.gz is longer than the limit of 16 MB",
@@ -57,7 +57,7 @@ def test_files_beyond_the_limits_are_refused(shop):
         "bomb.xlsx": "unpacks to more than 256 MB",
     }
     command = [sys.executable, "-c", CAPPED_RUN, *expected]
-    run = subprocess.run(command, cwd=shop.home, capture_output=True, text=True, timeout=300, check=True)
+    run = subprocess.run(command, cwd=shop.project, capture_output=True, text=True, timeout=300, check=True)
     for line, message in zip(run.stdout.splitlines(), expected.values(), strict=True):
         assert message in line
 
@@ -107,7 +107,7 @@ def test_amazon_files_beyond_the_limits_are_refused(shop, case):
     settings = AmazonSource(
         source="amazon", category="Toys", path="raw", release=2014, max_rejected=1
     ).model_dump_json()
-    output = subprocess.check_output([sys.executable, "-c", CAPPED_INGEST, shop.home, settings], text=True)
+    output = subprocess.check_output([sys.executable, "-c", CAPPED_INGEST, shop.project, settings], text=True)
     assert all(message in output for message in messages), output
 
 
@@ -130,5 +130,7 @@ def test_long_sessions_fit_a_memory_and_time_cap(shop):
     items = [str(number) for number in range(100_000)]
     events = visit("bot", items, pause=0) + visit("largest", items[:10_000], pause=0)
     write_log(shop.layout, events + [event for day in range(50) for event in visit("wholesaler", items[:1000], day)])
-    done = subprocess.run([sys.executable, "-c", CAPPED_SPLIT, shop.home], capture_output=True, text=True, timeout=300)
+    done = subprocess.run(
+        [sys.executable, "-c", CAPPED_SPLIT, shop.project], capture_output=True, text=True, timeout=300
+    )
     assert done.stdout.split() == ["60000", "4"], done.stderr

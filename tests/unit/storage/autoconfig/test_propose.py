@@ -14,7 +14,7 @@ def write_rows(shop, name, header, row, count=60):
 
 
 def proposed(shop, events, items=None):
-    proposal = propose(events, items, shop.home)
+    proposal = propose(events, items, shop.project)
     FilesSource(source="files", events=proposal.events, items=proposal.items, max_rejected=0).ingest(shop.layout)
     assert proposal.events.pop("path") == events.name
     return proposal
@@ -131,14 +131,14 @@ def test_unfamiliar_names_are_found_by_their_values(shop):
 
 
 def test_an_ambiguous_date_order_is_left_to_the_user(shop):
-    proposal = propose(shop.write("e.csv", "user,item,date\nu,i,01/02/2024\n"), None, shop.home)
+    proposal = propose(shop.write("e.csv", "user,item,date\nu,i,01/02/2024\n"), None, shop.project)
     assert "date_order" not in proposal.events
     assert "01/02/2024" in proposal.comments["events.date_order"]
 
 
 def test_a_missing_column_is_an_error_that_lists_the_columns(shop):
     with pytest.raises(DataError, match=r'the time of an event. Its columns are: "user", "item", "size"'):
-        propose(shop.write("e.csv", "user,item,size\nu,786022008,4\n"), None, shop.home)
+        propose(shop.write("e.csv", "user,item,size\nu,786022008,4\n"), None, shop.project)
 
 
 def test_a_german_export(shop):
@@ -160,14 +160,14 @@ def test_a_german_export(shop):
 def test_daily_files_are_sampled_beyond_the_first(shop):
     for day, rows in {"01": "", "02": "u,a,02/01/2024,1\n", "13": "u,a,13/01/2024,-1\n"}.items():
         shop.write(f"log/{day}.csv", "user,item,date,quantity\n" + rows)
-    proposal = propose(shop.home / "log/*.csv", None, shop.home)
+    proposal = propose(shop.project / "log/*.csv", None, shop.project)
     assert proposal.events["drop"] == {"quantity": {"below": 0}}
     assert "events.date_order" not in proposal.comments
 
 
 def test_a_bad_time_in_a_tiny_file(shop):
     events = shop.write("e.csv", "user,item,time\nu,a,2024-03-01\nu,b,soon\nv,a,2024-03-02\n")
-    assert propose(events, None, shop.home).events["time"] == "time"
+    assert propose(events, None, shop.project).events["time"] == "time"
 
 
 def test_a_price_stored_as_a_number_is_not_ambiguous(shop):

@@ -134,9 +134,9 @@ def test_the_image_folder(shop):
         return shop.source(items={"path": "data/items.csv", **keys}).image_folder(shop.layout)
 
     assert folder() is None
-    assert folder(image="photo") == shop.home / "data"
-    assert folder(image="photo", image_folder="pictures") == shop.home / "pictures"
-    assert folder(image="pictures/large/p{item}.jpg") == shop.home / "pictures/large"
+    assert folder(image="photo") == shop.project / "data"
+    assert folder(image="photo", image_folder="pictures") == shop.project / "pictures"
+    assert folder(image="pictures/large/p{item}.jpg") == shop.project / "pictures/large"
 
 
 def test_of_several_local_photos_the_first_is_used(shop):

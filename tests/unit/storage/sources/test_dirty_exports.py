@@ -42,8 +42,8 @@ def test_a_quiet_day_may_leave_any_kind_of_empty_file(shop):
         "4.csv": "No rows\n",
     }.items():
         shop.write(f"days/{name}", content)
-    pq.write_table(pa.table({}), shop.home / "days/5.parquet")
-    pq.write_table(pa.table({"user": [], "item": [], "time": []}), shop.home / "days/6.parquet")
+    pq.write_table(pa.table({}), shop.project / "days/5.parquet")
+    pq.write_table(pa.table({"user": [], "item": [], "time": []}), shop.project / "days/6.parquet")
     shop.write("days/7.csv", HEADER + ROW)
     report = shop.ingest(path="days", max_rejected=0)
     assert report.events == 1 and "4.csv is empty." in report.notes

@@ -61,4 +61,4 @@ def test_a_module_among_the_sources_is_found_and_ingests_and_splits(shop, basket
     assert (ingested.events, ingested.products) == (7, 3)
     assert split.parts == {"train": 1, "validation": 1, "test": 1}
     assert read_sessions(shop.layout) == [["tea", "cup"], ["cup", "pot", "tea"], ["pot", "cup"]]
-    assert source.watched_files(shop.layout) == [shop.home / "baskets.txt"]
+    assert source.watched_files(shop.layout) == [shop.project / "baskets.txt"]

@@ -46,7 +46,7 @@ def test_stock_as_shops_write_it(shop):
 
 @pytest.mark.parametrize("cells", [[True, False, None], [7, 0, None], [7.0, -2.0, float("nan")]])
 def test_typed_columns(shop, cells):
-    pq.write_table(pa.table({"item": ["MUG", "b", "c"], "stock": cells}), shop.home / "items.parquet")
+    pq.write_table(pa.table({"item": ["MUG", "b", "c"], "stock": cells}), shop.project / "items.parquet")
     shop.ingest(items={"path": "items.parquet", "in_stock": "stock"})
     assert shop.products("in_stock") == [True, False, None]
 
@@ -92,7 +92,7 @@ def test_a_shopify_product_is_in_stock_if_a_variant_can_be_bought(shop, keys, ex
 
 def test_init_proposes_a_column_that_it_can_read_and_describes_one_that_it_cannot(shop, events):
     def proposed(items):
-        proposal = propose(events, items, shop.home)
+        proposal = propose(events, items, shop.project)
         return proposal.items.get("in_stock"), proposal.comments.get("items.in_stock")
 
     assert proposed(shop.write("items.csv", SHOPIFY))[0] == "Variant Inventory Qty"

@@ -171,7 +171,7 @@ def test_a_comparison_asks_for_the_decimal_mark_only_if_its_answer_depends_on_it
 
 def test_a_stored_number_is_compared_as_it_is_whatever_the_decimal_mark(shop):
     columns = {"user": ["u", "u"], "item": ["a", "b"], "time": ["2024-03-01"] * 2, "kg": [1.234, 3.0]}
-    pq.write_table(pa.table(columns), shop.home / "events.parquet")
+    pq.write_table(pa.table(columns), shop.project / "events.parquet")
     shop.ingest(path="events.parquet", decimal=",", keep={"kg": {"below": 2}})
     assert shop.events("item_id") == ["a"]
 
