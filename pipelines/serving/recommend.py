@@ -12,7 +12,7 @@ from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import write_table
 from windowshop.storage.store.layout import Layout
 from windowshop.storage.store.registry import Registry
-from windowshop.storage.tables.parquet import read_columns
+from windowshop.storage.tables.readers.parquet import read_columns
 
 _MAX_FAULTS = 100
 _QUOTED_CHARACTERS = 40

@@ -12,7 +12,7 @@ from windowshop.storage.autoconfig.sample import Sample, read_sample, sample_tim
 from windowshop.storage.errors import DataError
 from windowshop.storage.sources.shop.platforms import find_product_export, order_number_columns
 from windowshop.storage.sources.shop.stock import STOCK_COLUMNS, is_in_stock
-from windowshop.storage.tables.delimited import DelimitedTable
+from windowshop.storage.tables.readers.delimited import DelimitedTable
 from windowshop.storage.tables.table import listed, simplified
 from windowshop.storage.tables.values.ids import canonical_id
 from windowshop.storage.tables.values.numbers import find_decimal_mark

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from windowshop.storage.errors import DataError
 from windowshop.storage.tables.decoding import detect_encoding, read_blocks
-from windowshop.storage.tables.delimited import open_delimited
-from windowshop.storage.tables.excel import open_workbook
-from windowshop.storage.tables.jsonlines import open_jsonlines, share_fields
-from windowshop.storage.tables.parquet import open_parquet
+from windowshop.storage.tables.readers.delimited import open_delimited
+from windowshop.storage.tables.readers.excel import open_workbook
+from windowshop.storage.tables.readers.jsonlines import open_jsonlines, share_fields
+from windowshop.storage.tables.readers.parquet import open_parquet
 from windowshop.storage.tables.settings import TableSettings
 from windowshop.storage.tables.table import Table, count_named
 

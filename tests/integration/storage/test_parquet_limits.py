@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from windowshop.storage.tables.parquet import read_columns
+from windowshop.storage.tables.readers.parquet import read_columns
 
 MEASURED_RUN = """
 import re, sys
@@ -16,7 +16,7 @@ from pathlib import Path
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.layout import Layout
 from windowshop.storage.sources.shop.source import FilesSource
-from windowshop.storage.tables.parquet import read_columns
+from windowshop.storage.tables.readers.parquet import read_columns
 
 for name in sys.argv[1:]:
     source = FilesSource(source="files", events={"path": name, "user": "user", "item": "item", "time": "time"})

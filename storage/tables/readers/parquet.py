@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from windowshop.storage.errors import DataError
-from windowshop.storage.tables.parquet_size import bounded_batches
+from windowshop.storage.tables.readers.parquet_size import bounded_batches
 from windowshop.storage.tables.table import Reject, Table
 
 
