@@ -96,7 +96,8 @@ def describe_costs(data: Dataset, survey: PhotoSurvey) -> Iterator[str]:
     rows = [(cost.step, f"{cost.count:,.0f}", *_spelled(cost.seconds, cost.size)) for cost in costs]
     rows.append(("total", "", *_spelled(seconds, size)))
     yield "A run on this machine, roughly, going by one batch of each step"
-    yield tabulate(rows, ["step", "still to do", "time", "disk"], colalign=["left", "right", "right", "right"])
+    table = tabulate(rows, ["step", "still to do", "time", "disk"], colalign=["left", "right", "right", "right"])
+    yield from table.splitlines()
     free = shutil.disk_usage(data.layout.store).free
     yield f"{'TOO LITTLE DISK: ' if free < size else ''}{free / 1e9:,.1f} GB are free."
     yield from faults
