@@ -29,6 +29,18 @@ PRODUCTS = pa.schema(
     ]
 )
 
+# What a shop says of its products beyond what models learn from, row for row with PRODUCTS. Other sources have none.
+LISTING = pa.schema(
+    [
+        ("item_id", pa.string()),
+        ("offered", pa.bool_()),  # false for a draft, a fee, or a product that the catalogue lacks
+        ("shown_id", pa.string()),  # what answers call it: the ID of a variant that can be bought, or else `item_id`
+        ("aliases", pa.list_(pa.string())),  # its other IDs, none of which means another product too
+        ("categories", pa.list_(pa.string())),  # each a path, such as "Home > Kettles"
+        ("attributes", pa.list_(pa.struct([("name", pa.string()), ("value", pa.string())]))),  # a name may repeat
+    ]
+)
+
 # The items that can be recommended. An item's index is its row number here.
 ITEMS = pa.schema(
     [

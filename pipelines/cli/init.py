@@ -97,7 +97,7 @@ def _draft(project: Path, options: dict[str, Any]) -> Draft:
             if not path.exists() and not glob.has_magic(str(path)):
                 raise DataError(f"{path} does not exist.")
         proposal = propose(given, others.get("items"), project)
-        keys = {"source": "files", "session": proposal.session, "events": proposal.events, "items": proposal.items}
+        keys = {"source": "files", **proposal.dataset, "events": proposal.events, "items": proposal.items}
         return Draft("shop", {key: value for key, value in keys.items() if value}, proposal.comments)
     kind = CLICK_LOGS[given.name] if kind == "events" else kind
     if re.match("https?://", str(given)):

@@ -32,7 +32,7 @@ class Proposal:
 
     events: dict[str, Any]
     items: dict[str, Any] | None = None
-    session: str | None = None  # the rule; None where `events` names a session column
+    dataset: dict[str, Any] = field(default_factory=dict)  # the keys of the data set's own table
     comments: dict[str, str] = field(default_factory=dict)  # by dotted key, which may be one to add
 
 
@@ -107,10 +107,10 @@ def _propose_time(proposal: Proposal, log: Sample) -> None:
     if "session" in proposal.events:
         return
     if separate_clock or tried[column].has_clock:
-        proposal.session = "30m"
+        proposal.dataset["session"] = "30m"
         proposal.comments["session"] = "A pause this long starts a new session."
     else:
-        proposal.session = "day"
+        proposal.dataset["session"] = "day"
         proposal.comments["session"] = "The times are dates, so a visitor's day is a session."
 
 

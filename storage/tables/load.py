@@ -40,6 +40,7 @@ def load(
     tally: Tally,
     *,
     numbers: Collection[str] = (),
+    lists: Collection[str] = (),
     query: str = "SELECT * FROM cells",
     enough: float = math.inf,
 ) -> None:
@@ -47,6 +48,7 @@ def load(
 
     Cells are trimmed text, null where empty. What is stored, in the table `{view}_rows`, is `query`, which reads them
     as `cells` and must keep `position`. `numbers` are the keys where a stored 1.234 must not pass for a thousand.
+    `lists` are those where a stored list's members are joined by `LIST_SEPARATOR`, and not by commas.
     A table is read until it has given `enough` rows.
     """
     counts: dict[str, int] = {}

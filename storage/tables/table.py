@@ -19,6 +19,7 @@ Row = tuple[int, Sequence[str]]  # position, cells
 
 HEADER_SEARCH_ROWS = 100
 BATCH_ROWS = 250_000
+LIST_SEPARATOR = "\x1f"  # between the members of a cell that holds a list, where the caller must tell them apart
 _LISTED_COLUMNS = 60
 _NUMBER_OR_DATE = re.compile(r"[-+$€£]?\d[\d.,:/\-+TZ ]*")
 # Of an epoch, a date, a clock time, an email address or a URL.

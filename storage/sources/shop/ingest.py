@@ -12,7 +12,7 @@ from windowshop.storage.schemas import EVENTS
 from windowshop.storage.sources.base import IngestReport
 from windowshop.storage.sources.shop.catalogue import Catalogue, describe, read_catalogue
 from windowshop.storage.sources.shop.event_log import EventLog, load_event_log
-from windowshop.storage.sources.shop.settings import EventsFile, ItemsFile
+from windowshop.storage.sources.shop.settings import EventsFile, ShopSettings
 from windowshop.storage.store.database import Connection, connect, literal
 from windowshop.storage.store.disk import FORMAT_KEY, FORMAT_VERSION, replacing, write_table
 from windowshop.storage.store.layout import Layout
@@ -49,10 +49,11 @@ class _Join:
         return sum(self.events[spelling] for spelling in spellings)
 
 
-def ingest_files(
-    events: EventsFile, items: ItemsFile | None, layout: Layout, timezone: str, max_rejected: float
-) -> IngestReport:
-    tally = Tally(Rejects(layout.folder / "rejected.csv", max_rejected))
+def ingest_files(shop: ShopSettings, layout: Layout) -> IngestReport:
+    events = shop.events
+    items = shop.items
+    timezone = shop.timezone
+    tally = Tally(Rejects(layout.folder / "rejected.csv", shop.max_rejected))
     with connect(layout.folder) as connection:
         catalogue = read_catalogue(connection, items, layout.project, tally) if items else None
         log = load_event_log(connection, events, layout.project, timezone, tally)

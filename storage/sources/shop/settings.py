@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pydantic import Field, field_validator, model_validator
 
+from windowshop.storage.sources.base import Source
 from windowshop.storage.sources.shop.image_template import ImageTemplate
 from windowshop.storage.tables.settings import Columns, Match, TableSettings, Texts
 from windowshop.storage.tables.values.dates import DateOrder
@@ -74,3 +75,23 @@ class EventsFile(ProductColumns):
         if not self.user and not self.session:
             raise ValueError("name a `user` column, a `session` column or both")
         return self
+
+
+class ShopSettings(Source):
+    """The keys that say what a shop's tables mean, wherever they are kept."""
+
+    events: EventsFile
+    items: ItemsFile | None = None
+
+    @model_validator(mode="after")
+    def _described_once(self) -> "ShopSettings":
+        if self.items and (self.events.descriptive_columns or self.events.image_folder):
+            raise ValueError("with a catalogue, `text`, `category` and `image` belong in `items`, not in `events`")
+        return self
+
+    @property
+    def has_shop_catalogue(self) -> bool:
+        return self.items is not None
+
+    def protocol_defaults(self) -> dict[str, object]:
+        return {"products_from_events": self.items is None}

@@ -35,7 +35,7 @@ def test_purchases_that_lost_a_leading_zero_with_photos_beside_the_catalogue(sho
         "category": "product_type_name",
         "image": "data/images/{article_id:.3}/{article_id}.jpg",
     }
-    assert proposal.session == "day"
+    assert proposal.dataset.get("session") == "day"
 
 
 def test_invoices_with_cancellations(shop):
@@ -57,7 +57,7 @@ def test_invoices_with_cancellations(shop):
         "text": ["Description"],
         "drop": {"Quantity": {"below": 0}, "InvoiceNo": {"prefix": "C"}},
     }
-    assert proposal.session is None
+    assert proposal.dataset.get("session") is None
 
 
 def test_a_clickstream_whose_transaction_column_is_mostly_empty(shop):
@@ -65,7 +65,10 @@ def test_a_clickstream_whose_transaction_column_is_mostly_empty(shop):
         return f"{1433221332117 + n},{n // 4},{'view' if n % 10 else 'transaction'},{n % 9},{'' if n % 10 else 4}"
 
     proposal = proposed(shop, write_rows(shop, "e.csv", "timestamp,visitorid,event,itemid,transactionid", row))
-    assert (proposal.events, proposal.session) == ({"user": "visitorid", "item": "itemid", "time": "timestamp"}, "30m")
+    assert (proposal.events, proposal.dataset.get("session")) == (
+        {"user": "visitorid", "item": "itemid", "time": "timestamp"},
+        "30m",
+    )
     assert '"view" (90%), "transaction" (10%)' in proposal.comments["events.keep"]
 
 
