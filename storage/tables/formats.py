@@ -6,10 +6,10 @@ from contextlib import closing
 from pathlib import Path
 
 from windowshop.storage.errors import DataError
-from windowshop.storage.tables.decoding import detect_encoding, read_blocks
+from windowshop.storage.tables.decoding import detect_encoding, read_text
 from windowshop.storage.tables.readers.delimited import open_delimited
 from windowshop.storage.tables.readers.excel import open_workbook
-from windowshop.storage.tables.readers.jsonlines import open_jsonlines, share_fields
+from windowshop.storage.tables.readers.json import is_json, open_json
 from windowshop.storage.tables.readers.parquet import open_parquet
 from windowshop.storage.tables.settings import TableSettings
 from windowshop.storage.tables.table import Table, count_named
@@ -35,16 +35,25 @@ def open_tables(paths: Sequence[Path], settings: TableSettings, wanted: Sequence
         empty += [] if opened else [name]
     if not tables:
         raise DataError(f"{paths[0]} is empty. Export it again, or correct `path` in the config.")
-    share_fields(tables, wanted)
+    _share_fields(tables, wanted)
     tables[0].notes += [f"{name} is empty." for name in empty]
     return tables
+
+
+def _share_fields(tables: Sequence[Table], wanted: Sequence[str]) -> None:
+    """Writers leave out null fields, so a small file may lack one that the others have. Its cells are then empty."""
+    known = [column for column in dict.fromkeys(wanted) if any(table.has(column) for table in tables)]
+    for table in tables:
+        for column in known:
+            if not table.has(column) and table.add_empty(column):
+                table.notes.append(f'No record of {table.name} has "{column}".')
 
 
 def _open(path: Path, name: str, settings: TableSettings, wanted: Sequence[str]) -> list[Table]:
     with path.open("rb") as file:
         magic = file.read(4)
     if magic == b"PAR1":
-        return open_parquet(path, name)
+        return open_parquet(path, name, wanted)
     if magic == b"PK\x03\x04":
         return open_workbook(path, name, settings, wanted)
     if magic == _OLD_OR_LOCKED_WORKBOOK:
@@ -52,12 +61,12 @@ def _open(path: Path, name: str, settings: TableSettings, wanted: Sequence[str])
     if magic.startswith(_OTHER_COMPRESSIONS):
         raise DataError(f"{name} is compressed, but not with gzip. Unpack it, or compress it with gzip.")
     encoding = settings.encoding or detect_encoding(path)
-    with closing(read_blocks(path, encoding)) as blocks:
-        text = next((block.text for block in blocks), "")
-    if "".join(text[:1000].split()).lstrip("[").startswith('{"') or {".jsonl", ".ndjson"} & set(path.suffixes):
-        tables = open_jsonlines(path, name, encoding, wanted)
+    with closing(read_text(path, encoding)) as pieces:
+        start = next(pieces, "")
+    if is_json(path, start):
+        tables = open_json(path, name, encoding, start, wanted)
     else:
-        tables = open_delimited(path, name, encoding, text, settings, wanted)
+        tables = open_delimited(path, name, encoding, settings, wanted)
     if tables and encoding == "cp1252" and not settings.encoding:
         tables[0].notes.append(f"{name} is not UTF-8 and was read as Windows-1252. If that is wrong, set `encoding`.")
     return tables

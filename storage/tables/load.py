@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.database import Connection, identifier, literal
 from windowshop.storage.tables.rejects import Rejects, RowCounts
-from windowshop.storage.tables.table import BATCH_ROWS, Reject, Table
+from windowshop.storage.tables.table import BATCH_ROWS, LIST_SEPARATOR, Reject, Table
 
 
 @dataclass
@@ -66,7 +66,8 @@ def load(
         rows = 0
         for batch in read_ahead(_batches(table, sorted(set(place.values())), partial(tally.rejects.add, table.name))):
             cells = ", ".join(
-                f"{_as_text(batch, index, alias in numbers)} AS {identifier(alias)}" for alias, index in place.items()
+                f"{_cell(table, batch, index, alias in numbers, alias in lists)} AS {identifier(alias)}"
+                for alias, index in place.items()
             )
             connection.register("batch", batch)
             is_text = True
@@ -99,7 +100,7 @@ def _batches(table: Table, indexes: Sequence[int], reject: Reject) -> Iterator[p
     """The table's batches, cleaned, and joined until they are worth a statement."""
     waiting: list[pa.Table] = []
     for batch in table.batches(indexes, reject):
-        waiting.append(_without_headers(table, _trimmed(batch)))
+        waiting.append(_without_headers(table, pa.table(list(map(_trimmed, batch.columns)), batch.column_names)))
         if sum(map(len, waiting)) >= BATCH_ROWS or sum(one.nbytes for one in waiting) > 1 << 26:
             yield pa.concat_tables(waiting)
             waiting = []
@@ -120,9 +121,14 @@ def _is_text(kind: pa.DataType) -> bool:
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
 
-def _trimmed(batch: pa.Table) -> pa.Table:
-    columns = [pc.utf8_trim_whitespace(column) if _is_text(column.type) else column for column in batch.columns]
-    return pa.table(columns, names=batch.column_names)
+def _trimmed(column: pa.Array) -> pa.Array:
+    if isinstance(column, pa.ChunkedArray) and pa.types.is_nested(column.type):
+        column = column.combine_chunks()
+    if pa.types.is_struct(column.type):
+        return pa.StructArray.from_arrays(list(map(_trimmed, column.flatten())), column.type.names)
+    if pa.types.is_large_list(column.type):
+        return pa.LargeListArray.from_arrays(column.offsets, _trimmed(column.values))
+    return pc.utf8_trim_whitespace(column) if _is_text(column.type) else column
 
 
 def _without_headers(table: Table, batch: pa.Table) -> pa.Table:
@@ -138,10 +144,14 @@ def _without_headers(table: Table, batch: pa.Table) -> pa.Table:
     return batch.filter(pc.invert(repeats))
 
 
-def _as_text(batch: pa.Table, index: int, is_number: bool) -> str:
+def _cell(table: Table, batch: pa.Table, index: int, is_number: bool, is_list: bool) -> str:
+    separator = literal(LIST_SEPARATOR if is_list else ", ")
+    text = _as_text(f'"{index}"', batch[str(index)].type, is_number, separator)
+    return f"replace({text}, {literal(LIST_SEPARATOR)}, {separator})" if table.joins_lists else text
+
+
+def _as_text(column: str, kind: pa.DataType, is_number: bool, separator: str) -> str:
     """SQL that spells a column of any stored type as a person would."""
-    column = f'"{index}"'
-    kind = batch[str(index)].type
     text = f"{column}::VARCHAR"
     if is_number and (pa.types.is_floating(kind) or pa.types.is_decimal(kind)):
         return f"{text} || CASE WHEN {text} LIKE '%.___' THEN '0' ELSE '' END"
@@ -156,6 +166,10 @@ def _as_text(batch: pa.Table, index: int, is_number: bool) -> str:
             WHEN {column} = trunc({column}) THEN {column}::BIGINT::VARCHAR ELSE {text} END"""
     if pa.types.is_binary(kind) or pa.types.is_large_binary(kind):
         return f"nullif(coalesce(try(decode({column})), hex({column})), '')"
+    if pa.types.is_struct(kind):  # one value, in whichever of these types it has
+        fields = (_as_text(f"{column}.{identifier(one.name)}", one.type, is_number, separator) for one in kind)
+        return f"coalesce({', '.join(fields)})"
     if pa.types.is_nested(kind):
-        return f"nullif(array_to_string({column}, ', '), '')"
+        member = _as_text("member", kind.value_type, is_number, separator)
+        return f"nullif(array_to_string(list_transform({column}, lambda member: {member}), {separator}), '')"
     return f"nullif({column}, '')" if _is_text(kind) else text

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import ClassVar
 
 import pyarrow as pa
 
@@ -19,6 +20,7 @@ Row = tuple[int, Sequence[str]]  # position, cells
 
 HEADER_SEARCH_ROWS = 100
 BATCH_ROWS = 250_000
+BATCH_BYTES = 32 << 20
 LIST_SEPARATOR = "\x1f"  # between the members of a cell that holds a list, where the caller must tell them apart
 _LISTED_COLUMNS = 60
 _NUMBER_OR_DATE = re.compile(r"[-+$€£]?\d[\d.,:/\-+TZ ]*")
@@ -34,6 +36,9 @@ class Table(ABC):
     columns: list[str]
     notes: list[str] = field(default_factory=list, kw_only=True)
     numeric: set[int] = field(default_factory=set, kw_only=True)  # the indexes of columns that are read as numbers
+    encoding: str | None = field(default=None, kw_only=True)  # None where the file is binary, or names its own
+
+    joins_lists: ClassVar[bool] = False  # whether a list of values comes as one text, joined by `LIST_SEPARATOR`
 
     @abstractmethod
     def batches(self, indexes: Sequence[int], reject: Reject) -> Iterator[pa.Table]:
@@ -50,6 +55,10 @@ class Table(ABC):
         rejected: list[int] = []
         batches = self.batches([0], lambda position, *_: rejected.append(position)) if self.columns else ()
         return any(len(batch) or rejected for batch in batches)
+
+    def add_empty(self, column: str) -> bool:
+        """Add a column of empty cells, if this format leaves out one like it where no record fills it."""
+        return False
 
     def has(self, column: str) -> bool:
         return bool(_matches(self.columns, column))
@@ -69,7 +78,7 @@ class Table(ABC):
     def _batched(self, rows: Iterator[Row], indexes: Sequence[int]) -> Iterator[pa.Table]:
         """Batches from rows of chosen cells, some of which may be `Number`s."""
         numeric = [at for at, index in enumerate(indexes) if index in self.numeric]
-        while some := [(position, list(cells)) for position, cells in islice(rows, BATCH_ROWS // 10)]:
+        while some := list(_first_rows(rows)):
             for _, cells in some:
                 for at in numeric:
                     # 1.2340 cannot be taken for a thousand.
@@ -127,6 +136,15 @@ class Number(str):
     """A cell that its file stores as a number, so that its full stop is a decimal mark for certain."""
 
     __slots__ = ()
+
+
+def _first_rows(rows: Iterator[Row]) -> Iterator[tuple[int, list[str]]]:
+    characters = 0
+    for position, cells in islice(rows, BATCH_ROWS // 10):
+        yield position, list(cells)
+        characters += sum(map(len, cells))
+        if characters > BATCH_BYTES:
+            return
 
 
 def _matches(columns: Sequence[str], column: str) -> list[int]:

@@ -4,6 +4,7 @@ import csv
 import re
 import statistics
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -37,7 +38,6 @@ _SAMPLE_CHARACTERS = 1 << 18
 @dataclass
 class DelimitedTable(Table):
     path: Path
-    encoding: str
     delimiter: str
     header_line: int  # 0 for a file without one
     width: int  # the cells of a usual row: more than the columns where rows end in a delimiter
@@ -46,7 +46,7 @@ class DelimitedTable(Table):
     def batches(self, indexes: Sequence[int], reject: Reject) -> Iterator[pa.Table]:
         width = len(self.columns)
         unfinished: list[str] = []
-        for block in read_blocks(self.path, self.encoding):
+        for block in read_blocks(self.path, str(self.encoding)):
             block = _below(self.header_line, block)
             batch = None if unfinished else self._parse_regular(block, indexes, reject)
             if batch is None:
@@ -122,14 +122,13 @@ class DelimitedTable(Table):
         return to_batch(rows, indexes)
 
 
-def open_delimited(
-    path: Path, name: str, encoding: str, text: str, settings: TableSettings, wanted: Sequence[str]
-) -> list[Table]:
-    """`text` is the first block of the file."""
+def open_delimited(path: Path, name: str, encoding: str, settings: TableSettings, wanted: Sequence[str]) -> list[Table]:
+    with closing(read_blocks(path, encoding)) as blocks:
+        text = next((block.text for block in blocks), "")
     csv.field_size_limit(2 * MAX_LINE_BYTES)
     if len(_CONTROL.findall(text, 0, 1000)) > len(text[:1000]) / 20:
         raise DataError(
-            f"{name} is not a table that Windowshop reads: CSV, TSV, Parquet, JSON Lines or xlsx. "
+            f"{name} is not a table that Windowshop reads: CSV, TSV, Parquet, JSON, XML or xlsx. "
             'If it is text, name its encoding in the config, as in encoding = "utf-16-le".'
         )
     lines = _lines(text[: text.find("\n", _SAMPLE_CHARACTERS) + 1 or None])
@@ -149,7 +148,7 @@ def open_delimited(
     widths = [len(cells) for line, cells in samples[delimiter] if line > header_line]
     width = max(len(columns), len(header_names(name, [""] * statistics.mode(widths or [0]))))
     last_header_line = header_line + "".join(header).count("\n")
-    table = DelimitedTable(name, columns, path, encoding, delimiter, last_header_line, width)
+    table = DelimitedTable(name, columns, path, delimiter, last_header_line, width, encoding=encoding)
     if header_line > samples[delimiter][0][0]:
         table.notes.append(f"The header of {name} is on line {header_line}; what is above it was skipped.")
     return [table]

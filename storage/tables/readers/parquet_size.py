@@ -7,42 +7,60 @@ counts as 8 bytes and its text, and each row group is measured before it is unpa
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from windowshop.storage.errors import DataError
 from windowshop.storage.tables.limits import MAX_LINE_BYTES, check_decompressed_size, decompressed_limit
-from windowshop.storage.tables.table import BATCH_ROWS
+from windowshop.storage.tables.readers.nested import is_list, list_sums, members
+from windowshop.storage.tables.table import BATCH_BYTES, BATCH_ROWS
 
 _CELL_BYTES = 8
-_BATCH_BYTES = 32 << 20
 _SHARED_PREFIXES = "DELTA_BYTE_ARRAY"
 _REPEATING_ENCODINGS = {"PLAIN_DICTIONARY", "RLE_DICTIONARY", _SHARED_PREFIXES}
 
 
-def bounded_batches(path: Path, file: pq.ParquetFile, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-    """The columns `names` of `file`, which was opened from `path`. Only they count towards the limit."""
-    leaves = [
-        number
-        for number, leaf in enumerate(file.schema)
-        if any(f"{leaf.path}.".startswith(f"{name}.") for name in names)
-    ]
+def bounded_batches(
+    path: Path, file: pq.ParquetFile, leaves: Sequence[int], *, packed: bool = False
+) -> Iterator[pa.RecordBatch]:
+    """Those leaves of `file`, which was opened from `path`. Only they count towards the limit.
+
+    With `packed`, text that is stored as a dictionary stays one, and need not be measured.
+    """
     groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
     declared = [_declared_size(file, group, leaves) for group in groups]
     total = sum(declared)
     check_decompressed_size(path, total)
     texts = [leaf for leaf in leaves if file.schema.column(leaf).physical_type == "BYTE_ARRAY"]
-    with pq.ParquetFile(path, metadata=file.metadata, read_dictionary=texts, pre_buffer=False) as packed:
+    with pq.ParquetFile(path, metadata=file.metadata, read_dictionary=texts, pre_buffer=False) as dictionaries:
         for number, (group, size) in enumerate(zip(groups, declared, strict=True)):
             before = total
-            for leaf in texts:
+            stays_packed = packed and all(_SHARED_PREFIXES not in group.column(leaf).encodings for leaf in texts)
+            for leaf in () if stays_packed else texts:
                 total -= group.column(leaf).total_uncompressed_size
-                for text_bytes in _text_sizes(path, file, packed, number, leaf):
+                for text_bytes in _text_sizes(path, file, dictionaries, number, leaf):
                     total += text_bytes
                     check_decompressed_size(path, total)
-            rows = _BATCH_BYTES * group.num_rows // max(1, size + total - before)
-            yield from file.iter_batches(min(max(1, rows), BATCH_ROWS), [number], names, use_threads=False)
+            rows = BATCH_BYTES * group.num_rows // max(1, size + total - before)
+            reader = (dictionaries if stays_packed else file).reader
+            yield from reader.iter_batches(min(max(1, rows), BATCH_ROWS), [number], list(leaves), use_threads=False)
+
+
+def cell_sizes(column: pa.Array) -> np.ndarray:
+    """The bytes that each cell counts as."""
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return np.append(cell_sizes(column.dictionary), 0)[column.indices.cast(pa.int64()).fill_null(-1).to_numpy()]
+    if pa.types.is_struct(kind):
+        return np.asarray(sum(map(cell_sizes, column.flatten())))
+    if is_list(kind):
+        values, lengths = members(column)
+        return list_sums(cell_sizes(values), lengths)
+    if pa.types.is_primitive(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind):
+        return np.full(len(column), _CELL_BYTES)
+    return np.asarray(_CELL_BYTES + _lengths(column).fill_null(0).to_numpy())
 
 
 def _declared_size(file: pq.ParquetFile, group: pq.RowGroupMetaData, leaves: Sequence[int]) -> int:
@@ -69,7 +87,7 @@ def _text_sizes(path: Path, file: pq.ParquetFile, packed: pq.ParquetFile, group:
         # Arrow cannot keep these packed. No value is longer than the chunk, so this many rows are safe to unpack.
         reader = file
         rows = min(rows, 1 + decompressed_limit(path) // (4 * max(1, chunk.total_uncompressed_size)))
-    for batch in reader.iter_batches(rows, [group], [chunk.path_in_schema], use_threads=False):
+    for batch in reader.reader.iter_batches(rows, [group], [leaf], use_threads=False):
         for column in batch.columns:
             lengths = _lengths(column)
             if (pc.max(lengths).as_py() or 0) > MAX_LINE_BYTES:

@@ -200,7 +200,8 @@ def test_parquet_types_are_spelled_as_people_would(shop):
         (SAVED["xlsx"][:-200], "not a readable xlsx"),
         (b"\xd0\xcf\x11\xe0", "Save it as xlsx"),
         (bytes(range(128)), "not a table"),
-        (json.dumps([{"user": "a"}], indent=1), "not JSON Lines"),
+        (json.dumps([{"user": "a"}], indent=1)[:-3], "not readable JSON: line 4"),
+        ('[{"user": ' + "[" * 100_000, "nested more than 64 deep"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
 )
