@@ -10,7 +10,7 @@ from windowshop.storage.sessions.items import describe_items
 from windowshop.storage.sessions.protocols import MAX_SESSION_EVENTS, Protocol, SplitSettings
 from windowshop.storage.sessions.sessionize import cut_sessions, find_owners
 from windowshop.storage.sessions.summary import PARTS, SplitReport, Ties, save_split
-from windowshop.storage.store.database import Connection, connect, literal
+from windowshop.storage.store.database import Connection, connect, literal, scan
 from windowshop.storage.store.disk import read_table
 from windowshop.storage.store.layout import Layout
 from windowshop.storage.tables.rejects import Rejects
@@ -49,10 +49,10 @@ def _open_tables(db: Connection, layout: Layout) -> None:
     for name in ("events", "products"):
         read_table(layout.table(name), [])  # reads nothing, but says so if the table is missing or too new
     db.execute(f"""
-        CREATE VIEW events AS FROM read_parquet({literal(layout.table("events"))});
+        CREATE VIEW events AS FROM {scan(layout.table("events"))};
         CREATE TABLE products AS
         SELECT (row_number() OVER (ORDER BY item_id))::INTEGER AS item, *
-        FROM read_parquet({literal(layout.table("products"))});
+        FROM {scan(layout.table("products"))};
     """)
 
 

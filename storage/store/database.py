@@ -1,5 +1,6 @@
 """DuckDB, in memory only: a database file would lock other processes out."""
 
+import glob
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -38,6 +39,11 @@ def literal(value: object) -> str:
 
 def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
+
+
+def scan(path: Path) -> str:
+    """SQL for the rows of one Parquet file. DuckDB would take `[` or `*` for a pattern, and `a=b/` for a column."""
+    return f"read_parquet({literal(glob.escape(str(path)))}, hive_partitioning = false)"
 
 
 def write_queries(connection: Connection, layout: Layout, **queries: str) -> None:

@@ -30,6 +30,14 @@ def baskets(count, items="abc"):
     return [event for number in range(count) for event in visit(f"u{number}", items, pause=0)]
 
 
+@pytest.mark.parametrize("folder", ["user=ann", "session=1/item_id=x", "shop[1]", "shop*", "shop?", "o'shop"])
+def test_the_projects_path_is_neither_a_column_nor_a_pattern(tmp_path, folder):
+    build(Layout(tmp_path / "shop1", "shop"), filler(9))
+    layout = Layout(tmp_path / folder, "shop")
+    build(layout, [*visit("ann", "ab"), *visit("bob", "cd", minute=5), *filler()])
+    assert spelled(layout) == ["ab", "cd"] and len(read_sessions(layout)) == 5
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_agrees_with_a_plain_implementation(layout, seed):
     events = random_events(seed)
