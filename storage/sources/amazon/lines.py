@@ -30,7 +30,7 @@ _DIGITS = re.compile(r"[0-9]{1,18}")
 _PLAUSIBLE_SECONDS = range(788_918_400, 4_102_444_800)  # 1995 to 2099
 
 
-class _BadLineError(Exception):
+class BadLineError(Exception):
     """Its message is the reason given in the rejects file."""
 
 
@@ -77,31 +77,35 @@ class AmazonReader:
             try:
                 if row := convert(line):
                     yield position, *row
-            except _BadLineError as error:
+            except BadLineError as error:
                 self._rejects.add(path.name, position, str(error), line[:1000].decode(errors="replace"))
         self.lines_read[path.name] = count
 
     def _parse(self, line: bytes) -> Record:
-        if limits.too_deep(line):
-            raise _BadLineError(f"nested more than {limits.MAX_NESTING} deep")
-        try:
-            record = json.loads(line)
-        except ValueError as error:
-            if not self._release.python_literals:
-                raise _BadLineError("not JSON") from error
-            record = _literal(line)
-        if not isinstance(record, dict):
-            raise _BadLineError("not a record")
-        return record
+        return parse_record(line, python_literals=self._release.python_literals)
+
+
+def parse_record(line: bytes, *, python_literals: bool) -> Record:
+    if limits.too_deep(line):
+        raise BadLineError(f"nested more than {limits.MAX_NESTING} deep")
+    try:
+        record = json.loads(line)
+    except ValueError as error:
+        if not python_literals:
+            raise BadLineError("not JSON") from error
+        record = _literal(line)
+    if not isinstance(record, dict):
+        raise BadLineError("not a record")
+    return record
 
 
 def _literal(line: bytes) -> object:
     if len(line) > MAX_LITERAL_BYTES:
-        raise _BadLineError(f"a Python literal of more than {MAX_LITERAL_BYTES >> 20} MB")
+        raise BadLineError(f"a Python literal of more than {MAX_LITERAL_BYTES >> 20} MB")
     try:
         return ast.literal_eval(line.decode("utf-8-sig"))  # builds constants only, and runs nothing
     except (ValueError, SyntaxError, TypeError, OverflowError, RecursionError, MemoryError) as error:
-        raise _BadLineError("neither JSON nor a Python literal") from error
+        raise BadLineError("neither JSON nor a Python literal") from error
 
 
 def _csv_parser(header: bytes) -> Callable[[bytes], Record]:
@@ -111,7 +115,7 @@ def _csv_parser(header: bytes) -> Callable[[bytes], Record]:
     def parse(line: bytes) -> Record:
         cells = line.decode(errors="replace").split(",")
         if len(cells) != len(names):
-            raise _BadLineError("not as many cells as the header")
+            raise BadLineError("not as many cells as the header")
         return dict(zip(names, cells, strict=True))
 
     return parse
@@ -120,7 +124,7 @@ def _csv_parser(header: bytes) -> Callable[[bytes], Record]:
 def _identifier(record: Record, key: str) -> str:
     value = record.get(key)
     if not (isinstance(value, str) and _IDENTIFIER.fullmatch(value)):
-        raise _BadLineError(f"no usable {key}")
+        raise BadLineError(f"no usable {key}")
     return value
 
 
@@ -130,5 +134,5 @@ def _time(record: Record, release: Release) -> int:
     if isinstance(ticks, str) and _DIGITS.fullmatch(ticks):
         ticks = int(ticks)
     if not (isinstance(ticks, int) and ticks // release.ticks_per_second in _PLAUSIBLE_SECONDS):
-        raise _BadLineError(f"no usable {release.time_key}")
+        raise BadLineError(f"no usable {release.time_key}")
     return ticks * (1_000_000 // release.ticks_per_second)

@@ -32,7 +32,12 @@ class AmazonSource(Source):
 
     def fetch(self, layout: Layout) -> list[Path]:
         release = RELEASES[self.release]
-        files = [self._file(release.reviews[self.reviews or next(iter(release.reviews))], layout)]
+        reviews = release.reviews[self.reviews or next(iter(release.reviews))]
+        # Before any download, which may take hours.
+        self._check_on_disk(reviews, [name for one in RELEASES.values() for name in one.reviews.values()], layout)
+        if self.metadata:
+            self._check_on_disk(release.metadata, [one.metadata for one in RELEASES.values()], layout)
+        files = [self._file(reviews, layout)]
         if self.metadata:
             try:
                 files.append(self._file(release.metadata, layout))
@@ -58,11 +63,28 @@ class AmazonSource(Source):
         remote = PurePosixPath(template.format(self.category))
         # A folder for each release, since 2014 and 2018 give their metadata the same name.
         target = layout.downloads / f"amazon{self.release}" / remote.name
-        return self._on_disk(remote.name, layout) or self._download(remote, target)
+        return self._on_disk(template, layout) or self._of_this_release(self._download(remote, target))
 
-    def _on_disk(self, name: str, layout: Layout) -> Path | None:
+    def _check_on_disk(self, template: str, alternatives: list[str], layout: Layout) -> None:
+        """Check the file in `path` or, if that is missing, those that other releases have in its place."""
+        own = self._on_disk(template, layout)
+        for path in filter(None, [own] if own else [self._on_disk(other, layout) for other in alternatives]):
+            self._of_this_release(path)
+
+    def _of_this_release(self, path: Path) -> Path:
+        from windowshop.storage.sources.amazon.recognition import releases_like
+
+        if years := " or ".join(map(str, releases_like(path, self.release))):
+            raise DataError(
+                f"{path} looks like a file of the {years} release, but `release` is {self.release}. Set `release` to "
+                f"{years}, or move the file away. The reviews and the metadata must be of one release."
+            )
+        return path
+
+    def _on_disk(self, template: str, layout: Layout) -> Path | None:
         if self.path is None:
             return None
+        name = PurePosixPath(template.format(self.category)).name
         folder = layout.project / Path(self.path).expanduser()
         if not folder.is_dir():
             raise DataError(f"{folder} is not a folder. Set `path` to the folder that holds {name}, or remove it.")

@@ -2,6 +2,7 @@ import csv
 import gzip
 import json
 from datetime import datetime
+from itertools import permutations
 
 import loopback
 import pytest
@@ -136,6 +137,49 @@ def test_reviews_run_without_metadata_when_asked_to(source, layout):
     report = source({}, metadata=False).ingest(layout)
     assert (report.events, report.unmatched_events) == (3, 0)
     assert rows(layout, "products", "item_id", "text", "listed") == [("007", None, False), ("B2", None, False)]
+
+
+SAMPLES = {  # the name and a line of each release's reviews, and of its metadata
+    2014: [
+        ("reviews_Toys_5.json.gz", review("ann", "007") | {"helpful": [0, 0]}),
+        ("meta_Toys.json.gz", b"{'asin': '007', 'title': 'Bat'}"),
+    ],
+    2018: [
+        ("Toys_5.json.gz", review("ann", "007") | {"verified": True}),
+        ("meta_Toys.json.gz", {"asin": "007", "title": "Bat", "main_cat": "Toys"}),
+    ],
+    2023: [
+        ("Toys.jsonl.gz", {"user_id": "ann", "asin": "RED", "parent_asin": "007", "timestamp": DAY * 1000}),
+        ("meta_Toys.jsonl.gz", {"parent_asin": "007", "title": "Bat"}),
+    ],
+}
+
+
+@pytest.mark.parametrize("renamed", [False, True])
+@pytest.mark.parametrize("kind", [0, 1], ids=["reviews", "metadata"])
+@pytest.mark.parametrize(("configured", "actual"), list(permutations(SAMPLES, 2)))
+def test_a_file_of_another_release_is_named_before_any_download(
+    source, layout, server, configured, actual, kind, renamed
+):
+    name, line = SAMPLES[actual][kind]
+    name = SAMPLES[configured][kind][0] if renamed else name
+    with pytest.raises(DataError, match=f"{name} looks like a file of the {actual} release, but `release` is"):
+        source({name: packed(line)}, release=configured).ingest(layout)
+    assert server.requests == []
+
+
+@pytest.mark.parametrize("release", SAMPLES)
+def test_a_folder_may_hold_other_releases_too(source, layout, release):
+    files = {name: packed(line) for year in (*SAMPLES, release) for name, line in SAMPLES[year]}
+    assert source(files, release=release).ingest(layout).events == 1
+
+
+def test_bare_reviews_ratings_and_a_mirror_of_another_release_are_recognised(source, layout, server):
+    server.files["Toys.jsonl.gz"] = REVIEWS
+    with pytest.raises(DataError, match="the 2014 or 2018 release"):
+        source({}, release=2023).ingest(layout)
+    with pytest.raises(DataError, match="the 2023 release"):
+        source({"Toys.csv.gz": packed(b"user_id,parent_asin,rating,timestamp", b"ann,P,5.0,1")}).ingest(layout)
 
 
 def test_settings_are_checked(source, layout):
