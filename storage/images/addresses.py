@@ -1,5 +1,6 @@
 """Which addresses a catalogue may send us to. A cell must not turn the crawl against the network it runs in."""
 
+import asyncio
 import socket
 from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
@@ -30,6 +31,12 @@ def is_public(text: str) -> bool:
 def is_allowed(host: str, port: int | None, allow_hosts: Sequence[str]) -> bool:
     name = f"[{host}]" if ":" in host else host
     return any(allowed.lower() in (host, name, f"{name}:{port}") for allowed in allow_hosts)
+
+
+async def resolves_to_public(host: str) -> bool:
+    """For a request through a proxy, whose socket shows only the proxy's address."""
+    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    return all(is_public(str(address[0])) for *_, address in found)
 
 
 def public_socket(address_info: tuple[Any, ...]) -> socket.socket:

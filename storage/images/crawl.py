@@ -19,7 +19,7 @@ from windowshop.storage.images.fetcher import Fetcher, host_name, parse_url
 from windowshop.storage.images.hosts import HostSkippedError
 from windowshop.storage.images.ledger import Entry, Ledger
 from windowshop.storage.images.local import LocalFile, locate, resolve
-from windowshop.storage.images.outcome import Outcome, PhotoError, Status
+from windowshop.storage.images.outcome import FAILURES_OF_HOST, Outcome, PhotoError, Status
 from windowshop.storage.images.settings import CrawlSettings
 from windowshop.storage.images.store import ImageStore
 from windowshop.storage.images.writer import PhotoWriter
@@ -95,11 +95,14 @@ class _Run:
                 files[cell] = file
             else:
                 urls.append(cell)
-        # Untried URLs first: otherwise a few that always fail would get their host skipped on every run.
-        urls.sort(key=lambda url: self._ledger.get(url) is not None)
+        # URLs that always fail get their host skipped, so those that have failed go last, and take turns.
+        entries = {url: self._ledger.get(url) for url in urls}
+        asked = {url: entry.asked for url, entry in entries.items() if entry and not entry.outcome.content_hash}
+        failed = dict.fromkeys(sorted(asked, key=asked.__getitem__))
         overdue, optional = self._to_recheck(cached)
-        if files or urls or overdue or optional:
-            _run_in_thread(self._work(files, dict.fromkeys(urls) | overdue, optional))
+        needed = dict.fromkeys(url for url in urls if url not in failed) | overdue
+        if files or needed or optional or failed:
+            _run_in_thread(self._work(files, needed, optional, failed))
 
     def _to_recheck(self, cached: dict[str, Entry]) -> tuple[dict[str, Outcome], dict[str, Outcome]]:
         """The URLs that must be asked again, and those that are cheap to ask. Both have the longest unasked first."""
@@ -114,9 +117,9 @@ class _Run:
                 optional[url] = entry.outcome
         return overdue, optional
 
-    async def _work(self, files: dict[str, LocalFile], needed: _Urls, optional: _Urls) -> None:
-        """Read `files`, fetch the `needed` URLs, and then as many `optional` ones as `recheck_seconds` allows."""
-        progress = tqdm(total=len(files) + len(needed), desc="Photos", unit="photo", disable=None)
+    async def _work(self, files: dict[str, LocalFile], needed: _Urls, optional: _Urls, failed: _Urls) -> None:
+        """Read `files` and fetch the URLs, of the `optional` ones as many as `recheck_seconds` allows."""
+        progress = tqdm(total=len(files) + len(needed) + len(failed), desc="Photos", unit="photo", disable=None)
         with progress, closing(PhotoWriter(self._store)) as writer:
             await self._read_files(files, writer, progress.update)
             async with aclosing(Fetcher(writer, self._settings)) as fetcher:
@@ -124,6 +127,7 @@ class _Run:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(self._settings.recheck_seconds):
                         await self._fetch_urls(optional, fetcher, lambda: None)
+                await self._fetch_urls(failed, fetcher, progress.update)
         self.added = writer.added
 
     async def _read_files(self, files: dict[str, LocalFile], writer: PhotoWriter, done: Callable[[], object]) -> None:
@@ -165,7 +169,7 @@ class _Run:
         if not outcome.content_hash:
             outcome = self.outcomes.get(url, outcome)  # a cached photo outlives its URL
         self.outcomes[url] = outcome
-        self._ledger.add(url, Entry(self._stamp(None, outcome), outcome, time.time() if outcome.content_hash else 0))
+        self._ledger.add(url, Entry(self._stamp(None, outcome), outcome, time.time()))
 
     def _known(self, cell: str, file: LocalFile | None) -> Entry | None:
         """An earlier run's entry, if it still holds."""
@@ -174,7 +178,7 @@ class _Run:
             return None
         if entry.outcome.content_hash:
             return entry if self._store.has(entry.outcome.content_hash) else None
-        return None if entry.outcome.status is Status.UNAVAILABLE or self._settings.retry_missing else entry
+        return None if entry.outcome.status in FAILURES_OF_HOST or self._settings.retry_missing else entry
 
     def _stamp(self, file: LocalFile | None, outcome: Outcome) -> str:
         """An outcome holds while its file is unchanged; a refusal of ours, only while our rules are too."""

@@ -1,4 +1,4 @@
-"""One host's limits: its requests in flight, its Retry-After, and when to give up on it."""
+"""One host's limits: its requests in flight, their rate, its Retry-After, and when to give up on it."""
 
 import asyncio
 import time
@@ -29,6 +29,7 @@ class Host:
                 await asyncio.sleep(self._paused_until - time.monotonic())
                 async with shared_slots:
                     if self._skip_reason is None and time.monotonic() >= self._paused_until:
+                        self._paused_until = time.monotonic() + 1 / self._settings.rate
                         yield
                         return
             raise HostSkippedError(Status.UNAVAILABLE, f"left for a later run: {self._skip_reason}")
@@ -44,7 +45,7 @@ class Host:
         self._failures_in_a_row = 0
 
     def failed(self, reason: str) -> None:
-        """Count a URL that failed every attempt."""
+        """Count a URL that was denied, or failed every attempt."""
         self._failures_in_a_row += 1
         if self._failures_in_a_row == self._settings.give_up_after:
             self._skip_reason = f"{self._failures_in_a_row} URLs in a row failed on this host ({reason})"

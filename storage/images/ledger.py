@@ -16,7 +16,7 @@ _SPARE_LINES = 1000
 class Entry(NamedTuple):
     stamp: str  # the conditions under which the outcome holds
     outcome: Outcome
-    asked: float = 0  # when a URL that gave a photo was last asked for
+    asked: float = 0  # when a URL was last asked for
 
 
 class Ledger:

@@ -10,11 +10,18 @@ class Status(StrEnum):
     OK = "ok"
     NONE = "none"  # the cell is empty
     NOT_FOUND = "not_found"
-    DENIED = "denied"  # any other final answer of the server
+    DENIED = "denied"  # any other refusal by the server; it may be a firewall's, so a later run asks again
     BROKEN = "broken"  # not an image, or not a whole one
     TOO_LARGE = "too_large"
     REFUSED = "refused"  # by us: a non-public address, a file outside the folder, a malformed location
-    UNAVAILABLE = "unavailable"  # the only transient failure: a later run tries again
+    UNAVAILABLE = "unavailable"  # a later run tries again
+    # These two are stored like any photo, and show no product.
+    BLANK = "blank"
+    PLACEHOLDER = "placeholder"
+
+
+# They say nothing of the photo, so they are never final, and many in a row make the crawl leave the host alone.
+FAILURES_OF_HOST = (Status.DENIED, Status.UNAVAILABLE)
 
 
 class Outcome(NamedTuple):

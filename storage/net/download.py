@@ -4,9 +4,10 @@ import base64
 import gzip
 import hashlib
 import re
+import ssl
 import time
 import zlib
-from http.client import HTTPException, HTTPResponse, InvalidURL
+from http.client import HTTPException, HTTPResponse, InvalidURL, LineTooLong
 from pathlib import Path
 from urllib.error import HTTPError, URLError
 from urllib.parse import quote, unquote, urlsplit
@@ -132,7 +133,11 @@ class _Transfer:
                 raise self.error(f"HTTP {error.code}") from error
             raise _TransientError(f"HTTP {error.code}", http.retry_after(error.headers["Retry-After"])) from error
         except URLError as error:
+            if isinstance(error.reason, ssl.SSLCertVerificationError):
+                raise self.error(*http.certificate_fault(error.reason)) from error
             raise _TransientError(error.reason) from error
+        except LineTooLong as error:
+            raise self.error(http.HEADER_TOO_LONG, "Use a mirror") from error
         except OSError as error:
             raise _TransientError(error) from error
         # The texts of these two may quote any part of a URL.

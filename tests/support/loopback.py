@@ -6,6 +6,10 @@ with loopback.serve({"a.jpg": data}, {"a.jpg": [loopback.Drop(), loopback.thrott
 
 import hashlib
 import re
+import select
+import socket
+import ssl
+import subprocess
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -69,8 +73,14 @@ class Server(ThreadingHTTPServer):
     host = "127.0.0.1"
     request_queue_size = 128
 
-    def __init__(self, files: Mapping[str, bytes] | Path, faults: Faults, ranges: bool) -> None:
+    def __init__(self, files: Mapping[str, bytes] | Path, faults: Faults, ranges: bool, tls: Path | None) -> None:
         super().__init__((self.host, 0), _Handler)
+        self.scheme = "https" if tls else "http"
+        if tls:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(tls, tls.with_suffix(".key"))
+            self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+        self.connections = 0
         self.files = files
         self.faults = faults
         self.ranges = ranges
@@ -80,7 +90,11 @@ class Server(ThreadingHTTPServer):
         self._lock = threading.Lock()
 
     def url(self, path: str = "") -> str:
-        return f"http://{self.host}:{self.server_port}/{path}"
+        return f"{self.scheme}://{self.host}:{self.server_port}/{path}"
+
+    def verify_request(self, *_: object) -> bool:
+        self.connections += 1
+        return True
 
     def fault_for(self, request: Request) -> Fault | None:
         with self._lock:
@@ -99,10 +113,32 @@ class Server(ThreadingHTTPServer):
         return file.read_bytes() if ".." not in file.parts[len(self.files.parts) :] and file.is_file() else None
 
 
+def certificate(folder: Path, name: str = "IP:127.0.0.1", *, expired: bool = False) -> Path:
+    """A self-signed one for `serve`, with its key beside it."""
+    path = folder / "server.pem"
+    (folder / "index").write_text("")
+    (folder / "ca.cnf").write_text(
+        "[ca]\ndefault_ca=own\n[own]\ndatabase=index\nnew_certs_dir=.\nrand_serial=yes\nserial=serial\n"
+        f"default_md=sha256\npolicy=any\nx509_extensions=names\n[any]\nCN=supplied\n[names]\nsubjectAltName={name}\n"
+    )
+    for command in (
+        "req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout server.key -subj /CN=test -out request",
+        "ca -batch -config ca.cnf -selfsign -keyfile server.key -in request -notext -out server.pem "
+        f"-startdate 20200101000000Z -enddate {2021 if expired else 2099}0101000000Z",
+    ):
+        subprocess.run(["openssl", *command.split()], cwd=folder, check=True, capture_output=True)
+    return path
+
+
 @contextmanager
-def serve(files: Mapping[str, bytes] | Path, faults: Faults | None = None, *, ranges: bool = True) -> Iterator[Server]:
-    """Serve a folder or a dict of bytes. With `ranges` off, the server ignores Range headers."""
-    with Server(files, faults or {}, ranges) as server:
+def serve(
+    files: Mapping[str, bytes] | Path, faults: Faults | None = None, *, ranges: bool = True, tls: Path | None = None
+) -> Iterator[Server]:
+    """Serve a folder or a dict of bytes. With `ranges` off, the server ignores Range headers.
+
+    As a proxy, it answers for any http URL itself, and tunnels https to other ports of this machine.
+    """
+    with Server(files, faults or {}, ranges, tls) as server:
         thread = threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True)
         thread.start()
         try:
@@ -119,7 +155,7 @@ class _Handler(BaseHTTPRequestHandler):
     server: Server
 
     def handle(self) -> None:
-        with suppress(ConnectionError):  # clients hang up on purpose
+        with suppress(ConnectionError, ssl.SSLError):  # clients hang up on purpose
             super().handle()
 
     def do_GET(self) -> None:
@@ -141,6 +177,18 @@ class _Handler(BaseHTTPRequestHandler):
                 self.end_headers()
                 while not self.server.stopping.is_set():
                     self.wfile.write(bytes(1 << 16))
+
+    def do_CONNECT(self) -> None:
+        self.close_connection = True
+        if isinstance(fault := self.server.fault_for(Request(self.path, self.path, dict(self.headers))), Reply):
+            self._send(fault)
+            return
+        with socket.create_connection((self.server.host, int(self.path.rpartition(":")[2]))) as upstream:
+            self.send_response(200)
+            self.end_headers()
+            other = {upstream: self.connection, self.connection: upstream}
+            while data := (end := select.select(list(other), [], [])[0][0]).recv(1 << 16):
+                other[end].sendall(data)
 
     def _file(self, path: str) -> Reply:
         content = self.server.content(path)

@@ -81,6 +81,7 @@ def test_a_file_is_fetched_once_however_many_ask(path):
         (throttle(9999), {}, "wait of 9,999 s"),
         (Stall(), {"timeout": 0.05, "retries": 0}, "timed out"),
         (Reply(200), {}, "empty"),
+        (Reply(200, {"Link": "x" * 70_000}, DATA), {}, "header of the answer is longer than the limit"),
         (Reply(200, body=b"<!DOCTYPE html><p>Sign in"), {}, "web page"),
         (Reply(200, body=DATA[:-4]), {}, "not a whole gzip"),
         (Reply(200, body=DATA[:999] + b"damage" + DATA[1005:]), {}, "not a whole gzip"),
@@ -95,6 +96,21 @@ def test_a_bad_answer_is_explained_and_leaves_nothing(path, fault, options, mess
     assert str(path) in str(caught.value)
     assert len(server.requests) == 1
     assert visible_files(path) == []
+
+
+def test_a_long_header_does_no_harm(path):
+    with loopback.serve({}, {"a.gz": [Reply(200, {"Content-Security-Policy": "x" * 60_000}, DATA)]}) as server:
+        assert download(server.url("a.gz"), path).read_bytes() == DATA
+
+
+def test_an_untrusted_certificate_is_named_with_a_fix_that_works(path, tmp_path, monkeypatch):
+    certificate = loopback.certificate(tmp_path)
+    with loopback.serve({"a.gz": DATA}, tls=certificate) as server:
+        with pytest.raises(DataError, match=r"certificate is not trusted.*SSL_CERT_FILE") as caught:
+            download(server.url("a.gz"), path)
+        assert "Run again" not in str(caught.value) and server.connections == 1
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        assert download(server.url("a.gz"), path).read_bytes() == DATA
 
 
 def test_only_http_is_spoken(path, tmp_path):
