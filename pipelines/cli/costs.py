@@ -24,6 +24,7 @@ from windowshop.pipelines.steps.features import photos, vectors
 from windowshop.pipelines.steps.graph import SESSIONS
 from windowshop.pipelines.steps.models.training import is_trained
 from windowshop.pipelines.steps.tables import read_items
+from windowshop.storage.images.outcome import Status
 from windowshop.storage.images.store import ImageStore
 from windowshop.storage.store.disk import read_table
 
@@ -48,7 +49,7 @@ class PhotoSurvey:
 
     @property
     def hashes(self) -> list[str]:
-        return sorted({row["content_hash"] for row in self.rows} - {None})
+        return sorted({row["content_hash"] for row in self.rows if row["status"] == Status.OK})
 
     @property
     def untried_ratio(self) -> float:

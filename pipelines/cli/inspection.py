@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -16,14 +16,15 @@ from windowshop.pipelines.steps.ingest import ingest, split_sessions
 from windowshop.pipelines.steps.tables import coverage, read_items
 from windowshop.storage.errors import DataError
 from windowshop.storage.images.crawl import is_url
+from windowshop.storage.images.placeholders import UNRELATED_PRODUCTS
+from windowshop.storage.images.screening import describe_unusable
 from windowshop.storage.redaction import escape
 from windowshop.storage.sessions.audit import audit
 from windowshop.storage.store.locks import dataset_lock
 
 SAMPLED_URLS = 200
 SAMPLED_FILES = 20_000
-# A photo on this many differently described products is not one product in several sizes.
-PLACEHOLDER_PRODUCTS = 5
+MOST_SHARED = 10  # locations, which are always tried
 
 
 def inspect(data: Dataset) -> Iterator[str]:
@@ -41,8 +42,8 @@ def _lines(data: Dataset) -> Iterator[str]:
         items = read_items(data)
         yield f"\nItems: {len(items):,}"
         yield from (f"  with {name}: {share:.1%}" for name, share in coverage(items).items())
-        survey = _survey_photos(data, items)
-        yield from _photos(survey, items)
+        survey, unusable = _survey_photos(data, items)
+        yield from _photos(survey, unusable)
         yield "\nLeak audit"
         for finding in audit(data.layout):
             yield f"  {'SUSPICIOUS: ' if finding.suspicious else ''}{finding.message}"
@@ -74,42 +75,31 @@ def _split(data: Dataset) -> Iterator[str]:
     yield from (f"  {note}" for note in report.notes)
 
 
-def _survey_photos(data: Dataset, items: pa.Table) -> PhotoSurvey:
-    named = [] if data.features.image == OFF else [cell for cell in dict.fromkeys(items["image"].to_pylist()) if cell]
+def _survey_photos(data: Dataset, items: pa.Table) -> tuple[PhotoSurvey, list[str]]:
+    """With what there is to say of blank photos and placeholders."""
+    cells = items["image"].to_pylist()
+    named = Counter(() if data.features.image == OFF else filter(None, cells))
     limit = SAMPLED_URLS if any(map(is_url, named)) else SAMPLED_FILES
+    # A placeholder is often one location among thousands, which chance would miss.
+    tried = {cell for cell, count in named.most_common(MOST_SHARED) if count >= UNRELATED_PRODUCTS}
+    others = [cell for cell in named if cell not in tried]
     # Not seeded: a second check would time photos that the first one left in the store.
-    tried = random.sample(named, min(limit, len(named)))
+    tried.update(random.sample(others, min(limit - len(tried), len(others))))
     started = time.perf_counter()
-    crawled = crawl_locations(data, tried)
-    return PhotoSurvey(len(named), crawled.table.to_pylist(), crawled.computed, time.perf_counter() - started)
+    crawled = crawl_locations(data, [cell if cell in tried else None for cell in cells])
+    seconds = time.perf_counter() - started
+    images = crawled.table.append_column("item_id", items["item_id"]).filter(crawled.table["location"].is_valid())
+    rows = {row["location"]: row for row in images.to_pylist()}
+    return PhotoSurvey(len(named), list(rows.values()), crawled.computed, seconds), list(describe_unusable(images))
 
 
-def _photos(survey: PhotoSurvey, items: pa.Table) -> Iterator[str]:
+def _photos(survey: PhotoSurvey, unusable: list[str]) -> Iterator[str]:
     if not survey.named:
         return
     yield f"\nPhotos: {len(survey.rows):,} of {survey.named:,} locations tried"
     for status, count in Counter(row["status"] for row in survey.rows).most_common():
         first = next(row for row in survey.rows if row["status"] == status)
-        example = f", such as {first['location']} ({first['detail']})" if first["detail"] else ""
+        failed = first["detail"] and not first["content_hash"]
+        example = f", such as {first['location']} ({first['detail']})" if failed else ""
         yield f"  {status}: {count:,} ({count / len(survey.rows):.1%}){example}"
-
-    # Where a location was not tried, it stands for its content.
-    content = {row["location"]: row["content_hash"] for row in survey.rows}
-    sharing = defaultdict(list)
-    for item in items.select(["item_id", "image", "text", "category"]).to_pylist():
-        if photo := content.get(item["image"], item["image"]):
-            sharing[photo].append(item)
-    suspects = sorted(filter(_unrelated, sharing.values()), key=len, reverse=True)
-    for group in suspects[:5]:
-        yield (
-            f"  PLACEHOLDER? {len(group):,} unrelated products share the photo {group[0]['image']}, such as "
-            f"{', '.join(item['item_id'] for item in group[:3])}. If it shows none of them, empty those cells."
-        )
-    if not suspects:
-        yield "  No photo is shared by many unrelated products."
-
-
-def _unrelated(group: list[dict[str, str | None]]) -> bool:
-    """Variants of one product share their category and the start of their name."""
-    names = {(item["category"], *(item["text"] or item["item_id"] or "").lower().split()[:2]) for item in group}
-    return len(names) >= PLACEHOLDER_PRODUCTS
+    yield from (f"  {line}" for line in unusable or ["None is blank, or shared by many unrelated products."])

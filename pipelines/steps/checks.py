@@ -23,6 +23,7 @@ from windowshop.pipelines.steps.models.status import drift_verdict
 from windowshop.pipelines.steps.models.training import compare
 from windowshop.pipelines.steps.tables import read_by_item
 from windowshop.storage.images.outcome import Status
+from windowshop.storage.images.screening import describe_unusable
 from windowshop.storage.sessions.audit import audit
 from windowshop.storage.store.disk import read_table
 
@@ -96,15 +97,16 @@ def _no_leaks(data: Dataset) -> Verdict:
 
 
 def _photos_arrived(data: Dataset) -> Verdict:
-    rows = read_by_item(data, "images", "location", "status", "detail")
+    rows = read_by_item(data, "images", "location", "content_hash", "status", "detail")
+    unusable = list(describe_unusable(rows))
     named = rows.filter(pc.not_equal(rows["status"], Status.NONE.value))
-    failed = named.filter(pc.not_equal(named["status"], Status.OK.value))
+    failed = named.filter(named["content_hash"].is_null())
     finding = f"{len(named) - len(failed):,} of {len(named):,} photos arrived."
-    if 2 * len(failed) <= len(named):
-        return True, finding
-    status = Counter(failed["status"].to_pylist()).most_common(1)[0][0]
-    example = failed.filter(pc.equal(failed["status"], status)).slice(0, 1).to_pylist()[0]
-    return False, f"{finding} Most of the rest are {status}, such as {example['location']} ({example['detail']})."
+    if too_few := 2 * len(failed) > len(named):
+        status = Counter(failed["status"].to_pylist()).most_common(1)[0][0]
+        example = failed.filter(pc.equal(failed["status"], status)).slice(0, 1).to_pylist()[0]
+        finding += f" Most of the rest are {status}, such as {example['location']} ({example['detail']})."
+    return not (too_few or unusable), " ".join([finding, *unusable])
 
 
 def _features_finite(data: Dataset) -> Verdict:
@@ -159,7 +161,12 @@ def _better_than_chance(data: Dataset) -> Verdict:
 
 EVENTS_MATCH = Check("events_match_catalogue", "Most events name a product of the catalogue.", _events_match)
 LEAK_AUDIT = Check("leak_audit", "No pattern in the split raises scores by itself.", _no_leaks, blocking=False)
-PHOTOS_ARRIVED = Check("photos_arrived", "At least half the named photos arrived.", _photos_arrived, blocking=False)
+PHOTOS_ARRIVED = Check(
+    "photos_arrived",
+    "At least half the named photos arrived, and none is blank or a placeholder.",
+    _photos_arrived,
+    blocking=False,
+)
 FEATURES_FINITE = Check("features_finite", "No vector holds NaN or infinity.", _features_finite)
 PCA_DRIFT = Check("pca_drift", "The frozen PCA still suits the catalogue.", _pca_suits, blocking=False)
 FEATURE_CHECKS = [FEATURES_FINITE, PCA_DRIFT]

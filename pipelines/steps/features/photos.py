@@ -3,7 +3,7 @@
 import io
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -18,9 +18,10 @@ from windowshop.pipelines.steps.graph import PSEUDO_IMAGES
 from windowshop.pipelines.steps.metadata import PseudoImagesMetadata
 from windowshop.pipelines.steps.tables import read_by_item, read_items, write_by_item
 from windowshop.storage.images.crawl import Crawled, crawl
+from windowshop.storage.images.screening import screen, usable
 from windowshop.storage.images.store import ImageStore
 from windowshop.storage.net.private_urls import reveal_urls
-from windowshop.storage.store.disk import digest
+from windowshop.storage.store.disk import DamagedError, digest
 from windowshop.storage.store.embedding_cache import EmbeddingCache, batched
 from windowshop.storage.store.references import References
 
@@ -39,9 +40,24 @@ class Pictures:
 
 
 def crawl_locations(data: Dataset, locations: Sequence[str | None]) -> Crawled:
+    """Fetch and screen the photo at each item's location."""
     store = ImageStore(data.layout.images)
     folder = data.source.image_folder(data.layout)
-    return crawl(reveal_urls(locations, data.layout), store=store, image_folder=folder, settings=data.run.crawl)
+    items = read_items(data, "item_id", "text", "category")
+
+    def attempt() -> Crawled:
+        found = crawl(reveal_urls(locations, data.layout), store=store, image_folder=folder, settings=data.run.crawl)
+        return replace(found, table=screen(found.table, items, store))
+
+    try:
+        return attempt()
+    except DamagedError:  # stored photos were set aside, and are fetched again now
+        return attempt()
+
+
+def usable_pictures(data: Dataset, name: str = "images") -> pa.ChunkedArray:
+    """Each item's content hash, or null where its picture is missing, blank or a placeholder."""
+    return usable(read_by_item(data, name, "content_hash", "status"))
 
 
 def crawl_photos(data: Dataset) -> Pictures:
@@ -70,7 +86,7 @@ def pseudo_image_cache(data: Dataset) -> tuple[Weights, EmbeddingCache]:
 
 
 def generate_pseudo_images(data: Dataset) -> Pictures:
-    photos = read_by_item(data, "images", "content_hash")["content_hash"]
+    photos = usable_pictures(data)
     # Without any photo there is nothing to compare a pseudo-image with.
     wanted = data.features.uses_diffusion and photos.null_count < len(photos)
     texts = read_items(data, "text")["text"].to_pylist() if wanted else [None] * len(photos)

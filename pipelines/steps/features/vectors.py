@@ -16,7 +16,13 @@ from windowshop.pipelines.cluster.fan_out import leave_cluster, spread
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.config.features import CACHED_LABELS, OFF, RIDGE
 from windowshop.pipelines.steps.features.caching import find_weights, reference_missing, reference_nothing
-from windowshop.pipelines.steps.features.photos import crawl_photos, generate_pseudo_images, keyed_texts, text_keys
+from windowshop.pipelines.steps.features.photos import (
+    crawl_photos,
+    generate_pseudo_images,
+    keyed_texts,
+    text_keys,
+    usable_pictures,
+)
 from windowshop.pipelines.steps.features.ridge import FrozenRidge
 from windowshop.pipelines.steps.graph import PSEUDO_IMAGES, VECTORS
 from windowshop.pipelines.steps.metadata import VectorsMetadata
@@ -125,7 +131,7 @@ def _embed_pictures(
     data: Dataset, step: VectorStep, pictures: str, restore: Callable[[Dataset], object] | None
 ) -> Embedded:
     """A stored picture proves damaged only when it is opened. `restore`, its own step, then makes it again."""
-    keys = read_by_item(data, pictures, "content_hash")["content_hash"].to_pylist()
+    keys = usable_pictures(data, pictures).to_pylist()
     if data.features.image == OFF or not any(keys):
         return _no_vectors(data, step)
     (weights, cache) = image_cache(data)
