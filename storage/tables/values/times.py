@@ -15,7 +15,11 @@ from windowshop.storage.store.database import Connection, literal
 from windowshop.storage.tables.values.dates import DateOrder, read_dates
 
 _ISO = r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?"
-_ISO_WITH_ZONE = r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z| UTC|[+-](?:0\d|1[0-4])(?::?[0-5]\d)?)"
+_TO_THE_SECOND = r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)?"
+_UTC_OFFSET = r"[+-](?:0\d|1[0-4])(?::?[0-5]\d)?"
+_ISO_WITH_ZONE = rf"{_TO_THE_SECOND}(?:Z| UTC|{_UTC_OFFSET})"
+# As Shopify and Go write it. Go adds the zone's name, and may add a reading of its monotonic clock.
+_SPACED_ZONE = rf"{_TO_THE_SECOND} {_UTC_OFFSET}(?: (?:[A-Za-z]{{1,5}}|[+-]\d+))?(?: m=[+-][\d.]+)?"
 _CLOCK = (
     r"(?i)(?:T|[ ,_@]+|^)(\d{1,2})[:h](\d\d)(?::(\d\d(?:[.,]\d+)?))? *(?:([ap])\.?m\b\.?)?"
     r" *(Z\b|[a-z]{2,4}T\b|UTC)? *(?:([+-])(\d\d?):?(\d\d)?\b)?"
@@ -82,13 +86,16 @@ def _machine_time(text: str, timezone: str) -> str:
     number = f"try_cast(replace({text}, ',', '.') AS DOUBLE)"
     whole = f"try_cast({text} AS BIGINT)"
     iso = _to_utc(f"try_cast({text} AS TIMESTAMP)", timezone)
+    words = f"string_split(replace({text}, 'T', ' '), ' ')"
+    unspaced = f"{words}[1] || ' ' || {words}[2] || {words}[3]"
     compact = f"try_strptime(rpad({text}, 14, '0'), '%Y%m%d%H%M%S')"
     excel = f"TIMESTAMP '1899-12-30' + to_milliseconds(round({number} * 86400000)::BIGINT)"
     return f"""CASE
         WHEN {text} LIKE '____-__-_____:__:__' THEN {iso} -- the commonest spelling, spared the slower pattern
         WHEN {text} LIKE '____-%' THEN CASE
             WHEN regexp_full_match({text}, '{_ISO}') THEN {iso}
-            WHEN regexp_full_match({text}, '{_ISO_WITH_ZONE}') THEN try_cast({text} AS TIMESTAMPTZ)::TIMESTAMP END
+            WHEN regexp_full_match({text}, '{_ISO_WITH_ZONE}') THEN try_cast({text} AS TIMESTAMPTZ)::TIMESTAMP
+            WHEN regexp_full_match({text}, '{_SPACED_ZONE}') THEN try_cast({unspaced} AS TIMESTAMPTZ)::TIMESTAMP END
         WHEN contains({text}, ':') THEN NULL
         WHEN strlen({text}) IN (8, 12, 14) AND regexp_full_match({text}, '(19|20)\\d+')
             THEN {_to_utc(compact, timezone)}
