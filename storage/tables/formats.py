@@ -6,11 +6,15 @@ from contextlib import closing
 from pathlib import Path
 
 from windowshop.storage.errors import DataError
-from windowshop.storage.tables.decoding import detect_encoding, read_text
+from windowshop.storage.tables.decoding import read_text
+from windowshop.storage.tables.encoding import choose_encoding, marked_encoding
+from windowshop.storage.tables.limits import open_bounded
 from windowshop.storage.tables.readers.delimited import open_delimited
 from windowshop.storage.tables.readers.excel import open_workbook
 from windowshop.storage.tables.readers.json import is_json, open_json
 from windowshop.storage.tables.readers.parquet import open_parquet
+from windowshop.storage.tables.readers.wide import fold_numbered
+from windowshop.storage.tables.readers.xml import is_xml, open_xml
 from windowshop.storage.tables.settings import TableSettings
 from windowshop.storage.tables.table import Table, count_named
 
@@ -55,18 +59,25 @@ def _open(path: Path, name: str, settings: TableSettings, wanted: Sequence[str])
     if magic == b"PAR1":
         return open_parquet(path, name, wanted)
     if magic == b"PK\x03\x04":
-        return open_workbook(path, name, settings, wanted)
+        return [fold_numbered(sheet, path, wanted) for sheet in open_workbook(path, name, settings, wanted)]
     if magic == _OLD_OR_LOCKED_WORKBOOK:
         raise DataError(f"{name} is an xls workbook, or has a password. Save it as xlsx without one, or as CSV.")
     if magic.startswith(_OTHER_COMPRESSIONS):
         raise DataError(f"{name} is compressed, but not with gzip. Unpack it, or compress it with gzip.")
-    encoding = settings.encoding or detect_encoding(path)
+    with open_bounded(path) as file:
+        head = file.read(1000)
+    prologue = head.decode(marked_encoding(head) or "latin-1", "ignore").lstrip("\ufeff")
+    if is_xml(prologue):
+        return open_xml(path, name, prologue, settings.encoding, wanted)
+    encoding = choose_encoding(path, settings.encoding)
     with closing(read_text(path, encoding)) as pieces:
         start = next(pieces, "")
     if is_json(path, start):
         tables = open_json(path, name, encoding, start, wanted)
     else:
-        tables = open_delimited(path, name, encoding, settings, wanted)
-    if tables and encoding == "cp1252" and not settings.encoding:
-        tables[0].notes.append(f"{name} is not UTF-8 and was read as Windows-1252. If that is wrong, set `encoding`.")
+        tables = [
+            fold_numbered(table, path, wanted) for table in open_delimited(path, name, encoding, settings, wanted)
+        ]
+    if tables and not encoding.startswith("utf") and encoding != settings.encoding:
+        tables[0].notes.append(f"{name} is not UTF-8 and was read as {encoding}. If that is wrong, set `encoding`.")
     return tables

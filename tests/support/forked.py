@@ -22,7 +22,7 @@ IMPORTS = [
     *(f"dagster._core.{name}" for name in ("storage.sqlite_storage", "execution.execute_in_process")),
     *("dagster._core.workspace.context", "dagster._daemon", "matplotlib.figure", "matplotlib.backends.backend_agg"),
     *("windowshop.storage.sources.shop.ingest", "windowshop.storage.sessions.build"),
-    *("windowshop.pipelines.steps.models.overrides", "bs4", "rich.console", "structlog", "tabulate", "upath"),
+    *("windowshop.pipelines.steps.models.overrides", "rich.console", "structlog", "tabulate", "upath"),
 ]
 DIFFUSION_IMPORTS = [
     "windowshop.models.encoders.diffusion",

@@ -6,7 +6,7 @@ repeats it. `nested.py` does the same to Arrow's columns.
 """
 
 from abc import abstractmethod
-from collections.abc import Collection, Container, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import zip_longest
@@ -16,12 +16,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from windowshop.storage.tables.limits import check_decompressed_size
+from windowshop.storage.tables.limits import check_decompressed_size, decompressed_limit
 from windowshop.storage.tables.table import LIST_SEPARATOR, Reject, Row, Table, header_names, simplified
 
 Record = dict[str, Any]
 
 SAMPLE_RECORDS = 1000
+_MAX_NAME_CHARACTERS = 500  # a longer key is data, and would be copied into the name of every field below it
 _TYPED_VALUES = ("string_value", "int_value", "float_value", "double_value")  # GA4 fills one of these
 
 
@@ -38,7 +39,8 @@ class RecordTable(Table):
         """Yield each record with its position."""
 
     def batches(self, indexes: Sequence[int], reject: Reject) -> Iterator[pa.Table]:
-        return self._batched(self._rows([self.columns[index] for index in indexes], reject), indexes)
+        names = [self.columns[index] for index in indexes]
+        return self._batched(record_rows(self.path, self.records(reject), names), indexes)
 
     def add_empty(self, column: str) -> bool:
         self.columns.append(column)
@@ -62,16 +64,18 @@ class RecordTable(Table):
         parents = _prefixes(filled)
         self.columns = [name for name in filled if filled[name] or f"{name}." not in parents or name in wanted]
 
-    def _rows(self, names: Sequence[str], reject: Reject) -> Iterator[Row]:
-        read = {*names, *_prefixes(names)}
-        repeated = 0
-        for position, record in self.records(reject):
-            first, *others = _expanded(record, "", read)
-            yield position, [first.get(name, "") for name in names]
-            for row in others:
-                repeated += sum(map(len, row.values()))
-                check_decompressed_size(self.path, repeated)
-                yield position, [row.get(name, "") for name in names]
+
+def record_rows(path: Path, records: Iterable[tuple[int, Record]], names: Sequence[str]) -> Iterator[Row]:
+    """The columns `names`. Text that is repeated counts towards the limit on the unpacked size of `path`."""
+    read = {*names, *_prefixes(names)}
+    limit = decompressed_limit(path)
+    repeated = 0
+    for position, record in records:
+        for number, row in enumerate(_expanded(record, "", read)):
+            repeated += sum(map(len, row.values())) if number else 0
+            if repeated > limit:
+                check_decompressed_size(path, repeated)
+            yield position, [row.get(name, "") for name in names]
 
 
 def key_field(fields: Collection[str]) -> str | None:
@@ -122,6 +126,8 @@ def _gather(
     """Sort the fields that are `read` into `cells` and `lists` of records."""
     for key, value in record.items():
         name = prefix + key
+        if len(name) > _MAX_NAME_CHARACTERS:
+            continue
         if not isinstance(value, dict) and (read is None or name in read):
             cells[name] = _cell(value)
         if not isinstance(value, dict | list) or (read is not None and f"{name}." not in read):

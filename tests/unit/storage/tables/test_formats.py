@@ -270,21 +270,7 @@ def test_a_stray_quote_is_not_closed_by_a_later_quoted_cell(shop, later_cell):
     assert shop.events("item_id", "position") == [("b", 3), ("c", 4)]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize("title", ["12,50 €", "É", "™", "ÄÖÜ ß"])
-def test_a_few_accents_are_enough_to_tell_the_encoding(shop, encoding, title):
-    shop.write("events.csv", f"user;item;time\nu;{title};2024-03-01\n".encode(encoding))
-    shop.ingest()
-    assert shop.events("item_id") == [title]
-
-
 def test_another_compression_is_named(shop):
     shop.write("events.csv", bz2.compress(PLAIN.encode()))
     with pytest.raises(DataError, match="compressed, but not with gzip"):
-        shop.ingest()
-
-
-def test_an_unknown_encoding_is_not_guessed(shop):
-    shop.write("events.csv", "user,item,time\nann,茶碗、皿,2024-03-01\n".encode("shift_jis"))
-    with pytest.raises(DataError, match="not text in UTF-8, UTF-16 or Windows-1252"):
         shop.ingest()
