@@ -1,20 +1,20 @@
 """Which items may be recommended. Python, the command line and the HTTP service share this definition."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from windowshop.models.data.catalogue import Catalogue
+from windowshop.models.data.catalogue import Catalogue, entries
 from windowshop.models.data.sessions import Flags, Floats, Indices
 from windowshop.models.errors import ModelError
 
 _QUOTED_CHARACTERS = 60
+_QUOTED_NAMES = 20
 
 
 class Filters(BaseModel):
@@ -25,6 +25,9 @@ class Filters(BaseModel):
     allow: frozenset[str] | None = Field(default=None, fail_fast=True, description="Only these IDs.")
     exclude: frozenset[str] = Field(default=frozenset(), fail_fast=True, description="None of these IDs.")
     categories: frozenset[str] | None = Field(default=None, fail_fast=True, description="Any of these, in any case.")
+    attributes: dict[str, Annotated[frozenset[str], Field(fail_fast=True)]] = Field(
+        default={}, description="For each of these names, any of its values, in any case."
+    )
     min_price: float | None = Field(default=None, description="This price or more.")
     max_price: float | None = Field(default=None, description="This price or less.")
     in_stock_only: bool | None = Field(default=None, description="By default, true if the model knows the stock.")
@@ -35,44 +38,118 @@ class Filters(BaseModel):
             raise ValueError(f"The lowest price, {self.min_price:g}, is above the highest, {self.max_price:g}")
         return self
 
+    def __hash__(self) -> int:
+        values = vars(self) | {"attributes": frozenset(self.attributes.items())}
+        return hash(tuple(values.values()))
+
 
 NO_FILTERS = Filters()
 WHATEVER_THE_STOCK = Filters(in_stock_only=False)  # to see that a model answers, also when its shop is sold out
 
 
-class _Categories(NamedTuple):
-    codes: dict[str, int]  # by folded name, from 1
-    of_items: Indices  # each item's code; 0 for no category
+class _Coded(NamedTuple):
+    """A column of texts, in which case and spacing make no difference."""
+
+    codes: dict[str, int]  # by folded text
+    of_entries: Indices
+
+    @classmethod
+    def of(cls, texts: pa.Array) -> Self:
+        spellings = texts.dictionary_encode()
+        codes: dict[str, int] = {}
+        spelling_codes = [codes.setdefault(_folded(text), len(codes)) for text in spellings.dictionary.to_pylist()]
+        return cls(codes, np.array(spelling_codes, dtype=np.int64)[spellings.indices.to_numpy()])
+
+    def among(self, folded: Iterable[str]) -> Flags:
+        wanted = np.zeros(len(self.codes), dtype=bool)
+        wanted[[self.codes[text] for text in folded if text in self.codes]] = True
+        return wanted[self.of_entries]
+
+
+class _Categories:
+    """An entry for each path of each item."""
+
+    def __init__(self, paths: pa.Array, rows: Indices) -> None:
+        self.paths = _Coded.of(paths)
+        self.rows = rows
+        self.by_level: dict[str, dict[str, str]] = {}  # the paths that have a level, each with its `_delimited` form
+        for path in self.paths.codes:
+            delimited = _delimited(path)
+            for level in _levels(path):
+                self.by_level.setdefault(level, {})[path] = delimited
+
+    def matching(self, run: str) -> list[str]:
+        """The paths that hold a `_delimited` run of levels."""
+        candidates = min((self.by_level.get(level, {}) for level in _levels(run[1:-1])), key=len)
+        return [path for path, delimited in candidates.items() if run in delimited]
+
+
+class _Attributes(NamedTuple):
+    """An entry for each value of each item."""
+
+    names: _Coded
+    values: _Coded
+    rows: Indices
 
 
 class Listing:
-    """A catalogue, indexed for filters. Each index is made when it is first needed."""
+    """A catalogue, indexed for requests. Each index is made when it is first needed."""
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
         self._latest: tuple[Filters | None, Flags | None] = None, None  # the chunks of a batch share one mask
+        self._latest_shown: tuple[frozenset[str] | None, dict[int, str]] = None, {}
 
     @cached_property
     def rows(self) -> dict[str, int]:
-        return dict(zip(self._catalogue.ids, range(len(self._catalogue)), strict=True))
+        """By ID or alias."""
+        rows = dict(zip(self._catalogue.ids, range(len(self._catalogue)), strict=True))
+        if (column := self._column("aliases")) is not None:
+            aliases, owners = entries(column)
+            rows.update(zip(aliases.to_pylist(), owners.tolist(), strict=True))
+        return rows
 
     def index(self) -> None:
         """Make every index now, so that no later request waits for one."""
-        _ = self.rows, self._categories, self._prices, self._in_stock
+        _ = self.rows, self._catalogue.shown_ids, self._categories, self._attributes, self._prices, self._in_stock
+
+    def shown_ids(self, filters: Filters | None) -> Sequence[str] | Mapping[int, str]:
+        """What to call each row that passes. With `allow`, an ID from that list, preferably the usual one."""
+        usual = self._catalogue.shown_ids
+        if filters is None or filters.allow is None:
+            return usual
+        latest, shown = self._latest_shown
+        if filters.allow is not latest:
+            shown = {}
+            for item in filters.allow & self.rows.keys():
+                row = self.rows[item]
+                shown[row] = usual[row] if usual[row] in filters.allow else min(item, shown.get(row, item))
+            self._latest_shown = filters.allow, shown
+        return shown
 
     def check(self, filters: Filters) -> None:
         """Refuse a filter that this catalogue cannot answer."""
-        if filters.categories is not None and not self._categories.codes:
+        if filters.categories is not None and not self._categories.by_level:
             raise _unanswerable("category", "categories")
+        if filters.attributes and not self._attributes.names.codes:
+            raise _unanswerable("attributes", "attributes")
         if (filters.min_price is not None or filters.max_price is not None) and self._prices is None:
             raise _unanswerable("price", "prices")
         if filters.in_stock_only and self._in_stock is None:
             raise _unanswerable("in_stock", "stock")
-        if unknown := [name for name in filters.categories or () if _folded(name) not in self._categories.codes]:
-            name = min(unknown)[:_QUOTED_CHARACTERS]
-            nearest = get_close_matches(_folded(name), self._categories.codes, cutoff=0.5)
-            hint = f" The nearest: {', '.join(map(repr, nearest))}." if nearest else ""
-            raise ModelError(f"No item has the category {name!r}.{hint}")
+        for run, name in {_delimited(name): name for name in sorted(filters.categories or ())}.items():
+            if not self._categories.matching(run):
+                known = self._categories.paths.codes if ">" in name else self._categories.by_level
+                quoted = name[:_QUOTED_CHARACTERS]
+                nearest = get_close_matches(_folded(quoted), known, cutoff=0.5)
+                hint = f" The nearest: {_listed(nearest)}." if nearest else ""
+                raise ModelError(f"No item has the category {quoted!r}.{hint}")
+        for name in filters.attributes:
+            if _folded(name) not in (names := self._attributes.names.codes):
+                raise ModelError(
+                    f"No item has the attribute {_listed([name])}. The model knows {_listed(sorted(names))}. "
+                    "To add one, name its column in `items.attributes`, and use `windowshop run`."
+                )
 
     def allowed(self, filters: Filters) -> Flags | None:
         """A mask of the items that pass, or None where nothing is filtered."""
@@ -90,10 +167,15 @@ class Listing:
         if filters.exclude:
             yield ~self._among(filters.exclude)
         if filters.categories is not None:
-            codes, of_items = self._categories
-            wanted = np.zeros(len(codes) + 1, dtype=bool)
-            wanted[[codes[_folded(name)] for name in filters.categories]] = True
-            yield wanted[of_items]
+            categories = self._categories
+            paths = (path for run in set(map(_delimited, filters.categories)) for path in categories.matching(run))
+            yield self._marked(categories.rows[categories.paths.among(paths)])
+        wanted: dict[str, set[str]] = {}
+        for name, given in filters.attributes.items():
+            wanted.setdefault(_folded(name), set()).update(map(_folded, given))
+        for name, chosen in wanted.items():
+            names, values, rows = self._attributes
+            yield self._marked(rows[names.among([name]) & values.among(chosen)])
         if filters.min_price is not None and self._prices is not None:
             yield self._prices >= filters.min_price
         if filters.max_price is not None and self._prices is not None:
@@ -102,20 +184,26 @@ class Listing:
             yield self._in_stock
 
     def _among(self, ids: Iterable[str]) -> Flags:
+        return self._marked([row for row in map(self.rows.get, ids) if row is not None])
+
+    def _marked(self, rows: Indices | list[int]) -> Flags:
         mask = np.zeros(len(self._catalogue), dtype=bool)
-        mask[[row for row in map(self.rows.get, ids) if row is not None]] = True
+        mask[rows] = True
         return mask
 
     @cached_property
     def _categories(self) -> _Categories:
-        if (column := self._column("category_name")) is None:
-            return _Categories({}, np.zeros(len(self._catalogue), dtype=np.int64))
-        spellings = pc.unique(column)
-        codes: dict[str, int] = {}
-        spelling_codes = [
-            0 if name is None else codes.setdefault(_folded(name), len(codes) + 1) for name in spellings.to_pylist()
-        ]
-        return _Categories(codes, np.array(spelling_codes)[pc.index_in(column, spellings).to_numpy()])
+        """An item's `category_name` counts as one of its paths."""
+        paths, rows = self._entries("categories", pa.string())
+        if (names := self._column("category_name")) is not None:
+            paths = pa.concat_arrays([paths, names.drop_null().combine_chunks()])
+            rows = np.concatenate([rows, np.flatnonzero(names.is_valid().to_numpy())])
+        return _Categories(paths, rows)
+
+    @cached_property
+    def _attributes(self) -> _Attributes:
+        pairs, rows = self._entries("attributes", pa.struct({"name": pa.string(), "value": pa.string()}))
+        return _Attributes(_Coded.of(pairs.field("name")), _Coded.of(pairs.field("value")), rows)
 
     @cached_property
     def _prices(self) -> Floats | None:
@@ -130,9 +218,27 @@ class Listing:
         column = self._catalogue.listing.get(name)
         return None if column is None or column.null_count == len(column) else column
 
+    def _entries(self, name: str, kind: pa.DataType) -> tuple[pa.Array, Indices]:
+        column = self._column(name)
+        return entries(pa.chunked_array([], pa.list_(kind)) if column is None else column)
 
-def _folded(category: str) -> str:
-    return " ".join(category.casefold().split())
+
+def _folded(text: str) -> str:
+    return " ".join(text.casefold().split())
+
+
+def _levels(path: str) -> list[str]:
+    return [_folded(level) for level in path.split(">")]
+
+
+def _delimited(path: str) -> str:
+    """A form of which only a run of whole levels is a part: ">home>kettles>"."""
+    return f">{'>'.join(_levels(path))}>"
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _QUOTED_NAMES:,} more" if len(names) > _QUOTED_NAMES else ""
+    return ", ".join(repr(name[:_QUOTED_CHARACTERS]) for name in names[:_QUOTED_NAMES]) + more
 
 
 def _unanswerable(key: str, what: str) -> ModelError:

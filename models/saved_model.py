@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from windowshop.models.data.catalogue import Catalogue
+from windowshop.models.data.catalogue import Catalogue, rows_in
 from windowshop.models.data.sessions import Flags, Floats, Indices, Prefixes
 from windowshop.models.errors import ModelError
 from windowshop.models.evaluation.topk import commonest_first
@@ -65,12 +65,14 @@ class SavedModel:
         """What `recommend` gives for each session, worked out together."""
         sessions_as_ids = list(map(_ids, sessions))
         rows = self.listing.rows
-        catalogue_ids = self.recommender.catalogue.ids
-        prefixes = Prefixes.of([[rows[item] for item in ids if item in rows] for ids in sessions_as_ids])
+        shown_ids = self.listing.shown_ids(filters)
+        prefixes = self._as_trained(
+            Prefixes.of([[rows[item] for item in ids if item in rows] for ids in sessions_as_ids])
+        )
         items, scores = self._rank(prefixes, k, filters)
         found = np.isfinite(scores)  # (sessions, k)
         # These hold all sessions' recommendations end to end.
-        best_ids = [catalogue_ids[item] for item in items[found].tolist()]
+        best_ids = [shown_ids[item] for item in items[found].tolist()]
         best_scores = scores[found].tolist()
         reasons = self._explain(prefixes, items, found) if explain else None
         spans = pairwise([0, *found.sum(1).cumsum().tolist()])
@@ -85,26 +87,35 @@ class SavedModel:
         ]
 
     def recommend_many(
-        self, events: pa.Table, k: int = 20, *, filters: Filters | None = None, explain: bool = False
+        self, events: Any, k: int = 20, *, filters: Filters | None = None, explain: bool = False
     ) -> tuple[pa.Table, list[str]]:
-        """From `session_id, item_id` in order to `session_id, rank, item_id, score`, and the unknown IDs."""
+        """From `session_id, item_id` in order to `session_id, rank, item_id, score`, and the unknown IDs.
+
+        `events` is an Arrow table, or a pandas or Polars frame.
+        """
+        try:
+            events = pa.table(events)
+        except (TypeError, ValueError, pa.ArrowException) as error:
+            raise ModelError(
+                "The sessions must be an Arrow table, or a pandas or Polars frame with one type in each column."
+            ) from error
         if missing := [name for name in ("session_id", "item_id") if name not in events.column_names]:
             raise ModelError(f"The sessions lack {' and '.join(missing)}; they have {', '.join(events.column_names)}.")
         if events["session_id"].null_count or events["item_id"].null_count:
             raise ModelError("Some rows have no session_id or no item_id. Fill them in, or leave those rows out.")
-        catalogue_ids = pa.array(self.recommender.catalogue.ids)
         try:
             session_ids = _plain(events["session_id"])
             item_ids = _plain(events["item_id"]).cast(pa.string())
             sessions = pc.unique(session_ids)
         except pa.ArrowException as error:
             raise ModelError(f"session_id and item_id must hold one text or whole number a row ({error}).") from error
-        items = pc.index_in(item_ids, catalogue_ids).fill_null(-1).to_numpy()
+        items = rows_in(self.recommender.catalogue, item_ids)
         known = items >= 0
         session_rows = pc.index_in(session_ids, sessions).to_numpy()[known]
         lengths = np.bincount(session_rows, minlength=len(sessions))
         ends = np.cumsum(lengths)
         prefixes = Prefixes(items[known][np.argsort(session_rows, kind="stable")], ends - lengths, ends)
+        prefixes = self._as_trained(prefixes)
         best, scores = self._rank(prefixes, k, filters)
         found = np.isfinite(scores)  # (sessions, k)
         rows, ranks = np.nonzero(found)
@@ -112,7 +123,7 @@ class SavedModel:
             {
                 "session_id": sessions.take(rows),
                 "rank": ranks + 1,
-                "item_id": catalogue_ids.take(best[found]),
+                "item_id": self._shown(best[found], filters),
                 "score": scores[found],
             }
         )
@@ -171,6 +182,22 @@ class SavedModel:
         order = order[self.recommender.catalogue.offered[order]]
         return order, self.counts[order] / self.counts.sum()
 
+    def _as_trained(self, prefixes: Prefixes) -> Prefixes:
+        """Where the training dropped repeats, a shop's product counts once, under however many IDs it comes."""
+        if self.recommender.repeats or "aliases" not in self.recommender.catalogue.listing:
+            return prefixes
+        if len(prefixes) == 1 and len(set(prefixes.items.tolist())) == len(
+            prefixes.items
+        ):  # the usual request, quickly
+            return prefixes
+        return prefixes.without_repeats()
+
+    def _shown(self, items: Indices, filters: Filters | None) -> pa.Array:
+        shown_ids = self.listing.shown_ids(filters)
+        occurs = np.bincount(items) > 0
+        distinct = pa.array([shown_ids[item] for item in np.flatnonzero(occurs).tolist()], pa.string())
+        return distinct.take((np.cumsum(occurs) - 1)[items])
+
     def _rank(self, prefixes: Prefixes, k: int, filters: Filters | None) -> tuple[Indices, Floats]:
         """The best items and their scores, (sessions, k) each. A score is -inf where too few items pass the filters."""
         if k < 1:
@@ -191,14 +218,14 @@ class SavedModel:
 
     def _explain(self, prefixes: Prefixes, items: Indices, found: Flags) -> list[list[Explanation]]:
         """The reasons for each of the items that were `found`, row after row."""
-        catalogue_ids = self.recommender.catalogue.ids
+        shown_ids = self.recommender.catalogue.shown_ids
         non_empty = prefixes.lengths > 0
         answers = iter(self.recommender.reasons(prefixes[non_empty], items[non_empty]) if non_empty.any() else ())
         explained: list[list[Explanation]] = []
         for has_items, row in zip(non_empty.tolist(), found.tolist(), strict=True):
             if has_items:
                 explained += (
-                    [explanation(kind, None if item is None else catalogue_ids[item]) for kind, item in reasons]
+                    [explanation(kind, None if item is None else shown_ids[item]) for kind, item in reasons]
                     for reasons in compress(next(answers), row)
                 )
             else:
@@ -220,7 +247,8 @@ def _ids(session: Iterable[str]) -> list[str]:
 def _plain(ids: pa.ChunkedArray) -> pa.ChunkedArray:
     """IDs as pandas, Polars and DuckDB write them, in a type that Arrow can look up."""
     if pa.types.is_dictionary(ids.type):
-        return _plain(ids.cast(ids.type.value_type))
+        values = pa.string() if pa.types.is_string_view(ids.type.value_type) else ids.type.value_type
+        return _plain(ids.cast(pa.dictionary(ids.type.index_type, values)).cast(values))
     if isinstance(ids.type, pa.BaseExtensionType):
         return pa.chunked_array([[str(value) for value in ids.to_pylist()]], pa.string())
     if pa.types.is_floating(ids.type):

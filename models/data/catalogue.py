@@ -1,6 +1,7 @@
 """What a recommender knows about each item. An item's index is its row."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from windowshop.models.data.sessions import Flags, Floats, Indices
 
 MODALITIES = ("text", "image", "pseudo_text", "pseudo_image")
-LISTING = ("category_name", "price", "in_stock")
+LISTING = ("category_name", "price", "in_stock", "shown_id", "aliases", "categories", "attributes")
 ROWS_PER_BLOCK = 8192  # of full-width vectors, where they are copied
 
 
@@ -44,7 +45,7 @@ class Catalogue:
     categories: Indices  # from 1; 0 for no category
     offered: Flags  # false for an item that sessions may hold but that the shop cannot show
     vectors: dict[str, Vectors] = field(default_factory=dict)  # by modality; one that no item has is left out
-    # What filters read and models do not: any of the LISTING columns, null where an item's value is unknown.
+    # What serving reads and models do not: any of the LISTING columns, null where an item's value is unknown.
     listing: dict[str, pa.ChunkedArray] = field(default_factory=dict)
 
     @classmethod
@@ -69,6 +70,24 @@ class Catalogue:
             "offered": self.offered,
         }
         return pa.table(columns | self.listing | {name: vectors.to_arrow() for name, vectors in self.vectors.items()})
+
+    @cached_property
+    def every_id(self) -> tuple[pa.Array, Indices]:
+        """The aliases and then the items' own IDs, each with its row. Where an ID is both, the alias counts."""
+        own = pa.array(self.ids, pa.string())
+        rows = np.arange(len(self))
+        if "aliases" not in self.listing:
+            return own, rows
+        aliases, owners = entries(self.listing["aliases"])
+        return pa.concat_arrays([aliases, own]), np.concatenate([owners, rows])
+
+    @cached_property
+    def shown_ids(self) -> list[str]:
+        """What answers call each item."""
+        if "shown_id" not in self.listing:
+            return self.ids
+        shown: list[str] = pc.coalesce(self.listing["shown_id"], pa.array(self.ids)).to_pylist()
+        return shown
 
     def content(self) -> Floats:
         """(items, text width + image width). An item that lacks a photo or a text gets the pseudo one."""
@@ -101,39 +120,15 @@ def grown(array: NDArray[Any], size: int) -> NDArray[Any]:
     return np.pad(array, [(0, size - len(array))] + [(0, 0)] * (array.ndim - 1))
 
 
-def rows_in(catalogue: Catalogue, ids: list[str]) -> Indices:
-    """The catalogue's row for each ID, or -1 if it lacks the item."""
-    rows: Indices = pc.index_in(pa.array(ids, pa.string()), pa.array(catalogue.ids)).fill_null(-1).to_numpy()
-    return rows
+def entries(column: pa.ChunkedArray) -> tuple[pa.Array, Indices]:
+    """The values in a column of lists, and the row of each."""
+    lists = column.combine_chunks()
+    return lists.flatten(), np.repeat(np.arange(len(lists)), lists.value_lengths().fill_null(0).to_numpy())
 
 
-def follow(own: Catalogue, shop: Catalogue) -> Catalogue:
-    """`own` with what the `shop` says now, and with the new items at its end.
-
-    The shop's numbers and vectors must be in the model's own coding. A modality that it lacks stays as it was, and is
-    masked for new items. A withdrawn item is no longer offered, but keeps its details for the sessions that hold it.
-    """
-    ids = list(dict.fromkeys(own.ids + shop.ids))
-    rows = rows_in(shop, ids)
-    offered = (rows >= 0) & shop.offered[rows]
-    from_shop = offered | (np.arange(len(ids)) >= len(own))
-
-    def merged(old: NDArray[Any], new: NDArray[Any] | None) -> NDArray[Any]:
-        values = grown(old, len(ids))
-        if new is not None:
-            values[from_shop] = new[rows[from_shop]]
-        return values
-
-    def vectors(old: Vectors, new: Vectors | None) -> Vectors:
-        return Vectors(
-            merged(old.values, new.values if new else None), merged(old.present, new.present if new else None)
-        )
-
-    return Catalogue(
-        ids,
-        merged(own.price_levels, shop.price_levels),
-        merged(own.categories, shop.categories),
-        offered,
-        {name: vectors(old, shop.vectors.get(name)) for name, old in own.vectors.items()},
-        {name: column.take(pa.array(rows, mask=rows < 0)) for name, column in shop.listing.items()},
-    )
+def rows_in(catalogue: Catalogue, ids: list[str] | pa.Array | pa.ChunkedArray) -> Indices:
+    """The catalogue's row for each ID or alias, or -1 if it lacks the item."""
+    known, rows = catalogue.every_id
+    places = pc.index_in(pa.array(ids, pa.string()) if isinstance(ids, list) else ids, known)
+    found: Indices = np.append(rows, -1)[places.fill_null(-1).to_numpy()]
+    return found

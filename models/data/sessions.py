@@ -54,6 +54,14 @@ class Prefixes:
         rows, places = spans(self.ends - lengths, lengths)
         return rows, self.items[places].astype(np.int64), self.ends[rows] - 1 - places
 
+    def without_repeats(self) -> Self:
+        """With only the first occurrence of each item in a prefix."""
+        rows, items, _ = self.entries()
+        first = np.sort(np.unique(rows << 32 | items, return_index=True)[1])
+        lengths = np.bincount(rows[first], minlength=len(self))
+        ends = np.cumsum(lengths)
+        return type(self)(items[first], ends - lengths, ends)
+
     def chunks(self, size: int) -> Iterator[Self]:
         return (self[start : start + size] for start in range(0, len(self), size))
 

@@ -14,10 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from PIL import Image, ImageOps
 
+from windowshop.models.data.catalogue import Catalogue, rows_in
 from windowshop.models.data.sessions import Sessions
 from windowshop.models.explanations import Explanation, explanation
 from windowshop.models.saved_model import SavedModel
 from windowshop.pipelines.config.dataset import Dataset
+from windowshop.pipelines.steps.models.export import present_listing
 from windowshop.pipelines.steps.tables import read_by_item, read_items
 from windowshop.storage.errors import DataError
 from windowshop.storage.images.decode import normalise
@@ -72,10 +74,13 @@ def examples(data: Dataset, model: SavedModel, ranks: pa.Table) -> list[Example]
         return row["length"] < 2, not all(map(shelf.has_photo, items_of(row)[-SHOWN - 1 :]))
 
     def example(row: dict[str, Any]) -> Example:
-        *session, target = shelf.ids.take(items_of(row)).to_pylist()
+        *session, target = (shelf.catalogue.shown_ids[item] for item in items_of(row))
         found = model.recommend(session, RECOMMENDED, explain=True)
         shown = session[-SHOWN:]
-        reasons = [_in_words(strongest, shown) for strongest, *_ in found.reasons or []]
+        # A model whose catalogue is older may name the same product by another variant.
+        rows = model.listing.rows
+        names = [model.recommender.catalogue.shown_ids[rows[item]] if item in rows else item for item in shown]
+        reasons = [_in_words(strongest, names) for strongest, *_ in found.reasons or []]
         return Example(
             len(session) - len(shown),
             [replace(shelf.product(item), letter=letter) for item, letter in zip(shown, LETTERS, strict=False)],
@@ -98,18 +103,18 @@ class _Shelf:
         items = read_items(self.data, "item_id", "text", "category", "image")
         return items.append_column("stored", read_by_item(self.data, "images", "content_hash")["content_hash"])
 
-    @property
-    def ids(self) -> pa.ChunkedArray:
-        return self.items["item_id"]
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return present_listing(self.data)
 
     def has_photo(self, row: int) -> bool:
         return bool(self.items["stored"][row].is_valid)
 
     def product(self, item: str) -> Product:
-        found = self.items.filter(pc.equal(self.ids, item)).to_pylist()
-        if not found:  # an older model may recommend what has since left the catalogue
+        [place] = rows_in(self.catalogue, [item])
+        if place < 0:  # an older model may recommend what has since left the catalogue
             return Product(item)
-        [row] = found
+        [row] = self.items.slice(place, 1).to_pylist()
         title, category = (shortened(row[name] or "") for name in ("text", "category"))
         return Product(item, title, category, self._thumbnail(row["stored"], row["image"]))
 

@@ -42,8 +42,8 @@ def recommend_file(model: SavedModel, sessions: Path, out: Path, k: int, filters
 
 def first_fault(error: ValidationError) -> str:
     """What is wrong with a request, in a sentence that quotes none of its values."""
-    if error.error_count() > _MAX_FAULTS:  # lists stop at their first fault, so only keys can give this many
-        return "The request has many unknown keys."
+    if error.error_count() > _MAX_FAULTS:  # lists stop at their first fault, so only keys and attributes give this many
+        return "The request has many unknown keys or faulty attributes."
     fault = error.errors(include_url=False, include_context=False, include_input=False)[0]
     place = ".".join(str(part)[:_QUOTED_CHARACTERS] for part in fault["loc"])
     message = _PLAIN_FAULTS.get(fault["type"], fault["msg"].removeprefix("Value error, "))

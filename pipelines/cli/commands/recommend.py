@@ -13,6 +13,16 @@ from windowshop.pipelines.config.project import dataset_names
 from windowshop.storage.redaction import escape
 
 
+def _by_name(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, list[str]]:
+    attributes: dict[str, list[str]] = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not (name and equals):
+            raise click.BadParameter("Write NAME=VALUE, such as Brand=Acme.")
+        attributes.setdefault(name, []).append(value)
+    return attributes
+
+
 @command()
 @click.argument("ids", nargs=-1)
 @dataset_option
@@ -23,6 +33,14 @@ from windowshop.storage.redaction import escape
 @click.option("--allow", multiple=True, metavar="ID", help="Only this item; may be repeated.")
 @click.option("--exclude", multiple=True, metavar="ID", help="Not this item; may be repeated.")
 @click.option("--category", "categories", multiple=True, help="Only this category; may be repeated.")
+@click.option(
+    "--attribute",
+    "attributes",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_by_name,
+    help="Only items with this value, such as Brand=Acme; may be repeated.",
+)
 @click.option("--min-price", type=float, help="Only items of this price or more.")
 @click.option("--max-price", type=float, help="Only items of this price or less.")
 @click.option(

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from windowshop.models.data.catalogue import MODALITIES, Catalogue, Vectors
+from windowshop.models.data.catalogue import LISTING, MODALITIES, Catalogue, Vectors
 from windowshop.models.data.price_levels import Coding
 from windowshop.models.data.sessions import Floats, Indices
 from windowshop.pipelines.config.dataset import Dataset
@@ -32,7 +32,9 @@ def build_item_features(data: Dataset) -> Cached[FeaturesMetadata]:
     release_encoders()
     published = _published(data)
     hashes = {name: hashlib.sha256(found.values.tobytes()).hexdigest()[:32] for name, found in published.items()}
-    return ITEM_FEATURES.run(data, lambda: _build(data, published, hashes), given=hashes)
+    listing = data.layout.table("listing")  # which only a shop has
+    given = hashes | ({"listing": file_digest(listing)} if listing.exists() else {})
+    return ITEM_FEATURES.run(data, lambda: _build(data, published, hashes), given=given)
 
 
 def refit(data: Dataset) -> Cached[FeaturesMetadata]:
@@ -68,11 +70,21 @@ def current_features(data: Dataset) -> FeaturesMetadata:
 
 
 def read_catalogue(data: Dataset, *, current_prices: bool) -> Catalogue:
-    """With the prices known at the end of the training part, or, for a model that is served, the current ones."""
+    """With the prices known at the end of the training part, or, for a model that is served, the current ones.
+
+    Likewise, only what a served model offers may depend on the sessions after the training part.
+    """
     table = read_by_item(data, "item_features")
     if current_prices:
         table = table.drop_columns("price_level").rename_columns({"current_price_level": "price_level"})
+    elif "shop_offered" in table.column_names:
+        table = table.drop_columns("offered").rename_columns({"shop_offered": "offered"})
     return Catalogue.from_arrow(table)
+
+
+def read_listing(path: Path) -> Catalogue:
+    """The `item_features` table or a model's items as they are served, without the vectors."""
+    return Catalogue.from_arrow(read_table(path, ["item_id", "price_level", "category", "offered", *LISTING]))
 
 
 def fit_coding(
@@ -200,4 +212,10 @@ def _listing(data: Dataset, items: pa.Table) -> dict[str, Any]:
         listing["offered"] = products["listed"].take(rows)
     if "in_stock" in products.column_names:
         listing["in_stock"] = products["in_stock"].take(rows)
+    path = data.layout.table("listing")
+    if path.exists() and (shop := read_table(path))["item_id"].equals(products["item_id"]):  # or it is another source's
+        listing |= {name: shop[name].take(rows) for name in shop.column_names if name != "item_id"}
+        if not data.source.has_shop_catalogue:  # nothing then says that an ID of one-line orders is a product
+            listing["shop_offered"] = listing["offered"]
+            listing["offered"] = pc.and_(listing["offered"], snapshot.in_sessions(data, len(items)))
     return listing

@@ -43,7 +43,11 @@ def take(data: Dataset, items: pa.Table, offered: Flags, sessions: str) -> pa.Ta
         {"sessions": pa.repeat(sessions, len(items)), "item_id": items["item_id"], "offered": offered}
         | {name: column.cast(pa.string()).fill_null("") for name, column in details.items()}
     )
-    return table.filter(Sessions.from_arrow(read_table(data.layout.table("sessions"))).counts(len(items)) > 0)
+    return table.filter(in_sessions(data, len(items)))
+
+
+def in_sessions(data: Dataset, items: int) -> Flags:
+    return Sessions.from_arrow(read_table(data.layout.table("sessions"))).counts(items) > 0
 
 
 def outdated(data: Dataset, now: pa.Table) -> tuple[bool, list[str]]:

@@ -1,6 +1,8 @@
 """What is noted of an export. A model's folder keeps that of the export which it was made from."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Self
 
@@ -8,8 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from windowshop.models.data.catalogue import Catalogue, rows_in
 from windowshop.models.data.sessions import Indices, Sessions
 from windowshop.pipelines.config.dataset import Dataset
+from windowshop.pipelines.steps.features.item_features import read_listing
 from windowshop.pipelines.steps.tables import read_by_item, read_items
 from windowshop.storage.store.disk import read_table, write_table
 
@@ -93,20 +97,27 @@ def save_details(data: Dataset, folder: Path) -> None:
     write_table(_details(data), folder / DETAILS)
 
 
-def present_products(data: Dataset) -> Products:
-    return _products(data.layout.table("item_features"), _details(data))
+def present_listing(data: Dataset) -> Catalogue:
+    return read_listing(data.layout.table("item_features"))
 
 
-def accepted_products(folder: Path) -> Products:
-    details = read_table(folder / DETAILS) if (folder / DETAILS).exists() else None
-    return _products(folder / "items.parquet", details)
+def model_listing(folder: Path) -> Catalogue:
+    return read_listing(folder / "items.parquet")
 
 
-def available(folder: Path) -> set[str]:
-    """The products that a model recommends under the default filters."""
-    items = read_table(folder / "items.parquet", ["item_id", "offered", "in_stock"])
-    stocked = items["in_stock"].fill_null(True) if "in_stock" in items.column_names else True
-    return set(items["item_id"].filter(pc.and_(items["offered"], stocked)).to_pylist())
+def present_products(data: Dataset, catalogue: Catalogue) -> Products:
+    return _products(catalogue, _details(data))
+
+
+def accepted_products(folder: Path, catalogue: Catalogue) -> Products:
+    return _products(catalogue, read_table(folder / DETAILS) if (folder / DETAILS).exists() else None)
+
+
+def available(catalogue: Catalogue, new_ids: Mapping[str, str] | None = None) -> set[str]:
+    """The products that are recommended under the default filters, under their `new_ids` where they have one."""
+    stocked = catalogue.listing["in_stock"].fill_null(True).to_numpy() if "in_stock" in catalogue.listing else True
+    items = compress(catalogue.ids, catalogue.offered & stocked)
+    return {new_ids.get(item, item) for item in items} if new_ids else set(items)
 
 
 def newest_demand(data: Dataset) -> dict[str, float]:
@@ -123,15 +134,17 @@ def _details(data: Dataset) -> pa.Table:
     items = read_items(data, "item_id", "text")
     texts = pc.utf8_slice_codeunits(items["text"], 0, NOTED_CHARACTERS)
     photos = read_by_item(data, "images", "content_hash")["content_hash"]
-    return pa.table({"item_id": items["item_id"], "text": texts, "photo": photos})
+    details = pa.table({"item_id": items["item_id"], "text": texts, "photo": photos})
+    return details.filter(read_by_item(data, "item_features", "offered")["offered"])
 
 
-def _products(features: Path, details: pa.Table | None) -> Products:
-    table = read_table(features, ["item_id", "offered", "in_stock", "category_name", "price"])
-    table = table.filter(table["offered"])
-    columns = table.to_pydict()
+def _products(catalogue: Catalogue, details: pa.Table | None) -> Products:
+    offered = np.flatnonzero(catalogue.offered)
+    table = catalogue.to_arrow().take(offered)
+    columns = table.select({"item_id", "in_stock", "category_name", "price"} & {*table.column_names}).to_pydict()
     if details is not None:
-        columns |= details.drop_columns("item_id").take(pc.index_in(table["item_id"], details["item_id"])).to_pydict()
+        places = pc.index_in(offered, pa.array(rows_in(catalogue, details["item_id"])))
+        columns |= details.drop_columns("item_id").take(places).to_pydict()
     unknown = [None] * len(table)
     rows = zip(
         *(columns.get(name, unknown) for name in ("item_id", "in_stock", "text", "photo", "category_name", "price")),

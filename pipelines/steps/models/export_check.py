@@ -6,26 +6,30 @@ A shop's own life passes: a rolling window drops only its oldest days, and a new
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from itertools import islice
+from itertools import islice, pairwise
 from operator import attrgetter
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
+from windowshop.models.data.catalogue import Catalogue, rows_in
+from windowshop.models.data.succession import renamed, shared_ids
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.config.features import OFF
 from windowshop.pipelines.steps.features.item_features import current_features
+from windowshop.pipelines.steps.graph import SESSIONS
 from windowshop.pipelines.steps.metadata import FeaturesMetadata
 from windowshop.pipelines.steps.models import export
-from windowshop.pipelines.steps.models.export import Days, Products, Traffic
+from windowshop.pipelines.steps.models.export import Days, Product, Products, Traffic
 from windowshop.pipelines.steps.models.holdout import changed_share
 from windowshop.pipelines.steps.models.records import ModelRecord
-from windowshop.pipelines.steps.tables import read_items
 from windowshop.storage.redaction import redact_config
 from windowshop.storage.store.disk import digest, read_table
 from windowshop.storage.store.history import catalogue_of
@@ -39,6 +43,9 @@ MOST_DEMAND_LOST = 0.05  # of the events, on products that are gone
 MOST_RESPELLED = 0.02
 MOST_COVERAGE_LOST = 0.15  # of the products that stay
 MOST_REWRITTEN = 0.5
+MOST_COLLAPSED = 0.5  # of the products, into ones of which they are hardly variants
+MOST_VARIANTS = 50  # of a product that has no row of its own
+MOST_VARIANTS_OF_RANGE = 0.1
 SAMPLED_TEXTS = 2_000
 REGULAR_DAYS = 3  # a product with events on fewer may have been seen by a bot alone
 
@@ -89,13 +96,21 @@ def _findings(data: Dataset, live: Path, features: FeaturesMetadata, *, pinned: 
     record = ModelRecord.of(live)
     same_catalogue = catalogue_of(live) == short_hash(features.catalogue)
     same_sessions = record.data is not None and record.data.sessions == features.sessions
-    events = () if same_sessions else tuple(_lost_events(data, live, record))
+    if same_catalogue and same_sessions:
+        return Findings()
+    old = export.model_listing(live)
+    new = export.present_listing(data)
+    events = () if same_sessions else tuple(_lost_events(data, live, record, old, new))
     if same_catalogue:
         return Findings(events)
-    then = export.accepted_products(live)
-    now = export.present_products(data)
-    if respelled := tuple(_respelled(then, now)):  # which explains all else
-        return Findings(catalogue=respelled)
+    now = export.present_products(data, new)
+    parts: dict[str, Products] = {}  # the accepted products, by the ID of the one that they are part of now
+    new_ids = renamed(old, new)
+    for item, product in export.accepted_products(live, old).items():
+        parts.setdefault(new_ids.get(item, item), {})[item] = product
+    if cause := (*_respelled(old, new), *_collapsed(parts, now)):  # which explains all else
+        return Findings(catalogue=cause)
+    then = {item: _merged(item, variants) for item, variants in parts.items()}
     catalogue = tuple(_lost_details(data, then, now))
     if not data.source.has_shop_catalogue:  # the products are those in the events
         return Findings(events, catalogue + events)
@@ -129,50 +144,99 @@ def lost_share(then: Days, now: Days) -> float:
     return (max(0, unexplained_head - OLDEST_MAY_GO * total) + inside + max(0, tail - sum(arrived))) / total
 
 
-def _lost_events(data: Dataset, live: Path, record: ModelRecord) -> Iterator[str]:
+def _lost_events(data: Dataset, live: Path, record: ModelRecord, old: Catalogue, new: Catalogue) -> Iterator[str]:
     if not has_same_settings(data.split, record):  # the same events then make other sessions
         return
     accepted = Traffic.accepted(live)
     present = Traffic.present(data)
+    old_rows, new_rows = shared_ids(old, new)
+    active = np.isin(new_rows, rows_in(new, present.activity["item_id"]))
+    heard = {old.ids[row] for row in np.unique(old_rows[active]).tolist()}
+    # Where IDs are grouped otherwise, the same events give other sessions, and those of a single product are gone.
+    is_other = pc.not_equal(pa.array(old.ids).take(old_rows), pa.array(new.ids).take(new_rows))
+    regrouped = np.unique(old_rows[is_other.to_numpy(zero_copy_only=False)])
+    touched = int(read_table(live / "items.parquet", ["count"])["count"].to_numpy()[regrouped].sum())
+    sessions = max(1, sum(accepted.days.values()))
     findings = [
-        *_lost_sessions(accepted.days, present.days),
-        *_silent_products(accepted, present, export.available(live)),
+        *_lost_sessions(accepted.days, present.days, min(touched, _dropped_repeats(data)) / sessions),
+        *_silent_products(accepted, present, export.available(old) - heard),
     ]
     yield from findings
     if not findings and has_same_settings(data.source, record):
-        ids = read_items(data, "item_id")["item_id"].to_pylist()
-        share = changed_share(live, read_table(data.layout.table("sessions")), ids)
+        share = changed_share(live, read_table(data.layout.table("sessions")), new.ids) - touched / sessions
         if share > MOST_SESSIONS_CHANGED:
             yield f"On a usual day, {share:.0%} of the sessions that were accepted have other items or times now."
 
 
-def _lost_sessions(then: Days, now: Days) -> Iterator[str]:
-    if then and lost_share(then, now) > MOST_SESSIONS_LOST:
+def _dropped_repeats(data: Dataset) -> int:
+    steps = pairwise(SESSIONS.metadata(data.layout).steps)
+    return sum(before.events - after.events for before, after in steps if after.step == "repeats dropped")
+
+
+def _lost_sessions(then: Days, now: Days, explained: float) -> Iterator[str]:
+    if then and lost_share(then, now) - explained > MOST_SESSIONS_LOST:
         yield (
             f"Sessions have vanished, as when an export is cut short or misdated: it has {_span(now)}, "
             f"and the last accepted one had {_span(then)}."
         )
 
 
-def _silent_products(then: Traffic, now: Traffic, offered: Collection[str]) -> Iterator[str]:
+def _silent_products(then: Traffic, now: Traffic, unheard: Collection[str]) -> Iterator[str]:
     if not len(then.activity):
         return
     table = then.activity
     regular = pc.greater_equal(table["days"], min(REGULAR_DAYS, len(then.days)))
     in_span = pc.greater(table["last_day"], min(now.days))
-    heard = pc.is_in(table["item_id"], now.activity["item_id"].combine_chunks())
-    rows = table.filter(pc.and_not(pc.and_(regular, in_span), heard)).to_pylist()
-    silent = {row["item_id"]: row["events"] for row in rows if row["item_id"] in offered}
+    rows = table.filter(pc.and_(regular, in_span)).to_pylist()
+    silent = {row["item_id"]: row["events"] for row in rows if row["item_id"] in unheard}
     share = sum(silent.values()) / pc.sum(table["events"]).as_py()
     if len(silent) > A_FEW and share > MOST_DEMAND_LOST:
         yield f"All events of {_some(silent)} have vanished; they were {share:.0%} of the last accepted export's."
 
 
-def _respelled(then: Products, now: Products) -> Iterator[str]:
-    added = {_plain_id(item): item for item in now if item not in then}
-    pairs = [(item, added[_plain_id(item)]) for item in then if item not in now and _plain_id(item) in added]
-    if len(pairs) > max(1, MOST_RESPELLED * len(then)):
-        yield f"The IDs of {len(pairs):,} products are spelled differently: {pairs[0][0]} has become {pairs[0][1]}."
+def _respelled(old: Catalogue, new: Catalogue) -> Iterator[str]:
+    added = {_plain_id(item): item for item in _ids_lacking(new, old)}
+    gone = _ids_lacking(old, new).items() if added else ()
+    pairs = {row: (item, added[_plain_id(item)]) for item, row in gone if _plain_id(item) in added}
+    if len(pairs) > max(1, MOST_RESPELLED * old.offered.sum()):
+        before, after = pairs[min(pairs)]
+        yield f"The IDs of {len(pairs):,} products are spelled differently: {before} has become {after}."
+
+
+def _ids_lacking(one: Catalogue, other: Catalogue) -> dict[str, int]:
+    """The IDs and aliases of what `one` offers that name nothing which the `other` offers, each with its row."""
+    ids, rows = one.every_id
+    found = rows_in(other, ids)
+    lacking = one.offered[rows] & ~((found >= 0) & other.offered[found])
+    return dict(zip(ids.filter(lacking).to_pylist(), rows[lacking].tolist(), strict=True))
+
+
+def _collapsed(parts: dict[str, Products], now: Products) -> Iterator[str]:
+    """Variants may merge. A wrong `group` column, or one text for all, merges products that are not."""
+    total = sum(map(len, parts.values()))
+
+    def are_variants(item: str, products: Products) -> bool:
+        text = now[item].text
+        if len(products) <= A_FEW or (item in products and products[item].text in (None, text)):  # their parent
+            return True
+        unlike = sum(not _share_words(one.text, text) for one in products.values() if one.text and text)
+        return len(products) <= min(MOST_VARIANTS, MOST_VARIANTS_OF_RANGE * total) and 2 * unlike <= len(products)
+
+    sizes = {item: len(found) for item, found in parts.items() if item in now and not are_variants(item, found)}
+    if sum(sizes.values()) > MOST_COLLAPSED * total:
+        yield (
+            f"Of {total:,} products, {sum(sizes.values()):,} have become {_some(sizes)}, "
+            "as when `group` or `text` in `items` names a wrong column."
+        )
+
+
+def _merged(item: str, variants: Products) -> Product:
+    """In stock if any is. Each detail is the parent's, or else that of the first variant that has it."""
+    products = [variants[one] for one in sorted(variants, key=item.__ne__)]
+    if len(products) == 1:
+        return products[0]
+    details = {name: value for one in reversed(products) for name, value in vars(one).items() if value is not None}
+    return replace(replace(products[0], **details), in_stock=any(one.in_stock for one in products))
 
 
 def _lost_products(then: Products, now: Products, demand: dict[str, float], *, pinned: bool) -> Iterator[str]:
@@ -182,9 +246,9 @@ def _lost_products(then: Products, now: Products, demand: dict[str, float], *, p
     sold_out = [item for item in were if item in now and not now[item].in_stock]
     # The same text under a new ID replaces nothing.
     uses = Counter(product.text for product in then.values())
-    renamed = {then[item].text for item in withdrawn if uses[then[item].text] == 1} - {None}
+    moved = {then[item].text for item in withdrawn if uses[then[item].text] == 1} - {None}
     joined = sum(
-        product.in_stock and (not then[item].in_stock if item in then else product.text not in renamed)
+        product.in_stock and (not then[item].in_stock if item in then else product.text not in moved)
         for item, product in now.items()
     )
     for items, what, replaced, limits in (

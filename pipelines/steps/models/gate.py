@@ -1,6 +1,7 @@
 """The gate: a model and its catalogue go live only if they do no worse than what is live.
 
 Both are loaded from their folders and asked as a shop would ask them, on sessions that neither was trained on.
+Products are compared and not their IDs: each is named as the challenger's catalogue names it.
 """
 
 from collections.abc import Sequence
@@ -11,13 +12,15 @@ from statistics import fmean, median
 import numpy as np
 import pyarrow as pa
 
+from windowshop.models.data.catalogue import Catalogue
 from windowshop.models.data.sessions import Floats, Indices
+from windowshop.models.data.succession import predecessors, renamed
 from windowshop.models.evaluation.metrics import CUTOFFS, SELECTION_METRIC, gains
 from windowshop.models.filters import Filters
 from windowshop.models.saved_model import SavedModel
 from windowshop.pipelines.steps.models.comparison import resample
-from windowshop.pipelines.steps.models.export import Days, Traffic, available, day_numbers
-from windowshop.pipelines.steps.models.holdout import new_sessions, own_sessions, trusted_sessions
+from windowshop.pipelines.steps.models.export import Days, Traffic, available, day_numbers, model_listing
+from windowshop.pipelines.steps.models.holdout import Reading, new_sessions, trusted_sessions
 from windowshop.storage.store.history import Comparison, version_of
 
 TRUSTED = "trusted"  # the sessions that the live model was accepted on
@@ -45,18 +48,39 @@ class _Examples:
     days: Indices
 
 
+class _Contestant:
+    """A model that is asked, and answers, in the IDs of the `products`, of which it may offer the `common` ones."""
+
+    def __init__(self, folder: Path, products: Catalogue, common: set[str]) -> None:
+        self._model = SavedModel.load(folder)
+        own = self._model.recommender.catalogue
+        rows = predecessors(own, products, self._model.counts).tolist()
+        self._own_ids = {item: own.ids[row] for item, row in zip(products.ids, rows, strict=True) if row >= 0}
+        new_ids = renamed(own, products)
+        self._products = [new_ids.get(item, item) for item in own.ids]  # by its own rows
+        self._filters = Filters(exclude=frozenset(one for one in available(own) if new_ids.get(one, one) not in common))
+
+    def recommend(self, prefixes: list[list[str]], k: int = max(CUTOFFS)) -> list[list[str]]:
+        sessions = [[self._own_ids.get(item, item) for item in prefix] for prefix in prefixes]
+        rows = self._model.listing.rows
+        lists = self._model.recommend_each(sessions, k, filters=self._filters)
+        return [[self._products[rows[item]] for item in items] for items in lists]
+
+
 def judge(challenger: Path, live: Path) -> Verdict:
     """`challenger` is a new model, or the live one with a new catalogue."""
-    offers = available(live), available(challenger)
+    reading = Reading.of(challenger)
+    products = reading.catalogue
+    then = model_listing(live)
     # Which products are offered is for the export check to judge. Here both choose among the same ones.
-    filters = Filters(exclude=frozenset(offers[0] ^ offers[1]))
-    sessions = {TRUSTED: trusted_sessions(live, challenger), NEW: new_sessions(live, challenger)}
-    common = offers[0] & offers[1]
+    common = available(then, renamed(then, products)) & available(products)
+    sessions = {TRUSTED: trusted_sessions(live, challenger, reading), NEW: new_sessions(live, challenger, reading)}
     parts = [part for on, table in sessions.items() if (part := _examples(on, table, common)).targets]
     if not parts:
         return Verdict(True, "It is the best on validation. There are no held-out sessions to compare it on.")
-    theirs = _ranks(live, parts, filters)
-    ours = _ranks(challenger, parts, filters)
+    # Each model is freed before the next is loaded.
+    theirs = _ranks(_Contestant(live, products, common), parts)
+    ours = _ranks(_Contestant(challenger, products, common), parts)
     rival = version_of(live)
     found = {part.on: _compared(rival, part, ours[part.on], theirs[part.on]) for part in parts}
     comparisons = list(found.values())
@@ -72,14 +96,15 @@ def judge(challenger: Path, live: Path) -> Verdict:
 def judge_first(challenger: Path) -> Verdict:
     """With nothing live, any model is better than none. Best sellers only show what it is worth."""
     reason = "It is the best on validation, and no other model was being served."
-    part = _examples(NEW, own_sessions(challenger), available(challenger))
+    reading = Reading.of(challenger)
+    offered = available(reading.catalogue)
+    part = _examples(NEW, reading.own_sessions(challenger), offered)
     if not part.targets:
         return Verdict(True, reason)
-    model = SavedModel.load(challenger)
-    best_sellers = model.recommend([], 2 * max(CUTOFFS))
-    repeats = model.recommender.repeats
-    popular = [[item for item in best_sellers if repeats or item not in prefix] for prefix in part.prefixes]
-    ours = _places(model.recommend_each(part.prefixes, max(CUTOFFS)), part.targets)
+    model = _Contestant(challenger, reading.catalogue, offered)
+    [best_sellers] = model.recommend([[]], 2 * max(CUTOFFS))
+    popular = [[item for item in best_sellers if reading.repeats or item not in prefix] for prefix in part.prefixes]
+    ours = _places(model.recommend(part.prefixes), part.targets)
     found = _compared(POPULARITY, part, ours, _places(popular, part.targets))
     if found.ours < found.theirs:
         reason += f" It does not beat {found}. Supply more events, or add spop to `models`."
@@ -118,13 +143,8 @@ def _examples(on: str, table: pa.Table, offered: set[str]) -> _Examples:
     )
 
 
-def _ranks(folder: Path, parts: list[_Examples], filters: Filters) -> dict[str, Floats]:
-    """The model is freed on return, so that memory holds one at a time."""
-    model = SavedModel.load(folder)
-    return {
-        part.on: _places(model.recommend_each(part.prefixes, max(CUTOFFS), filters=filters), part.targets)
-        for part in parts
-    }
+def _ranks(model: _Contestant, parts: list[_Examples]) -> dict[str, Floats]:
+    return {part.on: _places(model.recommend(part.prefixes), part.targets) for part in parts}
 
 
 def _places(lists: Sequence[list[str]], targets: list[str]) -> Floats:

@@ -13,8 +13,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from windowshop.models.data.catalogue import Catalogue
 from windowshop.models.data.sessions import Flags, Indices, Sessions
-from windowshop.pipelines.steps.models.export import Traffic, day_numbers
+from windowshop.models.data.succession import renamed
+from windowshop.models.saved_model import describe
+from windowshop.pipelines.steps.models.export import Traffic, day_numbers, model_listing
 from windowshop.storage.store.disk import read_table, write_table
 
 HOLDOUT = "holdout.parquet"  # in a model's folder
@@ -39,6 +42,35 @@ _SCHEMA = pa.schema(
 
 
 @dataclass(frozen=True)
+class Reading:
+    """How a model reads stored sessions, whose IDs may since have become aliases of its products."""
+
+    catalogue: Catalogue
+    repeats: bool
+
+    @classmethod
+    def of(cls, model: Path) -> Self:
+        return cls(model_listing(model), describe(model)["repeats"])
+
+    def held_sessions(self, model: Path) -> pa.Table:
+        """Those that another `model` holds out, as the same events would give them now."""
+        table = _read(model / HOLDOUT)
+        if not len(table) or not (new_ids := renamed(model_listing(model), self.catalogue)):
+            return table
+        sessions = [[new_ids.get(item, item) for item in items] for items in table["items"].to_pylist()]
+        if not self.repeats:
+            sessions = [list(dict.fromkeys(items)) for items in sessions]
+        rows = {item: row for row, item in enumerate({item for items in sessions for item in items})}
+        hashes = _item_hashes(Sessions.of([[rows[item] for item in items] for items in sessions]), list(rows))
+        return pa.table([table["time"], hashes, sessions, table["own"]], _SCHEMA)
+
+    def own_sessions(self, model: Path) -> pa.Table:
+        """Those that a model was accepted on, or will be."""
+        table = self.held_sessions(model)
+        return table.filter(table["own"])
+
+
+@dataclass(frozen=True)
 class Holdout:
     """How the rows of the `sessions` table divide for a model that is to be served."""
 
@@ -49,7 +81,8 @@ class Holdout:
     held: Flags  # with those of the live model
 
     @classmethod
-    def choose(cls, table: pa.Table, ids: list[str], live: Path | None) -> Self:
+    def choose(cls, table: pa.Table, reading: Reading, live: Path | None) -> Self:
+        ids = reading.catalogue.ids
         hashes = _item_hashes(Sessions.from_arrow(table), ids)
         own = np.zeros(len(table), dtype=bool)
         if table["time"].null_count or len(table) < FEWEST_SESSIONS:  # a published split has no times
@@ -57,7 +90,7 @@ class Holdout:
         keys = _keys(pa.table({"time": table["time"], "hash": hashes}))
         newest = np.argsort(table["time"].to_numpy(), kind="stable")[-np.clip(len(table) // 10, *SAMPLED) :]
         own[newest] = keys[newest] % ONE_IN == 0
-        held = own | np.isin(keys, _keys(own_sessions(live))) if live else own
+        held = own | np.isin(keys, _keys(reading.own_sessions(live))) if live else own
         if 2 * held.sum() > len(table):  # as when one session is there many times over
             own = held = np.zeros_like(own)
         return cls(table, ids, hashes, own, held)
@@ -73,20 +106,14 @@ class Holdout:
         write_table(pa.table([*marks.filter(self.held).columns, items, self.own[self.held]], _SCHEMA), folder / HOLDOUT)
 
 
-def own_sessions(model: Path) -> pa.Table:
-    """Those that a model was accepted on, or will be."""
-    table = _read(model / HOLDOUT)
-    return table.filter(table["own"])
-
-
-def trusted_sessions(live: Path, challenger: Path) -> pa.Table:
+def trusted_sessions(live: Path, challenger: Path, reading: Reading) -> pa.Table:
     """Those that the live model was accepted on, and that the challenger has held out too.
 
     One that was taken out of the export may have been a bot's, or may be there in another form and have been trained
     on. So of those that are gone, only the ones outside the export's time count, and only if few others are left.
     """
-    trusted = own_sessions(live)
-    remains = np.isin(_keys(trusted), _keys(_read(challenger / HOLDOUT)))
+    trusted = reading.own_sessions(live)
+    remains = np.isin(_keys(trusted), _keys(reading.held_sessions(challenger)))
     if remains.sum() >= ENOUGH_TRUSTED * len(trusted) or not (days := Traffic.accepted(challenger).days):
         return trusted.filter(remains)
     own_days = day_numbers(trusted["time"])
@@ -106,13 +133,13 @@ def changed_share(model: Path, table: pa.Table, ids: list[str]) -> float:
     return float(np.median(np.bincount(by_day, changed) / np.bincount(by_day)))
 
 
-def new_sessions(live: Path, challenger: Path) -> pa.Table:
+def new_sessions(live: Path, challenger: Path, reading: Reading) -> pa.Table:
     """Those of the challenger's holdout that are later than the live model's sessions.
 
     A wrong clock may have put some of those years ahead, so the border is the last one before the newest unknown time.
     """
     known = np.concatenate([_read(live / name)["time"].to_numpy() for name in FILES])
-    table = own_sessions(challenger)
+    table = reading.own_sessions(challenger)
     times = table["time"].to_numpy()
     unknown = ~np.isin(times, known)
     if not unknown.any() or not len(earlier := known[known < times[unknown].max()]):

@@ -6,8 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from windowshop.models.data.catalogue import Catalogue, Vectors, follow, grown
+from windowshop.models.data.catalogue import Catalogue, Vectors, grown
 from windowshop.models.data.price_levels import Coding
+from windowshop.models.data.succession import follow, renamed
 from windowshop.models.errors import DamagedModelError
 from windowshop.models.model_folder import is_whole
 from windowshop.models.saved_model import SavedModel
@@ -55,7 +56,7 @@ def refreshed(data: Dataset, folder: Path) -> Path | None:
         price_levels=price_levels(items, coding, "current_price"),
         vectors=shop.vectors if record.pca == features.pca else _own_vectors(data, own, record, folder),
     )
-    catalogue = follow(own, shop)
+    catalogue = follow(own, shop, saved.counts)
     model = saved.recommender.with_catalogue(catalogue)
     with data.registry.adding(target) as draft:
         for name in PCA, CODING, *holdout.FILES, export.DAYS, export.ACTIVITY:
@@ -99,7 +100,9 @@ def has_same_weights(one: Path, other: Path) -> bool:
 
 
 def what_changed(data: Dataset, old: Path, new: Path) -> str:
-    before, after = (export.available(folder) for folder in (old, new))
+    then, now = (export.model_listing(folder) for folder in (old, new))
+    before = export.available(then, renamed(then, now))
+    after = export.available(now)
     said = f"It has the present catalogue; products that joined: {len(after - before):,}, and left: "
     said += f"{len(before - after):,}."
     record = ModelRecord.of(new)

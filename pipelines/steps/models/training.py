@@ -20,7 +20,7 @@ from windowshop.pipelines.steps.graph import SESSIONS
 from windowshop.pipelines.steps.models.comparison import best_first, resample
 from windowshop.pipelines.steps.models.export import Traffic, save_details
 from windowshop.pipelines.steps.models.export_check import has_same_settings
-from windowshop.pipelines.steps.models.holdout import Holdout
+from windowshop.pipelines.steps.models.holdout import Holdout, Reading
 from windowshop.pipelines.steps.models.records import DataHashes, Evaluation, Headline, ModelRecord
 from windowshop.pipelines.steps.models.refresh import keep_coding, refreshed, whole_live
 from windowshop.pipelines.steps.models.trials import ensure_trials, read_split, train_trial, trial_key
@@ -102,7 +102,7 @@ def _fit(data: Dataset, name: str, folder: Path) -> None:
     if split.published:  # its test file is never trained on
         table = table.filter(pc.not_equal(table["part"], "test"))
     live = whole_live(data.registry)
-    holdout = Holdout.choose(table, split.catalogue.ids, live)
+    holdout = Holdout.choose(table, Reading(split.catalogue, split.repeats), live)
 
     served = trial.model
     if data.run.hide_items or not split.published:  # or else the tested model has learned all that there is

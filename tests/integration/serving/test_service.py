@@ -34,6 +34,8 @@ LISTING = {
     "category_name": ["Hats", "Mugs"] * 30,
     "price": [*map(float, range(60))],
     "in_stock": [True, True, False] * 20,
+    "aliases": [[f"sku-{item}"] for item in range(60)],
+    "attributes": [[{"name": "Brand", "value": brand}] for brand in ["Acme", "Fjell", "Orla", "Acme"] * 15],
 }
 
 
@@ -115,6 +117,15 @@ def test_a_session_gets_what_python_gives(shop, items, filters):
     expected = model.recommend(items, 5, filters=Filters(**filters), explain=True)
     assert len(expected) == 5
     assert answer == {"dataset": "shop", "model": "sknn", "version": "one", **as_json(expected)}
+
+
+def test_aliases_and_attributes_are_taken_alone_and_in_a_batch(shop):
+    client, _ = shop
+    filters = {"attributes": {"brand": ["fjell", "Orla"]}, "allow": ["sku-1", "sku-3", "sku-6", "009"]}
+    session = {"items": ["sku-1"], "filters": filters}
+    alone = client.post("/recommend", json=session).json()
+    [batched] = client.post("/recommend/batch", json={"sessions": [session]}).json()["sessions"]
+    assert (sorted(alone["items"]), alone["unknown"]) == (["009", "sku-6"], []) and batched.items() <= alone.items()
 
 
 def test_a_batch_keeps_its_order_and_sessions_that_share_filters_go_together(shop, calls):
@@ -206,6 +217,8 @@ MALFORMED = {
     "unknown key": ({"items": [], HUGE: HUGE}, "This key is unknown"),
     "unknown keys": ({"items": []} | dict.fromkeys(map(str, range(5000)), 0), "many unknown keys"),
     "unknown category": ({"items": [], "filters": {"categories": [HUGE]}}, "No item has the category"),
+    "text for values": ({"items": [], "filters": {"attributes": {HUGE: "Acme"}}}, "filters.attributes.x+: .* array"),
+    "unknown attribute": ({"sessions": [{"items": [], "filters": {"attributes": {"Size": []}}}]}, "knows 'brand'"),
     "crossed prices": ({"items": [], "filters": {"min_price": 2, "max_price": 1}}, "above the highest"),
     "too many sessions": ({"sessions": [{"items": []}] * 10_001, "k": 1}, "at most 10000"),
     "too large an answer": ({"sessions": [{"items": []}] * 201, "k": 1000}, "at most 200,000"),
