@@ -13,24 +13,30 @@ from typing import Any
 import tomlkit
 
 from windowshop.models.settings import DEFAULT_MODELS
-from windowshop.pipelines.config.dataset import parse_config
+from windowshop.pipelines.config.dataset import check_dataset_name, parse_config
 from windowshop.pipelines.config.project import CONFIG_NAME, read_toml
 from windowshop.storage.autoconfig.propose import propose, written_path
 from windowshop.storage.errors import DataError
 from windowshop.storage.redaction import redact_config
+from windowshop.storage.remote.copies import LocalCopy
 from windowshop.storage.sources.clicks.diginetica import DigineticaSource
 from windowshop.storage.sources.clicks.yoochoose import YoochooseSource
 from windowshop.storage.store.disk import replacing
+from windowshop.storage.store.layout import Layout
+from windowshop.storage.store.locks import dataset_lock
+from windowshop.storage.tables.settings import TableSettings, is_bucket
 
 # Each option that names a source, and the options that go with it.
 COMPANIONS = {
-    "events": {"items"},
+    "events": {"items", "database", "items_query"},
+    "query": {"items", "database", "items_query"},
     "amazon": {"release", "path", "base_url"},
     "yoochoose": set(),
     "diginetica": set(),
     "prepared": set(),
 }
 CLICK_LOGS = {YoochooseSource.FILES[0]: "yoochoose", DigineticaSource.FILES[0]: "diginetica"}
+SHOP = "shop"
 HINTS = {
     "amazon": 'To compare with the MMSBR paper, add: protocol = "mmsbr-paper"',
     "yoochoose": 'To compare with papers, add: protocol = "srgnn" and fraction = "1/64"',
@@ -49,11 +55,10 @@ class Draft:
 
 def add_dataset(project: Path, name: str | None, options: dict[str, Any]) -> str:
     """Append to the config, leaving what it holds as it is. Returns what to tell the user."""
-    draft = _draft(project, options)
+    draft = _draft(project, name, options)
     draft.name = name or draft.name
+    _refuse_taken(project, draft.name)
     path = project / CONFIG_NAME
-    if path.exists() and draft.name in read_toml(project).get("datasets", {}):
-        raise DataError(f"{path} has a data set '{draft.name}' already. Edit it there, or give this one a --name.")
     draft.comments["source"] = HINTS[draft.keys["source"]]
     if draft.keys["source"] not in CLICK_LOGS.values():  # those have neither text nor photos
         draft.keys["features"], draft.comments["features"] = _preset()
@@ -78,7 +83,13 @@ def add_dataset(project: Path, name: str | None, options: dict[str, Any]) -> str
     return f"{shown}\nWritten to {path}. Look it over, and then:\n  windowshop check{place}\n  windowshop run{place}"
 
 
-def _draft(project: Path, options: dict[str, Any]) -> Draft:
+def _refuse_taken(project: Path, name: str) -> None:
+    path = project / CONFIG_NAME
+    if path.exists() and name in read_toml(project).get("datasets", {}):
+        raise DataError(f"{path} has a data set '{name}' already. Edit it there, or give this one a --name.")
+
+
+def _draft(project: Path, name: str | None, options: dict[str, Any]) -> Draft:
     kinds = [kind for kind in COMPANIONS if kind in options]
     if len(kinds) != 1:
         raise DataError(f"Give exactly one of {', '.join(f'--{kind}' for kind in COMPANIONS)}.")
@@ -92,18 +103,50 @@ def _draft(project: Path, options: dict[str, Any]) -> Draft:
         others |= {"path": _existing(others["path"], project)} if "path" in others else {}
         keys = {"source": kind, "category": given, "release": 2018} | others
         return Draft(re.sub(r"\W+", "_", given.lower()), keys)
-    if kind == "events" and given.name not in CLICK_LOGS:
-        for path in filter(None, (given, others.get("items"))):
-            if not path.exists() and not glob.has_magic(str(path)):
-                raise DataError(f"{path} does not exist.")
-        proposal = propose(given, others.get("items"), project)
-        keys = {"source": "files", **proposal.dataset, "events": proposal.events, "items": proposal.items}
-        return Draft("shop", {key: value for key, value in keys.items() if value}, proposal.comments)
-    kind = CLICK_LOGS[given.name] if kind == "events" else kind
+    if kind == "events" and not is_bucket(given):
+        kind = CLICK_LOGS.get(Path(given).name, kind)
+    if kind in ("events", "query"):
+        return _shop_draft(Layout(project, name or SHOP), options)
     if re.match("https?://", str(given)):
         return Draft(kind, {"source": kind, "url": given})
     name = re.sub(r"\W+", "_", given.resolve().name.lower()) if kind == "prepared" else kind
     return Draft(name, {"source": kind, "path": _existing(Path(given), project)})
+
+
+def _shop_draft(layout: Layout, options: dict[str, Any]) -> Draft:
+    if "items" in options and "items_query" in options:
+        raise DataError("Give either --items or --items-query.")
+    if ("database" in options) != ("query" in options or "items_query" in options):
+        raise DataError("--database goes with --query or --items-query, and they need it.")
+    queries = {"events": options.get("query"), "items": options.get("items_query")}
+    places = {table: {"path": options[table]} for table in queries if table in options}
+    places |= {table: {"database": options["database"], "query": query} for table, query in queries.items() if query}
+    if not all(value.strip() for value in options.values()):
+        raise DataError("An option is empty. Check the shell's variables in the command.")
+
+    paths = {table: _local_path(table, TableSettings(**place), layout) for table, place in places.items()}
+    proposal = propose(paths["events"], paths.get("items"), layout.project)
+    keys = {"source": "files", **proposal.dataset}
+    for table, proposed in ("events", proposal.events), ("items", proposal.items):
+        if proposed and TableSettings(**places[table]).is_remote:
+            keys[table] = places[table] | {key: value for key, value in proposed.items() if key != "path"}
+        elif proposed:
+            keys[table] = proposed
+    return Draft(SHOP, {key: value for key, value in keys.items() if value}, proposal.comments)
+
+
+def _local_path(table: str, settings: TableSettings, layout: Layout) -> Path:
+    """A table that is kept elsewhere is fetched to where the first run will find it."""
+    if not settings.is_remote:
+        if not Path(settings.path).exists() and not glob.has_magic(settings.path):
+            raise DataError(f"{settings.path} does not exist.")
+        return Path(settings.path)
+    check_dataset_name(layout.dataset)
+    _refuse_taken(layout.project, layout.dataset)
+    copy = LocalCopy(table, settings, layout)
+    with dataset_lock(layout):
+        copy.update()
+    return layout.project / copy.pattern
 
 
 def _existing(path: Path, project: Path) -> str:

@@ -88,10 +88,16 @@ def parse_config(content: dict[str, Any], project: Path) -> dict[str, Dataset]:
     return {name: _dataset(Layout(project, name), table) for name, table in dataset_tables(content).items()}
 
 
+def check_dataset_name(name: str) -> None:
+    if not re.fullmatch(r"\w[\w-]*", name):
+        raise DataError(
+            f"{CONFIG_NAME}: [datasets.{name}] becomes a folder's name, so use letters, digits, _ and - only."
+        )
+
+
 def _dataset(layout: Layout, table: dict[str, Any]) -> Dataset:
     place = f"datasets.{layout.dataset}"
-    if not re.fullmatch(r"\w[\w-]*", layout.dataset):
-        raise DataError(f"{CONFIG_NAME}: [{place}] becomes a folder's name, so use letters, digits, _ and - only.")
+    check_dataset_name(layout.dataset)
     if (kind := source_kinds().get(str(table.get("source")))) is None:
         raise DataError(f"{CONFIG_NAME}: `{place}.source` must be one of {', '.join(source_kinds())}.")
     keys = [key for part in (kind, SplitSettings, RunSettings, ScheduleSettings) for key in part.model_fields]

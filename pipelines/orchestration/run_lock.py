@@ -15,7 +15,7 @@ from windowshop.pipelines.orchestration.changes import Fingerprints, record_whol
 from windowshop.pipelines.orchestration.history import open_index, prune_history
 from windowshop.pipelines.orchestration.liveness import POOL, alive, clear_dead_runs
 from windowshop.pipelines.progress import showing_progress
-from windowshop.pipelines.steps.graph import steps_of
+from windowshop.pipelines.steps.graph import RAW_FILES, steps_of
 from windowshop.pipelines.steps.step import Step
 from windowshop.storage.store.layout import Layout
 from windowshop.storage.store.locks import dataset_lock, run_lock
@@ -36,6 +36,8 @@ class Run:
         with dataset_lock(data.layout):
             step_log.info(step.name)
             migrate(data)
+            if step is RAW_FILES:  # fetching tells a remote table's version, so the fingerprint need not ask again
+                data.source.fetch_once(data.layout)
             fingerprint = step.fingerprint(data)  # before the inputs are read, so a change meanwhile counts as one
             yield data
             self.finished[step.name] = fingerprint

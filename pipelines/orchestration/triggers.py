@@ -15,6 +15,7 @@ from windowshop.pipelines.config.project import CONFIG_NAME
 from windowshop.pipelines.migrations import migrate_last_run
 from windowshop.pipelines.orchestration.changes import changes, fingerprints
 from windowshop.pipelines.orchestration.liveness import active_run, clear_dead_runs
+from windowshop.pipelines.orchestration.pacing import TICK_SECONDS, pacing, seconds_until_next_look
 from windowshop.pipelines.steps.inputs import has_unwatched_photos
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import digest
@@ -51,6 +52,7 @@ def sensor(data: Dataset, job: str) -> dg.SensorDefinition:
     @dg.sensor(
         name=_name("watch", data),
         job_name=job,
+        minimum_interval_seconds=TICK_SECONDS,
         default_status=dg.DefaultSensorStatus.RUNNING,
         description=f"Runs {data.name} when its files change, and clears away killed runs.",
     )
@@ -118,7 +120,10 @@ def _on_schedule(data: Dataset) -> Decision:
 def _on_change(data: Dataset, context: dg.SensorEvaluationContext) -> Decision:
     if not data.when.watch:
         return dg.SkipReason("The config says `watch = false`.")
-    now = fingerprints(data)
+    if (wait := seconds_until_next_look(data)) > 0:
+        return dg.SkipReason(f"To spare the database, it is not queried again for {wait:.0f} s.")
+    with pacing(data):
+        now = fingerprints(data)
     changed = changes(data, now)
     if changed is None:
         return dg.SkipReason(f"{data.name} has never been run to the end. Start its first run yourself.")

@@ -18,6 +18,7 @@ from windowshop.pipelines.steps.models.refresh import whole_live
 from windowshop.pipelines.steps.models.trials import StoredTrial, stored_trials
 from windowshop.storage.errors import DataError
 from windowshop.storage.images.ledger import Ledger
+from windowshop.storage.remote import copies
 from windowshop.storage.store.compaction import Compaction
 from windowshop.storage.store.disk import read_table
 from windowshop.storage.store.history import version_of
@@ -83,6 +84,7 @@ def make_plan(datasets: dict[str, Dataset], layouts: list[Layout], keep: int, *,
             kept[layout] = _kept_models(layout, keep) & models
             plan.paths["model folders"] += sorted(models - kept[layout])
             _plan_trials(plan, data, kept[layout], force=force)
+            plan.paths["copies of tables that are no longer fetched"] += _unused_copies(data)
         else:
             plan.notes.append(
                 f"'{layout.dataset}' is not in the config, and keeps all that it has. To let that go, delete "
@@ -123,6 +125,11 @@ def _kept_models(layout: Layout, keep: int) -> set[Path]:
     decided = pointer.stat().st_mtime if pointer.exists() else 0
     undecided = {folder for folder in registry.saved() if folder.stat().st_mtime > decided}
     return registry.kept(keep) | undecided | set(filter(None, [whole_live(registry)]))
+
+
+def _unused_copies(data: Dataset) -> list[Path]:
+    used = data.source.remote_tables
+    return sorted(path for path in (data.layout.folder / copies.FOLDER).glob("[!.]*") if path.stem not in used)
 
 
 def _plan_trials(plan: Plan, data: Dataset, models: set[Path], *, force: bool) -> None:

@@ -9,7 +9,7 @@ from windowshop.storage.store.step_cache import Cached
 
 
 def ingest(data: Dataset) -> Cached[IngestReport]:
-    files = files_version(data.source.fetch(data.layout))
+    files = files_version(data.source.fetch_once(data.layout))
     return EVENTS.run(data, lambda: data.source.ingest(data.layout), given=files)
 
 

@@ -17,7 +17,8 @@ def files_version(files: list[Path]) -> str:
 
 
 def source_files(data: Dataset) -> str:
-    return files_version(data.source.watched_files(data.layout))
+    local = files_version(data.source.watched_files(data.layout))
+    return local + "".join(data.source.remote_versions(data.layout).values())
 
 
 def feature_settings(*keys: str) -> Callable[[Dataset], object]:

@@ -1,7 +1,7 @@
 """What every source offers. Methods import their work when called, so that reading the config stays quick."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from windowshop.storage.sessions.protocols import SplitSettings
 from windowshop.storage.settings import Settings
 from windowshop.storage.store.layout import Layout
+from windowshop.storage.tables.settings import TableSettings
 
 if TYPE_CHECKING:
     import numpy as np
@@ -44,6 +45,10 @@ class Source(Settings, ABC):
     def fetch(self, layout: Layout) -> list[Path]:
         """Return every raw file, downloading those not on disk. A missing file is a `DataError`."""
 
+    def fetch_once(self, layout: Layout) -> list[Path]:
+        """`fetch`, for the steps of one run. A source for which each call is costly remembers the first."""
+        return self.fetch(layout)
+
     @abstractmethod
     def ingest(self, layout: Layout) -> IngestReport:
         """Write the `events` and `products` tables. A failure leaves the earlier ones whole."""
@@ -58,6 +63,15 @@ class Source(Settings, ABC):
     def watched_files(self, layout: Layout) -> list[Path]:
         """The files whose change calls for a run. This must not download or unpack, so a `fetch` that does needs it."""
         return self.fetch(layout)
+
+    def remote_versions(self, layout: Layout) -> dict[str, str]:
+        """For each of `remote_tables`, a value that changes when the table does. This stores nothing."""
+        return {}
+
+    @property
+    def remote_tables(self) -> Mapping[str, TableSettings]:
+        """Those in a bucket or a database, by their key in the config."""
+        return {}
 
     @property
     def has_shop_catalogue(self) -> bool:

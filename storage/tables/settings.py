@@ -2,8 +2,9 @@
 
 import codecs
 import glob
+import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -33,28 +34,54 @@ Columns = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(_as_texts)]
 
 
-class TableSettings(Settings):
-    """A file or a glob. Every key but `path` is found from the file when left out."""
+# A folder stands for its files, and for those in partitions such as day=2024-03-01/.
+PARTITIONS = "*=*/**/*"
 
-    path: str
+
+def is_table_name(name: str) -> bool:
+    """Excel leaves a `~$` lock file beside an open workbook, and Spark a `_SUCCESS` beside its parts."""
+    return not name.startswith((".", "~$", "_SUCCESS"))
+
+
+def is_bucket(path: str) -> bool:
+    return bool(re.match(r"[A-Za-z][\w+.-]+://", path))
+
+
+class TableSettings(Settings):
+    """A file, a folder, a glob or a query. How the table is written is found from it when those keys are left out."""
+
+    path: str = ""  # on this machine, or a bucket's URL
+    database: str | None = Field(default=None, exclude=True, repr=False)  # it may hold a password
+    query: str | None = None
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
     delimiter: str | None = Field(default=None, pattern=r"^[\t !#-~]$")
     columns: tuple[str, ...] | None = None  # the names, in order, for a file without a header
     sheet: str | None = None
     decimal: Literal[".", ","] | None = None
 
+    @model_validator(mode="after")
+    def _has_one_place(self) -> Self:
+        if bool(self.path) == bool(self.database) or bool(self.database) != bool(self.query):
+            raise ValueError("give either `path`, or `database` and `query`")
+        return self
+
+    @property
+    def is_remote(self) -> bool:
+        return bool(self.database) or is_bucket(self.path)
+
     def files(self, project: Path) -> list[Path]:
         """The files that `path` names, sorted: one file, those in a folder, or a glob's matches."""
+        if self.is_remote:
+            raise DataError('Only a data set with source = "files" reads a bucket or a database. Give a local `path`.')
         pattern = Path(self.path).expanduser()
         named = project / pattern
         if named.is_file():
             return [named]
         if named.is_dir():
-            paths = sorted([*named.iterdir(), *named.glob("*=*/**/*")])  # with partitions, such as day=2024-03-01/
+            paths = sorted([*named.iterdir(), *named.glob(PARTITIONS)])
         else:
             paths = sorted(project / match for match in glob.glob(str(pattern), root_dir=project, recursive=True))  # noqa: PTH207
-        # Excel leaves a `~$` lock file beside an open workbook, and Spark a `_SUCCESS` beside its parts.
-        found = [path for path in paths if path.is_file() and not path.name.startswith((".", "~$", "_SUCCESS"))]
+        found = [path for path in paths if path.is_file() and is_table_name(path.name)]
         if not found:
             raise DataError(f"No file matches {named}. Correct `path` in the config; it starts from {project}.")
         return found

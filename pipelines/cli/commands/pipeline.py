@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from windowshop.pipelines.cli.commands.base import FILE, FOLDER, command, datasets_option, for_each_dataset
+from windowshop.pipelines.cli.commands.base import FOLDER, command, datasets_option, for_each_dataset
 from windowshop.pipelines.config.project import DEMO_FOLDER
 
 HELD_STATUS = 3  # 1 is a fault, and 2 a wrong call
@@ -31,8 +31,11 @@ def demo(project: Path) -> None:
 
 
 @command()
-@click.option("--events", type=FILE, help="The event log: a file or a quoted glob.")
-@click.option("--items", type=FILE, help="The catalogue, if it is a file of its own.")
+@click.option("--events", metavar="PATH", help="The event log: a file, a folder or a quoted glob, here or in a bucket.")
+@click.option("--items", metavar="PATH", help="The catalogue, if it is a table of its own.")
+@click.option("--database", metavar="URL", help="A database, best as env:NAME, the variable that holds its URL.")
+@click.option("--query", metavar="SQL", help="Selects the events from --database, in place of --events.")
+@click.option("--items-query", metavar="SQL", help="Selects the catalogue from --database, in place of --items.")
 @click.option("--amazon", metavar="CATEGORY", help="An Amazon category, such as Gift_Cards.")
 @click.option("--release", type=click.Choice([2014, 2018, 2023]), help="Of the Amazon data. Default: 2018")
 @click.option("--path", type=FOLDER, help="A folder with Amazon files that are on disk already.")

@@ -15,8 +15,8 @@ from windowshop.storage.store.disk import file_digest
 
 
 def raw_files(data: Dataset) -> Made:
-    """The shop's exports, or a public data set, downloaded if it is not on disk."""
-    files = data.source.fetch(data.layout)
+    """The shop's exports or a public data set, fetched if they are not on disk."""
+    files = data.source.fetch_once(data.layout)
     rows = [{"file": str(file), "MB": round(file.stat().st_size / 1e6, 2)} for file in files]
     return Made(files_version(files), {"files": len(files), "listing": table(rows[:50])})
 

@@ -76,6 +76,7 @@ def plain_failures() -> Iterator[None]:
     try:
         yield
     except (DataError, ModelError) as error:
+        error.__cause__ = error.__context__ = None  # Dagster records even a suppressed one, which may hold a secret
         raise dg.Failure(str(error), allow_retries=False) from None
 
 
