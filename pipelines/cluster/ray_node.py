@@ -4,7 +4,7 @@ import os
 from functools import cache
 from pathlib import Path
 
-from windowshop import models, pipelines, storage
+from windowshop import models, storage
 from windowshop.models.encoders.weights import Weights, content_hash
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import digest, file_digest
@@ -23,7 +23,7 @@ def check_node(code: str, marker: Path, weights: Weights) -> None:
 @cache
 def code_hash() -> str:
     """The version number would not do: it stays the same between two installs from git. This is in no cache key."""
-    folders = [Path(package.__path__[0]) for package in (models, pipelines, storage)]
+    folders = [Path(models.__path__[0]), Path(__file__).parents[1], Path(storage.__path__[0])]
     return digest([file_digest(file) for folder in folders for file in sorted(folder.rglob("*.py"))])
 
 
