@@ -186,9 +186,7 @@ class SavedModel:
         """Where the training dropped repeats, a shop's product counts once, under however many IDs it comes."""
         if self.recommender.repeats or "aliases" not in self.recommender.catalogue.listing:
             return prefixes
-        if len(prefixes) == 1 and len(set(prefixes.items.tolist())) == len(
-            prefixes.items
-        ):  # the usual request, quickly
+        if len(prefixes) == 1 and len(set(prefixes.items.tolist())) == len(prefixes.items):  # the usual request
             return prefixes
         return prefixes.without_repeats()
 
