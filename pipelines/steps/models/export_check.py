@@ -195,20 +195,29 @@ def _silent_products(then: Traffic, now: Traffic, unheard: Collection[str]) -> I
 
 
 def _respelled(old: Catalogue, new: Catalogue) -> Iterator[str]:
-    added = {_plain_id(item): item for item in _ids_lacking(new, old)}
-    gone = _ids_lacking(old, new).items() if added else ()
-    pairs = {row: (item, added[_plain_id(item)]) for item, row in gone if _plain_id(item) in added}
-    if len(pairs) > max(1, MOST_RESPELLED * old.offered.sum()):
-        before, after = pairs[min(pairs)]
-        yield f"The IDs of {len(pairs):,} products are spelled differently: {before} has become {after}."
+    """An old spelling that the events still use lives on as an alias, so the IDs of answers are compared first."""
+    for ids_of in _answered_ids, _understood_ids:
+        then = ids_of(old)
+        now = ids_of(new)
+        added = {_plain_id(item): item for item in now if item not in then}
+        gone = ((row, item) for item, row in then.items() if item not in now)
+        pairs = {row: (item, added[_plain_id(item)]) for row, item in gone if _plain_id(item) in added}
+        if len(pairs) > max(1, MOST_RESPELLED * old.offered.sum()):
+            before, after = pairs[min(pairs)]
+            yield f"The IDs of {len(pairs):,} products are spelled differently: {before} has become {after}."
+            return
 
 
-def _ids_lacking(one: Catalogue, other: Catalogue) -> dict[str, int]:
-    """The IDs and aliases of what `one` offers that name nothing which the `other` offers, each with its row."""
-    ids, rows = one.every_id
-    found = rows_in(other, ids)
-    lacking = one.offered[rows] & ~((found >= 0) & other.offered[found])
-    return dict(zip(ids.filter(lacking).to_pylist(), rows[lacking].tolist(), strict=True))
+def _answered_ids(catalogue: Catalogue) -> dict[str, int]:
+    """Those of the offered products, each with its row."""
+    return {catalogue.shown_ids[row]: row for row in np.flatnonzero(catalogue.offered).tolist()}
+
+
+def _understood_ids(catalogue: Catalogue) -> dict[str, int]:
+    """Likewise, with all aliases."""
+    ids, rows = catalogue.every_id
+    offered = catalogue.offered[rows]
+    return dict(zip(ids.filter(offered).to_pylist(), rows[offered].tolist(), strict=True))
 
 
 def _collapsed(parts: dict[str, Products], now: Products) -> Iterator[str]:
