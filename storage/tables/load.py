@@ -64,7 +64,8 @@ def load(
         table.numeric = {place[alias] for alias in numbers}
         earlier = tally.rejects.count(table.name)
         rows = 0
-        for batch in read_ahead(_batches(table, sorted(set(place.values())), partial(tally.rejects.add, table.name))):
+        reject = partial(tally.rejects.add, table.name)
+        for batch in read_ahead(_batches(table, sorted(set(place.values())), reject, enough)):
             cells = ", ".join(
                 f"{_cell(table, batch, index, alias in numbers, alias in lists)} AS {identifier(alias)}"
                 for alias, index in place.items()
@@ -85,8 +86,6 @@ def load(
                 )
             connection.unregister("batch")
             rows += len(batch)
-            if rows >= enough:
-                break
         counts[table.name] = rows + tally.rejects.count(table.name) - earlier
         tally.notes += table.notes
     names = ", ".join(literal(table.name) for table in tables)
@@ -96,11 +95,15 @@ def load(
     )
 
 
-def _batches(table: Table, indexes: Sequence[int], reject: Reject) -> Iterator[pa.Table]:
-    """The table's batches, cleaned, and joined until they are worth a statement."""
+def _batches(table: Table, indexes: Sequence[int], reject: Reject, enough: float) -> Iterator[pa.Table]:
+    """The table's first `enough` rows, cleaned, in batches that are worth a statement."""
     waiting: list[pa.Table] = []
     for batch in table.batches(indexes, reject):
+        batch = batch.slice(0, int(min(enough, len(batch))))
         waiting.append(_without_headers(table, pa.table(list(map(_trimmed, batch.columns)), batch.column_names)))
+        enough -= len(waiting[-1])
+        if enough <= 0:
+            break
         if sum(map(len, waiting)) >= BATCH_ROWS or sum(one.nbytes for one in waiting) > 1 << 26:
             yield pa.concat_tables(waiting)
             waiting = []
