@@ -8,7 +8,7 @@ from windowshop.storage.tables.settings import TableSettings
 
 
 def opened(*paths, wanted=(), **settings):
-    return open_tables(paths, TableSettings(path="", **settings), wanted)
+    return open_tables(paths, TableSettings(path=str(paths[0]), **settings), wanted)
 
 
 def cells(paths, *columns, lists=(), numbers=(), **settings):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import count, pairwise
 from pathlib import Path
 
@@ -41,7 +41,7 @@ class _Column:
 class ParquetTable(Table):
     path: Path
     stored: list[_Column]  # for each of `columns`, but those that were added as empty
-    pair_lists: list[str] = field(default_factory=list)
+    open_ended: list[str]  # lists of pairs, and columns that are empty and so have no type
 
     def batches(self, indexes: Sequence[int], reject: Reject) -> Iterator[pa.Table]:
         chosen = {index: self.stored[index] for index in indexes if index < len(self.stored)}
@@ -66,20 +66,22 @@ class ParquetTable(Table):
                     yield pa.table({"position": positions[start:stop], **columns})
 
     def add_empty(self, column: str) -> bool:
-        if is_key := _is_within(column, self.pair_lists):
+        if is_inside := "." in column and _is_within(column, self.open_ended):
             self.columns.append(column)
-        return is_key
+        return is_inside
 
 
 def open_parquet(path: Path, name: str, wanted: Sequence[str]) -> list[Table]:
-    pair_lists: list[str] = []
+    open_ended: list[str] = []
 
     def columns(kind: pa.DataType, route: Route, first_leaf: int, in_pair: bool = False) -> Iterator[_Column]:
         if is_cell(kind, in_pair):
+            if route and pa.types.is_null(member_type(kind) if is_list(kind) else kind):
+                open_ended.append(".".join(route))
             yield _Column(route, tuple(range(first_leaf, first_leaf + _leaf_count(kind))))
         elif key := pair_key(kind):
             prefix = ".".join(route)
-            pair_lists.append(prefix)
+            open_ended.append(prefix)
             key_first = member_type(kind).names[0] == key
             key_leaf = first_leaf if key_first else first_leaf + _leaf_count(value_type(kind))
             inner = list(columns(value_type(kind), (), first_leaf + key_first, in_pair=True))
@@ -95,7 +97,7 @@ def open_parquet(path: Path, name: str, wanted: Sequence[str]) -> list[Table]:
 
     with _opened(path) as file:
         stored = list(columns(pa.struct(file.schema_arrow), (), 0))
-    return [ParquetTable(name, [".".join(column.route) for column in stored], path, stored, pair_lists)]
+    return [ParquetTable(name, [".".join(column.route) for column in stored], path, stored, open_ended)]
 
 
 def read_columns(path: Path, names: Sequence[str]) -> pa.Table:

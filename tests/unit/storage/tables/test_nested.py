@@ -97,6 +97,11 @@ def test_a_key_may_appear_late_or_in_another_file(save):
         cells(never, "params.coupon")
 
 
+def test_a_day_without_purchases_has_empty_cells(save):
+    days = [save([{"items": []}], "quiet"), save([{"items": [{"id": "a"}]}], "busy")]
+    assert cells(days, "items.id") == [(1, None), (1, "a")]
+
+
 def test_a_parquet_map_is_read_as_an_object_is(tmp_path):
     sizes = pa.array([[("S", {"stock": 2})], None], pa.map_(pa.string(), pa.struct({"stock": pa.int8()})))
     labels = pa.array([[("a.b", "x")], [("c", "y")]], pa.map_(pa.string(), pa.string()))
