@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from windowshop.storage.errors import DataError
-from windowshop.storage.tables.limits import open_bounded
+from windowshop.storage.tables.limits import MAX_LINE_BYTES, open_bounded
 
 _MARKS = {
     codecs.BOM_UTF8: "utf-8",
@@ -63,9 +63,9 @@ def _parts_beyond_ascii(path: Path) -> Iterator[bytes]:
     """Each ends on a whole character."""
     rest = b""
     with open_bounded(path) as file:
-        while more := file.read(_PART_BYTES):
+        while len(rest) <= MAX_LINE_BYTES and (more := file.read(_PART_BYTES)):  # a longer line is refused later
             data = rest + more
-            part = (len(more) == _PART_BYTES and data.rstrip(_IN_CHARACTERS)) or data
+            part = data.rstrip(_IN_CHARACTERS) if len(more) == _PART_BYTES else data
             rest = data[len(part) :]
             if not part.isascii():
                 yield part

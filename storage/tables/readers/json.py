@@ -85,7 +85,8 @@ class JsonArrayTable(RecordTable):
 
 
 def is_json(path: Path, start: str) -> bool:
-    return "".join(start[:1000].split()).lstrip("[").startswith('{"') or bool({".jsonl", ".ndjson"} & {*path.suffixes})
+    bare = "".join(start[:1000].split())
+    return bare == "[]" or bare.lstrip("[").startswith('{"') or bool({".jsonl", ".ndjson"} & {*path.suffixes})
 
 
 def open_json(path: Path, name: str, encoding: str, start: str, wanted: Sequence[str]) -> list[Table]:

@@ -64,7 +64,8 @@ def members(lists: pa.Array) -> tuple[pa.Array, np.ndarray]:
 
 def list_sums(numbers: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Add up a number for each member, list by list."""
-    return np.diff(np.append(0, numbers.cumsum())[np.append(0, lengths.cumsum())])
+    totals: np.ndarray = np.append(0, numbers.cumsum())
+    return np.diff(totals.take(np.append(0, lengths.cumsum())))
 
 
 def expand(array: pa.Array, kind: pa.DataType, routes: Sequence[Route], depth: int = 0) -> Rows:
@@ -126,4 +127,17 @@ def _side_by_side(parts: Sequence[Rows]) -> Rows:
 
 
 def _take(array: pa.Array, picks: np.ndarray) -> pa.Array:
-    return array.take(pa.array(picks, mask=picks < 0))
+    return array.cast(_without_views(array.type)).take(pa.array(picks, mask=picks < 0))
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    """Arrow cannot take from text that is held as views, as Polars holds it."""
+    if pa.types.is_string_view(kind):
+        return pa.large_string()
+    if pa.types.is_binary_view(kind):
+        return pa.large_binary()
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
+    if is_list(kind) and (member := _without_views(member_type(kind))) != member_type(kind):
+        return pa.large_list(member)
+    return kind

@@ -52,7 +52,7 @@ def cell_sizes(column: pa.Array) -> np.ndarray:
     """The bytes that each cell counts as."""
     kind = column.type
     if pa.types.is_dictionary(kind):
-        return np.append(cell_sizes(column.dictionary), 0)[column.indices.cast(pa.int64()).fill_null(-1).to_numpy()]
+        return np.asarray(pa.array(cell_sizes(column.dictionary)).take(column.indices).fill_null(0))
     if pa.types.is_struct(kind):
         return np.asarray(sum(map(cell_sizes, column.flatten())))
     if is_list(kind):

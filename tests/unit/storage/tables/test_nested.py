@@ -109,6 +109,20 @@ def test_a_parquet_map_is_read_as_an_object_is(tmp_path):
     assert cells(tmp_path / "export", "sizes.S.stock", "labels.a.b") == [(1, "2", "x"), (2, None, None)]
 
 
+def test_text_that_is_held_as_views(tmp_path):
+    text = pa.string_view()
+    columns = {
+        "user": pa.array(["u"], text),
+        "params": pa.array(
+            [[pair("k", string_value="v")]],
+            pa.list_(pa.struct({"key": text, "value": pa.struct({"string_value": text})})),
+        ),
+        "items": pa.array([[{"tags": ["a"]}, {"tags": ["b"]}]], pa.list_(pa.struct({"tags": pa.list_(text)}))),
+    }
+    pq.write_table(pa.table(columns), tmp_path / "export")
+    assert cells(tmp_path / "export", "user", "params.k", "items.tags") == [(1, "u", "v", "a"), (1, "u", "v", "b")]
+
+
 def test_a_list_of_values_keeps_its_members_apart_where_asked(save):
     path = save([{"tags": ["", " Pots, pans ", None, "Gifts\t"]}, {"tags": [" "]}])
     assert cells(path, "tags", "tags", lists=[0]) == [
