@@ -20,7 +20,8 @@ from windowshop.pipelines.config.dataset import load_dataset
 from windowshop.pipelines.config.project import CONFIG_NAME
 from windowshop.pipelines.orchestration.runner import run_dataset
 from windowshop.pipelines.progress import showing_progress
-from windowshop.storage.autoconfig.propose import Proposal, propose, written_path
+from windowshop.storage.autoconfig.proposal import Proposal, written_path
+from windowshop.storage.autoconfig.propose import propose
 from windowshop.storage.errors import DataError
 from windowshop.storage.redaction import escape_lines, redact_config
 from windowshop.storage.store.disk import replacing

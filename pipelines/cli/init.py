@@ -15,7 +15,8 @@ import tomlkit
 from windowshop.models.settings import DEFAULT_MODELS
 from windowshop.pipelines.config.dataset import check_dataset_name, parse_config
 from windowshop.pipelines.config.project import CONFIG_NAME, read_toml
-from windowshop.storage.autoconfig.propose import propose, written_path
+from windowshop.storage.autoconfig.proposal import written_path
+from windowshop.storage.autoconfig.propose import propose
 from windowshop.storage.errors import DataError
 from windowshop.storage.redaction import redact_config
 from windowshop.storage.remote.copies import LocalCopy

@@ -121,11 +121,14 @@ def _dataset(layout: Layout, table: dict[str, Any]) -> Dataset:
         name: _validated(kinds[name], run.settings.get(name, {}), f"{place}.settings.{name}")
         for name in (*run.models, *run.settings)
     }
+    split: SplitSettings = part(SplitSettings)
+    if split.protocol != "default":
+        table = kind.as_logged() | table
     source: Source = part(kind)
     if "schedule" in table:
         table = {"schedule_timezone": source.timezone} | table
     listed = {name: settings[name] for name in run.models}
-    return Dataset(layout, source, part(SplitSettings), run, listed, part(ScheduleSettings), kinds)
+    return Dataset(layout, source, split, run, listed, part(ScheduleSettings), kinds)
 
 
 def _validated(settings: type[BaseModel], given: dict[str, Any], place: str) -> Any:

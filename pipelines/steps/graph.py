@@ -30,13 +30,23 @@ def _vectors(
 RAW_FILES = Step(name="raw_files", inputs={"files": source_files})
 EVENTS = CachedStep(
     name="events",
+    code_version=2,
     after=("raw_files",),
     inputs={"config": lambda data: (data.source.model_dump(), data.run.max_unmatched)},
-    writes=("events", "products", "rejected.csv", "private_urls.json", "published_sessions", "published_items"),
+    writes=(
+        "events",
+        "products",
+        "listing",
+        "rejected.csv",
+        "private_urls.json",
+        "published_sessions",
+        "published_items",
+    ),
     reports=IngestReport,
 )
 SESSIONS = CachedStep(
     name="sessions",
+    code_version=2,
     after=("events",),
     inputs={"config": lambda data: (data.source.model_dump(), data.split.model_dump())},
     writes=("sessions", "items", "rejected_sessions.csv", "ties.json"),
@@ -45,6 +55,7 @@ SESSIONS = CachedStep(
 ITEMS = Step(name="items", after=("sessions",))
 IMAGES = Step(
     name="images",
+    code_version=2,
     after=("items",),
     inputs={"photos": local_photos, "config": lambda data: (data.features.image, data.run.crawl.model_dump())},
 )

@@ -1,12 +1,17 @@
 """The first rows of a table, for guessing what its columns hold."""
 
 import tempfile
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
+from typing import Any, get_args
 
 import pyarrow as pa
 
 from windowshop.storage.errors import DataError
+from windowshop.storage.sources.shop.platforms import recognise
+from windowshop.storage.sources.shop.platforms.base import Platform
 from windowshop.storage.store.database import connect
 from windowshop.storage.tables.formats import open_tables
 from windowshop.storage.tables.load import Tally, load
@@ -18,77 +23,116 @@ from windowshop.storage.tables.values.nulls import without_null_words
 from windowshop.storage.tables.values.times import is_plausible, read_times, split_times
 
 _SAMPLED_FILES = 12
+_MOST_ROWS = 5_000_000  # that are read beyond the sample
 
 
 @dataclass(frozen=True)
 class Sample:
+    files: list[Path]
     table: Table
-    folder: Path
-    rows: int
-    values: dict[str, list[str]]  # each column's cells that are not empty
+    platform: Platform | None
+    cells: dict[str, list[str | None]]  # by column
+
+    @property
+    def folder(self) -> Path:
+        return self.files[0].parent
+
+    @property
+    def rows(self) -> int:
+        return len(next(iter(self.cells.values())))
+
+    @cached_property
+    def values(self) -> dict[str, list[str]]:
+        """Each column's cells that are not empty."""
+        return {column: list(filter(None, cells)) for column, cells in self.cells.items()}
 
     def filled(self, column: str) -> float:
         return len(self.values[column]) / self.rows
 
     def named(self, names: str, min_filled: float = 0.0) -> list[str]:
-        """The columns with one of these space-separated simplified names, in their order. `a.b` is also named `b`."""
-        found = (
-            column
-            for name in names.split()
-            for column, cells in self.values.items()
-            if name in (simplified(column), simplified(column.rpartition(".")[2]))
-            and cells
-            and self.filled(column) >= min_filled
-        )
-        return list(dict.fromkeys(found))
+        """The columns with one of these space-separated simplified names, in their order."""
+        found = (column for name in names.split() for column in self.cells if name in _names_of(column))
+        return self._filled_enough(found, min_filled)
+
+    def known(self, key: str, min_filled: float = 0.0) -> list[str]:
+        """The columns that the platform's layout has for a key of the config."""
+        return self._filled_enough(self.platform.found(self.table, key) if self.platform else (), min_filled)
+
+    def of_all_rows(self, value: str, group: str, *columns: str) -> list[Any]:
+        """A `value` for each `group`, beyond the sample. Both are SQL, which calls the columns `cell_0` and on."""
+        tables = open_tables(self.files, TableSettings(path="."), columns)
+        tables = [table for table in tables if all(map(table.has, columns))]
+        query = f"SELECT {value} FROM sampled WHERE cell_0 IS NOT NULL GROUP BY {group} ORDER BY 1"
+        return list(_query(tables, columns, _MOST_ROWS, query)[0].to_pylist())
+
+    def _filled_enough(self, columns: Iterable[str], share: float) -> list[str]:
+        return [column for column in dict.fromkeys(columns) if self.values.get(column) and self.filled(column) >= share]
 
 
 @dataclass(frozen=True)
 class TimeSample:
     readable: float  # the share of the cells
     has_clock: bool
-    is_ambiguous: bool  # in the order of day and month
+    order: DateOrder | None = None  # of day and month, where the dates need one and tell it
+    is_ambiguous: bool = False
 
 
-def read_sample(path: Path, rows: int) -> Sample:
+def read_sample(path: Path, rows: int, platforms: Sequence[Platform]) -> Sample:
     """Sample a file, or a few files from all over a folder or glob: one day may be empty, or unlike the rest."""
     settings = TableSettings(path=str(path.absolute()))
     files = settings.files(Path.cwd())
     opened = open_tables(files[:: 1 + len(files) // _SAMPLED_FILES], settings)
     # Of a workbook's sheets, the widest is taken for the table.
     table = max(opened, key=lambda one: len(one.columns))
-    tables = [one for one in opened if one.columns == table.columns]
     names = [name for name in table.columns if name and table.columns.count(name) == 1]
     if not names:
         raise DataError(f"{table.name} has no header. Add a first row that names its columns.")
-    aliases = {f"cell_{number}": name for number, name in enumerate(names)}
-    with tempfile.TemporaryDirectory() as scratch, connect(Path(scratch)) as connection:
-        tally = Tally(Rejects(Path(scratch) / "rejected.csv", max_rejected=1))
-        load(connection, "sampled", tables, aliases, tally, enough=rows // len(tables))
-        tally.rejects.finish([])
-        select = ", ".join(f"{without_null_words(alias)} AS {alias}" for alias in aliases)
-        firsts = f"QUALIFY row_number() OVER (PARTITION BY source ORDER BY serial) <= {rows // len(tables)}"
-        cells = connection.sql(f"SELECT {select} FROM sampled {firsts} ORDER BY serial").to_arrow_table()
+    tables = [one for one in opened if set(names) <= set(one.columns)]
+    firsts = f"QUALIFY row_number() OVER (PARTITION BY source ORDER BY serial) <= {rows // len(tables)}"
+    cells = _query(tables, names, rows, f"SELECT COLUMNS('^cell_') FROM sampled {firsts} ORDER BY serial")
     if not len(cells):
         raise DataError(f"{table.name} has a header but no rows. Export it again.")
-    values = {name: cells[alias].drop_null().to_pylist() for alias, name in aliases.items()}
-    return Sample(table, files[0].parent, len(cells), values)
+    return Sample(files, table, recognise(platforms, table), cells.rename_columns(names).to_pydict())
+
+
+def _query(tables: list[Table], columns: Sequence[str], rows: int, query: str) -> pa.Table:
+    """Run `query` on the view `sampled`, to which each table gives its share of the `rows`, or a little more."""
+    aliases = {f"cell_{number}": name for number, name in enumerate(columns)}
+    stored = f"SELECT position, {', '.join(f'{without_null_words(alias)} AS {alias}' for alias in aliases)} FROM cells"
+    with tempfile.TemporaryDirectory() as scratch, connect(Path(scratch)) as connection:
+        tally = Tally(Rejects(Path(scratch) / "rejected.csv", max_rejected=1))
+        load(connection, "sampled", tables, aliases, tally, enough=rows // len(tables), query=stored)
+        tally.rejects.finish([])
+        return connection.sql(query).to_arrow_table()
+
+
+@cache
+def _names_of(column: str) -> set[str]:
+    """`items.sku` and RecBole's `sku:token` are also named `sku`."""
+    return {simplified(column), simplified(column.rpartition(".")[2]), simplified(column.partition(":")[0])}
 
 
 def sample_times(texts: list[str]) -> TimeSample:
     """Try the cells as times, the way a run would read them."""
     try:
-        return TimeSample(*_try_times(texts, None), is_ambiguous=False)
+        times, needs_order = _try_times(texts, None)
     except DataError:
-        return TimeSample(*max(_try_times(texts, "dmy"), _try_times(texts, "mdy")), is_ambiguous=True)
+        times = max(_try_times(texts, "dmy")[0], _try_times(texts, "mdy")[0], key=len)
+        return TimeSample(len(times) / len(texts), _has_clock(times), is_ambiguous=True)
+    fitting = [order for order in get_args(DateOrder) if needs_order and _try_times(texts, order)[0] == times]
+    order = fitting[0] if len(fitting) == 1 else None  # 01/01/2024 fits two
+    return TimeSample(len(times) / max(len(texts), 1), _has_clock(times), order)
 
 
-def _try_times(texts: list[str], order: DateOrder | None) -> tuple[float, bool]:
+def _has_clock(times: list[int]) -> bool:
+    return any(time % 86_400 for time in times)
+
+
+def _try_times(texts: list[str], order: DateOrder | None) -> tuple[list[int], bool]:
+    """The times that can be read, as sorted seconds, and whether an order of day and month had to be found."""
     with tempfile.TemporaryDirectory() as scratch, connect(Path(scratch)) as connection:
         connection.register("cells", pa.table({"time_text": pa.array(texts, pa.string())}))
         connection.execute(f"CREATE TABLE stored AS {split_times('FROM cells', 'UTC')}")
-        timed, _ = read_times(connection, "stored", "UTC", order, "")
-        ((readable, with_clock),) = connection.execute(
-            f"SELECT count(*), count(*) FILTER (time <> time::DATE) FROM ({timed}) WHERE {is_plausible('time')}"
-        ).fetchall()
-    return readable / max(len(texts), 1), with_clock > 0
+        timed, notes = read_times(connection, "stored", "UTC", order, "")
+        query = f"SELECT epoch(time)::BIGINT FROM ({timed}) WHERE {is_plausible('time')} ORDER BY 1"
+        return connection.sql(query).to_arrow_table()[0].to_pylist(), bool(notes)

@@ -86,6 +86,11 @@ class Source(Settings, ABC):
         """The folder that relative `image` paths start from and cannot leave. None allows URLs only."""
         return None
 
+    @classmethod
+    def as_logged(cls) -> dict[str, object]:
+        """The keys that switch off what no paper does to its events. They are the defaults of a published protocol."""
+        return {}
+
     def protocol_defaults(self) -> dict[str, object]:
         """The fields of `Protocol` that depend on the data set."""
         return {}

@@ -1,6 +1,6 @@
 """The config's `keep` and `drop`, as SQL."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from windowshop.storage.redaction import redact
@@ -40,6 +40,15 @@ class Filter:
     def passes(self) -> str:
         matched = " OR ".join(self._tests().values())
         return f"({matched})" if self.setting == "keep" else f"NOT ({matched})"
+
+    def read_numbers(
+        self, connection: Connection, rows: str, usual_rows: str, decimal: DecimalMark | None, table: str
+    ) -> None:
+        """Prepare a comparison on the relation `rows`. Without `decimal`, the `usual_rows` decide the decimal mark."""
+        column = f'"{self.column}" of {table}'
+        decimal = decimal or self.numbers.decimal_mark(connection, usual_rows, self.compare, column)
+        texts = self.numbers.texts(connection, rows)
+        self.numbers.store(connection, {text: parse_number(text, decimal) for text in texts})
 
     def unmatched_notes(self, connection: Connection, relation: str, *, is_personal: bool) -> list[str]:
         """Name each part that matches no row, since it may be misspelt. No value that may identify someone is shown."""
@@ -81,9 +90,14 @@ class Filter:
         return {label: f"coalesce({test}, false)" for label, test in tests.items()}
 
 
-def filters(keep: Mapping[str, Match], drop: Mapping[str, Match]) -> list[Filter]:
+def filters(keep: Mapping[str, Match], drop: Mapping[str, Match], prefix: str) -> list[Filter]:
+    """`prefix` keeps their aliases apart from those of other filters on the same connection."""
     return [
-        Filter(setting, column, match, f"{setting}_{number}")
+        Filter(setting, column, match, f"{prefix}_{setting}_{number}")
         for setting, matches in (("keep", keep), ("drop", drop))
         for number, (column, match) in enumerate(matches.items())
     ]
+
+
+def all_pass(rules: Sequence[Filter]) -> str:
+    return " AND ".join(rule.passes() for rule in rules) or "true"

@@ -18,10 +18,11 @@ class ShopFiles:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         return path
 
-    def source(self, items=None, timezone="UTC", max_rejected=1.0, **events):
+    def source(self, items=None, timezone="UTC", max_rejected=1.0, keys=None, **events):
         events = {"path": "events.csv", "user": "user", "item": "item", "time": "time"} | events
         items = None if items is None else {"path": "items.csv", "item": "item"} | items
-        return FilesSource(source="files", events=events, items=items, timezone=timezone, max_rejected=max_rejected)
+        keys = {"timezone": timezone, "max_rejected": max_rejected} | (keys or {})
+        return FilesSource(source="files", events=events, items=items, **keys)
 
     def ingest(self, **settings):
         return self.source(**settings).ingest(self.layout)
@@ -39,3 +40,11 @@ class ShopFiles:
 
     def rejected(self):
         return (self.layout.folder / "rejected.csv").read_text("utf-8-sig").splitlines()[1:]
+
+    def run(self, proposal, **keys):
+        """Ingest by what `init` proposed."""
+        keys = {key: value for key, value in proposal.dataset.items() if key != "session"} | {"max_rejected": 0} | keys
+        return FilesSource(source="files", events=proposal.events, items=proposal.items, **keys).ingest(self.layout)
+
+    def listing(self, *columns):
+        return self._rows("listing", columns)

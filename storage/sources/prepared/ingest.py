@@ -20,7 +20,8 @@ from windowshop.storage.sources.prepared.pickles import (
     read_examples,
     read_whole_sessions,
 )
-from windowshop.storage.sources.shop.catalogue import read_catalogue
+from windowshop.storage.sources.shop.catalogue.read import read_catalogue
+from windowshop.storage.sources.shop.products import as_tables
 from windowshop.storage.sources.shop.settings import ItemsFile
 from windowshop.storage.store.database import connect
 from windowshop.storage.store.disk import read_table, replacing, write_table
@@ -101,12 +102,13 @@ def _described(
     """The split's items with the catalogue's values. Its other products are left out: they would change the task."""
     tally = Tally(Rejects(layout.folder / "rejected.csv", max_rejected))
     with connect(layout.folder) as connection:
-        catalogue = read_catalogue(connection, settings, layout.project, tally)
+        catalogue = read_catalogue(connection, settings, (), layout.project, tally)
     rejected = tally.rejects.reasons
     rejected_file = tally.finish()
     ids = products["item_id"].to_pylist()
-    catalogue_ids = catalogue.products["item_id"]
-    spellings = [next(iter(found)) if len(found := catalogue.ids.candidates(item)) == 1 else None for item in ids]
+    details, _ = as_tables(catalogue.products, ())
+    catalogue_ids = details["item_id"]
+    spellings = [next(iter(found)) if len(found := catalogue.candidates(item)) == 1 else None for item in ids]
     unmatched = [row for row, spelling in enumerate(spellings) if spelling is None]
     if len(unmatched) == len(ids):
         raise DataError(
@@ -114,7 +116,7 @@ def _described(
             f"{listed(catalogue_ids[:5].to_pylist())}. "
             "Set `item` in `items` to the column that holds the split's numbers."
         )
-    rows = catalogue.products.take(pc.index_in(pa.array(spellings), catalogue_ids))
+    rows = details.take(pc.index_in(pa.array(spellings), catalogue_ids))
     columns = [
         products[name] if name == "item_id" else pc.coalesce(rows[name], products[name]) for name in PRODUCTS.names
     ]

@@ -1,6 +1,5 @@
-"""Joins a shop's event log to its catalogue, and writes both tables."""
+"""Reads a shop's event log and catalogue, and writes the `events`, `products` and `listing` tables."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,23 +9,18 @@ from windowshop.storage.errors import DataError
 from windowshop.storage.net.private_urls import hide_urls
 from windowshop.storage.schemas import EVENTS
 from windowshop.storage.sources.base import IngestReport
-from windowshop.storage.sources.shop.catalogue import Catalogue, describe, read_catalogue
-from windowshop.storage.sources.shop.event_log import EventLog, load_event_log
-from windowshop.storage.sources.shop.settings import EventsFile, ShopSettings
+from windowshop.storage.sources.shop.catalogue.read import Catalogue, read_catalogue
+from windowshop.storage.sources.shop.events.log import EventLog, load_event_log
+from windowshop.storage.sources.shop.join import Join, join_events, products_from_events
+from windowshop.storage.sources.shop.products import Product, as_tables
+from windowshop.storage.sources.shop.settings import ShopSettings
 from windowshop.storage.store.database import Connection, connect, literal
 from windowshop.storage.store.disk import FORMAT_KEY, FORMAT_VERSION, replacing, write_table
 from windowshop.storage.store.layout import Layout
 from windowshop.storage.tables.load import Tally, read_ahead
 from windowshop.storage.tables.rejects import Rejects
-from windowshop.storage.tables.table import listed
-from windowshop.storage.tables.values.ids import (
-    ROUNDED,
-    is_rounded,
-    merge_float_spellings,
-    restore_leading_zeros,
-    unwrapped,
-)
-from windowshop.storage.tables.values.nulls import NULL_WORDS
+from windowshop.storage.tables.table import LIST_SEPARATOR, listed
+from windowshop.storage.tables.values.ids import IdIndex
 
 # A catalogue that explains fewer events than this is the wrong file, or joined on the wrong column.
 MIN_MATCHED_SHARE = 0.05
@@ -36,34 +30,18 @@ _SLICE_ROWS = 1 << 20
 _ACCEPTED = "fault IS NULL AND item_id IS NOT NULL"
 
 
-@dataclass
-class _Join:
-    """What became of each spelling of an item in the events."""
-
-    events: dict[str, int]  # commonest first
-    ids: dict[str, str] = field(default_factory=dict)
-    faults: dict[str, str] = field(default_factory=dict)
-    unmatched: list[str] = field(default_factory=list)
-
-    def count(self, spellings: list[str]) -> int:
-        return sum(self.events[spelling] for spelling in spellings)
-
-
 def ingest_files(shop: ShopSettings, layout: Layout) -> IngestReport:
-    events = shop.events
-    items = shop.items
-    timezone = shop.timezone
     tally = Tally(Rejects(layout.folder / "rejected.csv", shop.max_rejected))
     with connect(layout.folder) as connection:
-        catalogue = read_catalogue(connection, items, layout.project, tally) if items else None
-        log = load_event_log(connection, events, layout.project, timezone, tally)
-        join = _join(connection, catalogue)
+        catalogue = read_catalogue(connection, shop.items, shop.merge, layout.project, tally) if shop.items else None
+        log = load_event_log(connection, shop, layout.project, tally)
+        join = join_events(connection, catalogue)
         tally.rejects.add_query(
             connection,
             """SELECT source, position, coalesce(fault, item_fault) AS reason,
                 CASE WHEN fault IS NULL THEN item ELSE faulty_value END AS value, faulty_column
             FROM log LEFT JOIN spellings USING (item) WHERE reason IS NOT NULL ORDER BY serial""",
-            column=f"coalesce(faulty_column, {literal(events.item)})",
+            column=f"coalesce(faulty_column, {literal(shop.events.item[0])})",
         )
         reasons = tally.rejects.reasons
         rejected_file = tally.finish()
@@ -73,19 +51,22 @@ def ingest_files(shop: ShopSettings, layout: Layout) -> IngestReport:
         unmatched = join.unmatched if catalogue else []
         if catalogue and join.count(unmatched) > (1 - MIN_MATCHED_SHARE) * accepted:
             raise _nothing_joins(join, catalogue, log)
-        products = _products_from_events(connection, events, log, join, is_listed=catalogue is None)
-        if catalogue:
-            products = pa.concat_tables([catalogue.products, products])
-        # Neither table is replaced until both are written.
-        with replacing(layout.table("events")) as events_path, replacing(layout.table("products")) as products_path:
-            write_table(hide_urls(products, layout), products_path)
+        tally.notes[:0] = _respelling_notes(join)
+        products, notes = products_from_events(connection, shop, log, join)
+        products = [*catalogue.products, *products] if catalogue else products
+        aliases = [*join.aliases(catalogue), *((item, one.item_id) for one in products for item in one.variant_ids)]
+        tally.notes += notes + _withhold(products, aliases, shop.not_offered)
+        details, listing = as_tables(products, aliases)
+        # No table is replaced until all are written.
+        with (
+            replacing(layout.table("events")) as events_path,
+            replacing(layout.table("products")) as products_path,
+            replacing(layout.table("listing")) as listing_path,
+        ):
+            write_table(hide_urls(details, layout), products_path)
+            write_table(listing, listing_path)
             _write_events(connection, events_path)
     pa.default_memory_pool().release_unused()  # the next step may run in this process
-    if respelled := [spelling for spelling, item in join.ids.items() if spelling != item]:
-        example = f'"{respelled[0]}" is "{join.ids[respelled[0]]}"'
-        tally.notes.insert(
-            0, f"Events that spell their product otherwise ({join.count(respelled):,}) were joined: {example}."
-        )
     more = [f"{len(tally.notes) - _MAX_NOTES:,} more notes are left out."] if len(tally.notes) > _MAX_NOTES else []
     return IngestReport(
         events=accepted,
@@ -94,9 +75,36 @@ def ingest_files(shop: ShopSettings, layout: Layout) -> IngestReport:
         rejected=reasons,
         rejected_file=rejected_file,
         unmatched_events=join.count(unmatched),
-        unmatched_examples=unmatched[:_EXAMPLES],
+        unmatched_examples=_examples(unmatched),
         notes=tally.notes[:_MAX_NOTES] + more,
     )
+
+
+def _respelling_notes(join: Join) -> list[str]:
+    firsts = {spelling: spelling.split(LIST_SEPARATOR)[0] for spelling in join.ids}
+    respelled = [one for one, first in firsts.items() if first != join.ids[one] and join.events[one]]
+    if not respelled:
+        return []
+    example = f'"{firsts[respelled[0]]}" is "{join.ids[respelled[0]]}"'
+    return [f"Events that spell their product otherwise ({join.count(respelled):,}) were joined: {example}."]
+
+
+def _withhold(products: list[Product], aliases: list[tuple[str, str]], ids: tuple[str, ...]) -> list[str]:
+    """Apply `not_offered`, and return notes."""
+    if not ids:
+        return []
+    by_id = {product.item_id: product for product in products}
+    index = IdIndex(by_id, {alias: {item} for alias, item in aliases})
+    found = {item for one in ids for item in index.candidates(one)}
+    for item in found:
+        by_id[item].offered = False
+    unknown = [one for one in ids if not index.candidates(one)]
+    note = f"By `not_offered`, {len(found):,} products are never recommended."
+    return [f"{note} No product is {listed(unknown)}." if unknown else note]
+
+
+def _examples(spellings: list[str]) -> list[str]:
+    return [spelling.split(LIST_SEPARATOR)[0] for spelling in spellings[:_EXAMPLES]]
 
 
 def _write_events(connection: Connection, path: Path) -> None:
@@ -119,50 +127,10 @@ def _write_events(connection: Connection, path: Path) -> None:
             writer.write_table(events.cast(schema).combine_chunks(), row_group_size=_SLICE_ROWS // 8)
 
 
-def _join(connection: Connection, catalogue: Catalogue | None) -> _Join:
-    """Create the table `spellings`, which gives each `item` of the log its `item_id` or its `item_fault`."""
-    counts = "SELECT item, count(*) FROM log WHERE fault IS NULL GROUP BY 1 ORDER BY 2 DESC, 1"
-    join = _Join(dict(connection.execute(counts).fetchall()))
-    for spelling in join.events:
-        found = catalogue.ids.candidates(spelling) if catalogue else set()
-        if len(found) == 1:
-            (join.ids[spelling],) = found
-        elif found:
-            join.faults[spelling] = "the item may be several products of the catalogue"
-        elif "\n" in spelling:
-            join.faults[spelling] = "stray quotes run the item over several lines"
-        elif is_rounded(spelling):
-            join.faults[spelling] = ROUNDED
-        elif not unwrapped(spelling) or (spelling.lower() in NULL_WORDS and spelling != "NA"):
-            join.faults[spelling] = "no item"
-        else:
-            join.unmatched.append(spelling)
-    join.ids |= merge_float_spellings(join.unmatched) | restore_leading_zeros(join.unmatched, join.ids)
-    columns = [list(join.events), *([known.get(one) for one in join.events] for known in (join.ids, join.faults))]
-    table = pa.table([pa.array(column, pa.string()) for column in columns], names=["item", "item_id", "item_fault"])
-    connection.from_arrow(table).create("spellings")
-    return join
-
-
-def _products_from_events(
-    connection: Connection, settings: EventsFile, log: EventLog, join: _Join, *, is_listed: bool
-) -> pa.Table:
-    """The products that no catalogue lists, each described by its latest event that has the cell."""
-    items = sorted({join.ids[spelling] for spelling in join.unmatched})
-    products: dict[str, dict[str, str | None]] = {item: {} for item in items}
-    if log.descriptions:
-        latest = ", ".join(f"arg_max({alias}, (time, serial))" for alias in log.descriptions)
-        query = f"SELECT item_id, {latest} FROM log JOIN spellings USING (item) WHERE {_ACCEPTED} GROUP BY 1"
-        for item, *cells in connection.execute(query).fetchall():
-            if item in products:
-                products[item] = dict(zip(log.descriptions.values(), cells, strict=True)) | {settings.item: item}
-    return describe(products, settings, {}, {}, is_listed=is_listed)
-
-
-def _nothing_joins(join: _Join, catalogue: Catalogue, log: EventLog) -> DataError:
-    known = catalogue.products["item_id"][:_EXAMPLES].to_pylist()
+def _nothing_joins(join: Join, catalogue: Catalogue, log: EventLog) -> DataError:
+    known = [product.shown_id for product in catalogue.products[:_EXAMPLES]]
     return DataError(
         f"{join.count(join.unmatched):,} of the {join.count(list(join.ids)):,} events of {log.name} match no product. "
-        f"Their items look like {listed(join.unmatched[:_EXAMPLES])}; the catalogue's like {listed(known)}. "
+        f"Their items look like {listed(_examples(join.unmatched))}; the catalogue's like {listed(known)}. "
         "Set `item` in `events` and in `items` to columns that hold the same IDs."
     )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from pydantic import PrivateAttr, model_validator
 
 from windowshop.storage.sources.base import IngestReport
-from windowshop.storage.sources.shop.settings import ProductColumns, ShopSettings
+from windowshop.storage.sources.shop.settings import ShopSettings, ShopTable
 from windowshop.storage.store.layout import Layout
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class FilesSource(ShopSettings):
         return self._fetched or {copy.name: copy.remote_version() for copy in self._copies(layout)}
 
     @property
-    def remote_tables(self) -> dict[str, ProductColumns]:
+    def remote_tables(self) -> dict[str, ShopTable]:
         return {name: table for name, table in self._tables.items() if table.is_remote}
 
     def ingest(self, layout: Layout) -> IngestReport:
@@ -68,11 +68,11 @@ class FilesSource(ShopSettings):
         return self._described.photo_folder(layout.project)
 
     @property
-    def _tables(self) -> dict[str, ProductColumns]:
+    def _tables(self) -> dict[str, ShopTable]:
         return {"events": self.events} | ({"items": self.items} if self.items else {})
 
     @property
-    def _described(self) -> ProductColumns:
+    def _described(self) -> ShopTable:
         return self.items or self.events
 
     @property

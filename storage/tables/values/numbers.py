@@ -86,6 +86,10 @@ class NumberColumn:
 
     alias: str
 
+    @property
+    def stored_names(self) -> list[str]:
+        return [f"{self.alias}_{part}" for part in ("plain", "text", "has_point")]
+
     def stored_sql(self) -> str:
         """The columns to store in place of the text."""
         alias = self.alias

@@ -1,52 +1,78 @@
-"""How a shop platform's exports are described."""
+"""How the layout of a platform's export is described."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
+from windowshop.storage.sources.shop.rows import Row, find_column
+from windowshop.storage.tables.filters import Filter, filters
+from windowshop.storage.tables.settings import Match
 from windowshop.storage.tables.table import Table
+from windowshop.storage.tables.values.numbers import parse_number
 
-Fields = Mapping[str, str | None]  # a row's cells by field; a field that the file lacks is absent
+IN_STOCK = "yes"  # for a stock cell, where the platform sells whatever the quantity
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Platform:
-    """A product export with a row for each variant or extra photo, where a product's rows share the field `item`."""
+    """A column is named as `find_column` takes it: "Handle|URL handle" is whichever of the two the export has."""
 
     name: str
-    # Each field's possible columns, the likeliest first. `item`, `alias`, `category`, `price` and `image` give the
-    # `items` keys of those names, and `quantity` is the stock.
-    columns: Mapping[str, tuple[str, ...]]
-    text_fields: tuple[str, ...]
-    distinctive_columns: tuple[str, ...]  # a table with `item` and one of these is this platform's export
-    stock_fields: tuple[str, ...]  # those that `never_sells_out` reads
-    never_sells_out: Callable[[Fields], bool]  # whether a row can be bought whatever its quantity
-    order_columns: Mapping[str, str]  # a distinctive column of an order export → the column of its order numbers
+    signs: tuple[str, ...]  # the columns that every such export has, and no other export has together
+    columns: Mapping[str, str | tuple[str, ...]]  # the config's keys that name columns
+    settings: Mapping[str, object] = field(default_factory=dict)  # its other keys
+    keep: Mapping[str, object] = field(default_factory=dict)  # these apply beside the config's own
+    drop: Mapping[str, object] = field(default_factory=dict)
 
-    def match(self, table: Table) -> "ProductExport | None":
-        found = {field: name for field, names in self.columns.items() for name in reversed(names) if table.has(name)}
-        return ProductExport(self, found) if "item" in found and any(map(table.has, self.distinctive_columns)) else None
+    def found(self, table: Table, key: str) -> list[str]:
+        """The columns of `table` for a key of the config."""
+        names = self.columns.get(key, ())
+        return found_columns(table, [names] if isinstance(names, str) else names)
+
+    def config_keys(self, table: Table) -> dict[str, Any]:
+        found = {key: self.found(table, key) for key in self.columns}
+        return {key: one_or_list(names) for key, names in found.items() if names} | dict(self.settings)
+
+    def filters(self, table: Table, overruled: Sequence[str] = ()) -> list[Filter]:
+        """A config's `keep` says what it wants of its columns, so those are `overruled`."""
+        skipped = found_columns(table, overruled)
+
+        def present(conditions: Mapping[str, object]) -> dict[str, Match]:
+            columns = {find_column(table, names): condition for names, condition in conditions.items()}
+            return {name: Match.model_validate(one) for name, one in columns.items() if name and name not in skipped}
+
+        return filters(present(self.keep), present(self.drop), f"{type(self).__name__}_default".lower())
 
 
-@dataclass(frozen=True)
-class ProductExport:
-    """A table in a platform's layout."""
+@dataclass(frozen=True, kw_only=True)
+class ProductExport(Platform):
+    # What no key can say is done to the rows before they are read. It is given the config's `item` column too.
+    tidy: Callable[[list[Row], str], None] | None = None
+    tidy_columns: tuple[str, ...] = ()  # those that it needs beside `columns`
 
-    platform: Platform
-    columns: Mapping[str, str]  # by field
 
-    @property
-    def config_keys(self) -> dict[str, str | list[str]]:
-        """The `items` keys that read it."""
-        keys = self._columns_of(("item", "alias", "category", "price", "image"))
-        return {**keys, "text": list(self._columns_of(self.platform.text_fields).values())}
+@dataclass(frozen=True, kw_only=True)
+class EventExport(Platform):
+    """Of several columns for `user`, `session`, `time` or `price`, `init` takes the first that is filled."""
 
-    @property
-    def stock_columns(self) -> dict[str, str]:
-        return self._columns_of(self.platform.stock_fields)
+    order: str | None = None  # the column of order numbers, where only one of an order's lines has the order's cells
+    line_columns: tuple[str, ...] = ()  # how the names of the columns start that each line has for itself
 
-    def never_sells_out(self, cells: Mapping[str, str | None]) -> bool:
-        """`cells` are a row's, by column."""
-        return self.platform.never_sells_out({field: cells[column] for field, column in self.stock_columns.items()})
 
-    def _columns_of(self, fields: tuple[str, ...]) -> dict[str, str]:
-        return {field: self.columns[field] for field in fields if field in self.columns}
+def found_columns(table: Table, names: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(filter(None, (find_column(table, one) for one in names))))
+
+
+def one_or_list(names: list[str]) -> str | list[str]:
+    return names[0] if len(names) == 1 else names
+
+
+def named_options(row: Row, pairs: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+    """The attributes in pairs of columns, of which one holds a name and the other its value."""
+    return [(row[name], row[value]) for name, value in pairs if row[name] and row[value]]
+
+
+def discounted(price: str, *, amount: str = "", percent: str = "") -> str:
+    """The price cell less its discount. Four places keep it from being taken for a thousand."""
+    regular, less, share = (parse_number(cell) or 0 for cell in (price, amount, percent))
+    return f"{(regular - less) * (1 - share / 100):.4f}" if regular and (less or share) else price

@@ -1,33 +1,72 @@
-"""Shopify's exports. A product has a row for each variant or extra photo, with its title on the first row only."""
+"""Shopify's CSV exports, in the older and the newer spelling."""
 
-from windowshop.storage.sources.shop.platforms.base import Fields, Platform
+from windowshop.storage.sources.shop.platforms.base import IN_STOCK, EventExport, ProductExport, named_options
+from windowshop.storage.sources.shop.rows import Row
+
+HANDLE = "Handle|URL handle"
+SKU = "Variant SKU|SKU"
+BODY = "Body (HTML)|Description"
+CATEGORIES = "Type", "Product Category"
+PUBLISHED = "Published|Published on online store"
+IMAGE = "Image Src|Product image URL"
+VARIANT_IMAGE = "Variant Image|Variant image URL"
+QUANTITY = "Variant Inventory Qty|Inventory quantity"
+TRACKER = "Variant Inventory Tracker|Inventory tracker"
+POLICY = "Variant Inventory Policy|Continue selling when out of stock"
+OPTIONS = [(f"Option{number} Name", f"Option{number} Value") for number in (1, 2, 3)]
+PRODUCT_COLUMNS = "Title", BODY, *CATEGORIES, "Vendor", "Status", PUBLISHED, *(name for name, _ in OPTIONS)
 
 
-def _never_sells_out(row: Fields) -> bool:
-    """Shopify ignores the quantity of a variant that is not tracked, or that is sold on when it runs out."""
-    policy = (row.get("policy") or "").lower()
-    is_variant = bool(policy or row["quantity"])  # and not a row for an extra photo
-    is_untracked = "tracker" in row and not row["tracker"]
-    return policy in ("continue", "true") or (is_variant and is_untracked)
+def _tidy(rows: list[Row], item: str) -> None:
+    """A product has a row for each variant or extra photo. Only the first holds the product's own cells."""
+    firsts: dict[str, Row] = {}
+    photos = {row[HANDLE]: row[IMAGE] for row in reversed(rows) if row[IMAGE]}  # the n-th row has the n-th photo
+    for row in rows:
+        row.inherit(firsts.setdefault(row[HANDLE], row), PRODUCT_COLUMNS)
+        is_read_as_variant = row.places[item] != row.places[HANDLE]
+        row[IMAGE] = (is_read_as_variant and row[VARIANT_IMAGE]) or photos.get(row[HANDLE], "")
+        row.attributes = [option for option in named_options(row, OPTIONS) if option[0] != "Title"]
+        is_untracked = row.has(TRACKER) and not row[TRACKER] and bool(row[POLICY] or row[QUANTITY])
+        if is_untracked or row[POLICY].lower() in ("continue", "true"):
+            row[QUANTITY] = IN_STOCK
+        elif row[QUANTITY].startswith("-"):  # oversold
+            row[QUANTITY] = "0"
 
 
-SHOPIFY = Platform(
+PRODUCTS = ProductExport(
     name="Shopify",
-    columns={  # in the older and the newer export
-        "item": ("Handle", "URL handle"),
-        "alias": ("Variant SKU", "SKU"),
-        "title": ("Title",),
-        "body": ("Body (HTML)", "Description"),
-        "category": ("Type", "Product Category"),
-        "price": ("Variant Price", "Price"),
-        "image": ("Image Src", "Product image URL"),
-        "quantity": ("Variant Inventory Qty", "Inventory quantity"),
-        "tracker": ("Variant Inventory Tracker", "Inventory tracker"),
-        "policy": ("Variant Inventory Policy", "Continue selling when out of stock"),
+    signs=(HANDLE, "Variant SKU|Variant Price|Option1 Name"),
+    columns={
+        "item": HANDLE,
+        "alias": (SKU, "Variant Barcode|Barcode", "Variant ID"),
+        "group": HANDLE,
+        "text": ("Title", BODY),
+        "category": CATEGORIES,
+        "attributes": "Vendor",
+        "price": "Variant Price|Price",
+        "image": IMAGE,
+        "in_stock": QUANTITY,
     },
-    text_fields=("title", "body"),
-    distinctive_columns=("Variant SKU", "Variant Price", "Option1 Name"),
-    stock_fields=("quantity", "tracker", "policy"),
-    never_sells_out=_never_sells_out,
-    order_columns={"Lineitem quantity": "Name"},
+    settings={"category_separator": ""},
+    drop={"Status": ["draft", "archived", "unlisted"], PUBLISHED: ["false"]},
+    tidy=_tidy,
+    tidy_columns=(VARIANT_IMAGE, TRACKER, POLICY, *(column for pair in OPTIONS for column in pair)),
+)
+
+ORDERS = EventExport(
+    name="Shopify",
+    signs=("Name", "Lineitem name|Lineitem sku", "Lineitem quantity"),
+    columns={
+        "user": "Email",
+        "session": "Name",
+        "time": "Created at",
+        "item": ("Lineitem sku", "Lineitem name"),
+        "price": "Lineitem price",
+        "text": "Lineitem name",
+        "attributes": "Vendor",
+    },
+    keep={"Cancelled at": ""},
+    drop={"Financial Status": "voided"},
+    order="Name",
+    line_columns=("Lineitem", "Vendor"),
 )

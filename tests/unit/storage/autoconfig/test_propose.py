@@ -6,7 +6,6 @@ import pytest
 
 from windowshop.storage.autoconfig.propose import propose
 from windowshop.storage.errors import DataError
-from windowshop.storage.sources.shop.source import FilesSource
 
 
 def write_rows(shop, name, header, row, count=60):
@@ -15,7 +14,7 @@ def write_rows(shop, name, header, row, count=60):
 
 def proposed(shop, events, items=None):
     proposal = propose(events, items, shop.project)
-    FilesSource(source="files", events=proposal.events, items=proposal.items, max_rejected=0).ingest(shop.layout)
+    shop.run(proposal)
     assert proposal.events.pop("path") == events.name
     return proposal
 
@@ -33,6 +32,7 @@ def test_purchases_that_lost_a_leading_zero_with_photos_beside_the_catalogue(sho
         "item": "article_id",
         "text": ["prod_name", "colour_group_name", "detail_desc"],
         "category": "product_type_name",
+        "attributes": "colour_group_name",
         "image": "data/images/{article_id:.3}/{article_id}.jpg",
     }
     assert proposal.dataset.get("session") == "day"
@@ -53,6 +53,7 @@ def test_invoices_with_cancellations(shop):
         "session": "InvoiceNo",
         "item": "StockCode",
         "time": "InvoiceDate",
+        "date_order": "mdy",
         "price": "UnitPrice",
         "text": ["Description"],
         "drop": {"Quantity": {"below": 0}, "InvoiceNo": {"prefix": "C"}},
@@ -66,10 +67,10 @@ def test_a_clickstream_whose_transaction_column_is_mostly_empty(shop):
 
     proposal = proposed(shop, write_rows(shop, "e.csv", "timestamp,visitorid,event,itemid,transactionid", row))
     assert (proposal.events, proposal.dataset.get("session")) == (
-        {"user": "visitorid", "item": "itemid", "time": "timestamp"},
+        {"user": "visitorid", "item": "itemid", "time": "timestamp", "type": "event"},
         "30m",
     )
-    assert '"view" (90%), "transaction" (10%)' in proposal.comments["events.keep"]
+    assert '"view" (90%), "transaction" (10%)' in proposal.comments["events.type"]
 
 
 def test_a_clickstream_with_sessions_and_removals(shop):
@@ -88,6 +89,8 @@ def test_a_clickstream_with_sessions_and_removals(shop):
         "price": "price",
         "text": ["brand"],
         "category": "category_code",
+        "attributes": "brand",
+        "type": "event_type",
         "drop": {"event_type": ["remove_from_cart"]},
     }
 
@@ -107,7 +110,7 @@ def test_analytics_events_of_which_some_have_no_item(shop):
         "time": "event_timestamp",
         "text": ["item_name"],
         "category": "item_category",
-        "drop": {"item_id": ""},
+        "type": "event_name",
     }
 
 
@@ -129,7 +132,7 @@ def test_unfamiliar_names_are_found_by_their_values(shop):
     items = write_rows(shop, "p.csv", "Nr;Was;Datei", lambda n: f"{n};Rote Tasse;{n}.jpg")
     shop.write("fotos/3.jpg", b"")
     proposal = proposed(shop, events, items)
-    assert proposal.events == {"user": "user", "item": "Ware", "time": ["Tag", "Uhr"]}
+    assert proposal.events == {"user": "user", "item": "Ware", "time": ["Tag", "Uhr"], "date_order": "dmy"}
     assert proposal.items == {"path": "p.csv", "item": "Nr", "text": ["Was"], "image": "Datei", "image_folder": "fotos"}
 
 
@@ -153,6 +156,7 @@ def test_a_german_export(shop):
         "user": "Kunden-Nr.",
         "session": "Bestell-Nr.",
         "time": ["Bestelldatum", "Uhrzeit"],
+        "date_order": "dmy",
         "item": "Artikel-Nr.",
         "price": "Einzelpreis",
         "text": ["Artikelbezeichnung"],
@@ -165,7 +169,7 @@ def test_daily_files_are_sampled_beyond_the_first(shop):
         shop.write(f"log/{day}.csv", "user,item,date,quantity\n" + rows)
     proposal = propose(shop.project / "log/*.csv", None, shop.project)
     assert proposal.events["drop"] == {"quantity": {"below": 0}}
-    assert "events.date_order" not in proposal.comments
+    assert proposal.events["date_order"] == "dmy"
 
 
 def test_a_bad_time_in_a_tiny_file(shop):

@@ -99,7 +99,7 @@ def test_a_shopify_export_needs_only_its_path(shop):
 def test_shopify_variants_as_items_inherit_from_their_product(shop):
     shop.write("items.csv", SHOPIFY)
     write_events(shop, ["HAT-L"])
-    shop.ingest(items={"item": "Variant SKU", "text": "Title", "price": "Variant Price"}, max_rejected=0)
+    shop.ingest(items={"item": "Variant SKU", "text": "Title", "price": "Variant Price"}, keys={"merge": []})
     assert shop.products("item_id", "text", "price")[1:] == [("HAT-L", "Wool hat", 22.0), ("MUG", "Mug", 8.5)]
 
 

@@ -84,10 +84,8 @@ def test_a_column_that_may_mean_the_opposite_is_not_guessed(shop):
 )
 def test_a_shopify_product_is_in_stock_if_a_variant_can_be_bought(shop, keys, expected):
     shop.write("items.csv", SHOPIFY)
-    assert "-1" not in " ".join(shop.ingest(items=keys | {"in_stock": "variant_inventory_qty"}).notes)
+    assert "-1" not in " ".join(shop.ingest(items=keys, keys={"merge": []}).notes)
     assert shop.products("in_stock") == expected
-    shop.ingest(items=keys)
-    assert set(shop.products("in_stock")) == {None}
 
 
 def test_init_proposes_a_column_that_it_can_read_and_describes_one_that_it_cannot(shop, events):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from written_numbers import MARKS, written_numbers
 
 from windowshop.storage.errors import DataError
-from windowshop.storage.sources.shop.stock import is_in_stock
+from windowshop.storage.sources.shop.catalogue.stock import is_in_stock
 from windowshop.storage.tables.values.numbers import find_decimal_mark, parse_number, plain_number_sql
 from windowshop.storage.tables.values.prices import parse_price
 

@@ -6,6 +6,10 @@ ITEM = (
     "artikelnr item product article pid ean gtin barcode"
 )
 CATALOGUE_ITEM = ITEM + " id code"
+VARIANT = "sku variantsku variantid skuid barcode variantbarcode ean ean13 gtin upc"
+ALIAS = VARIANT + " handle producthandle slug"
+GROUP = "parentid parentsku parent parentproductid parentasin itemgroupid productgroupid masterid mastersku styleid"
+GROUP_OF_VARIANTS = "productid handle producthandle"  # where the item is a variant
 USER = (
     "userid customerid visitorid userpseudoid clientid fullvisitorid anonymousid distinctid cookieid deviceid "
     "shopperid memberid buyerid accountid reviewerid custid customerno customernumber kundennummer kundennr kundenid "
@@ -28,12 +32,14 @@ PRICE = (
     "price unitprice itemprice productprice saleprice lineitemprice sellingprice regularprice listprice retailprice "
     "preis einzelpreis verkaufspreis vkpreis"
 )
+SALE_PRICE = "saleprice specialprice discountprice discountedprice offerprice promoprice angebotspreis"
 TITLE = (
     "title producttitle productname prodname itemname lineitemname productdisplayname artikelbezeichnung artikelname "
     "bezeichnung titel"
 )
 BRAND = "brand itembrand brandname vendor manufacturer marke"
 COLOUR = "colour color colourname colorname colourgroupname basecolour farbe"
+OTHER_ATTRIBUTES = "size größe", "material", "gender"
 DESCRIPTION = (
     "description productdescription itemdescription detaildesc shortdescription desc body bodyhtml beschreibung"
 )
@@ -42,6 +48,14 @@ CATEGORY = (
     "categories articletype subcategory department kategorie warengruppe categoryid"
 )
 IMAGE = "image imageurl imagelink imagesrc images imageurls img imgurl photo photourl picture thumbnail imagepath bild"
+STOCK = (
+    "instock isinstock stockstatus availability available isavailable stock stockquantity stockqty stocklevel "
+    "quantityinstock qtyinstock unitsinstock inventory inventoryquantity quantityavailable availablequantity onhand "
+    "quantityonhand qtyonhand lagerbestand bestand verfügbarkeit"
+)
+# Columns that say whether a product is offered, and those that say the opposite.
+STATUS = "status productstatus visibility published ispublished active isactive enabled isenabled visible isvisible"
+HIDDEN = "hidden ishidden archived isarchived disabled isdisabled draft isdraft deleted isdeleted discontinued"
 
 # Event types that take an interest back.
 UNDOING_EVENTS = ("remove", "return", "refund", "cancel", "delete")

@@ -1,25 +1,20 @@
 """A catalogue's stock column, as shops keep it."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 from windowshop.storage.errors import DataError
-from windowshop.storage.sources.shop.platforms.base import ProductExport
+from windowshop.storage.sources.shop.rows import Row
 from windowshop.storage.sources.shop.settings import ItemsFile
 from windowshop.storage.tables.table import Table, listed, simplified
-from windowshop.storage.tables.values.nulls import NULL_WORDS
 from windowshop.storage.tables.values.numbers import parse_number
 
-# Simplified names and values. Of columns, the likeliest comes first.
-STOCK_COLUMNS = (
-    "instock isinstock stockstatus availability available isavailable stock stockquantity stockqty stocklevel "
-    "quantityinstock qtyinstock unitsinstock inventory inventoryquantity quantityavailable availablequantity onhand "
-    "quantityonhand qtyonhand lagerbestand bestand verfügbarkeit"
-)
+# Of simplified names and values.
 _OPPOSITE_COLUMN = re.compile(r"(?:is)?(?:outofstock|soldout|unavailable|notavailable|oos)")
 _YES = re.compile(
     r"t|true|y|yes|ja|wahr|oui|vrai|s[ií]|verdadero|instock|available|lowstock|limitedstock|limitedavailability|"
-    r"onlineonly|(?:on)?backorder|preorder|presale|madetoorder|auflager|lieferbar|verfügbar|enstock"
+    r"untracked|nottracked|unlimited|availablefororder|onlineonly|(?:on)?backorder|preorder|presale|madetoorder|auflager|lieferbar|verfügbar|enstock"
 )
 _NO = re.compile(
     r"f|false|n|no|nein|falsch|non|faux|falso|outofstock|oos|nostock|notinstock|soldout|unavailable|notavailable|"
@@ -45,7 +40,7 @@ def is_in_stock(cell: str) -> bool | None:
 class Stock:
     """Gathers a catalogue's rows. A product is in stock if any of its rows is: a variant, or a warehouse."""
 
-    def __init__(self, settings: ItemsFile, table: Table, export: ProductExport | None) -> None:
+    def __init__(self, settings: ItemsFile, table: Table) -> None:
         self.by_item: dict[str, bool] = {}
         self._column = str(settings.in_stock)
         self._table = table.name
@@ -53,48 +48,40 @@ class Stock:
         self._seen: set[str] = set()
         self._rows = 0
         self._unclear: list[tuple[str, int, str]] = []  # a source, a position and a cell
-        # A platform's rules apply to its own column of quantities only.
-        quantity = export.columns.get("quantity") if export else None
-        self._export = export if quantity and table.index(quantity) == table.index(self._column) else None
         if _OPPOSITE_COLUMN.fullmatch(simplified(self._column)) and not self._out_of_stock:
             raise DataError(
                 f'"{self._column}" of {table.name} seems to mark what is not in stock. List the values that mean so '
                 'beside `in_stock`, such as out_of_stock = ["true"].'
             )
 
-    @property
-    def columns(self) -> list[str]:
-        return [self._column, *(self._export.stock_columns.values() if self._export else ())]
-
-    def add(self, item: str, cells: dict[str, str | None], source: str, position: int) -> None:
-        cell = _folded(cells[self._column] or "")
+    def add(self, item: str, row: Row) -> None:
+        cell = _folded(row.as_written(self._column))
         self._seen.add(cell)
         self._rows += 1
-        if self._export and self._export.never_sells_out(cells):
-            in_stock: bool | None = True
-        elif cell in self._out_of_stock:
-            in_stock = False
-        elif not cell or cell in NULL_WORDS:
+        if cell in self._out_of_stock:
+            in_stock: bool | None = False
+        elif not row[self._column]:
             return
         elif self._out_of_stock:
             in_stock = True
         elif (in_stock := is_in_stock(cell)) is None:
-            self._unclear.append((source, position, str(cells[self._column])))
+            self._unclear.append((row.source, row.position, row[self._column]))
         self.by_item[item] = self.by_item.get(item, False) or bool(in_stock)
 
-    def notes(self, products: int, max_unclear: float) -> list[str]:
+    def notes(self, products: Sequence[bool | None], max_unclear: float) -> list[str]:
         """Cells that say neither yes nor no count as no, up to the share `max_unclear` of the rows."""
         unclear = self._unclear_notes(max_unclear)
         place = f'"{self._column}" of {self._table}'
-        has_unclear_minus = "-1" in self._seen and not (self._out_of_stock or self._export)  # a platform's is oversold
+        has_unclear_minus = "-1" in self._seen and not self._out_of_stock
         if has_unclear_minus and not any(self.by_item.values()):
             raise DataError(
                 f"{place} holds -1 and nothing above 0, and -1 may mean yes or oversold. Beside `in_stock`, set "
                 'out_of_stock = ["0"] or ["0", "-1"].'
             )
-        sold_out = len(self.by_item) - sum(self.by_item.values())
-        notes = [f"By {place}, {sold_out:,} of {products:,} products are out of stock, and are not recommended."]
-        if unknown := products - len(self.by_item):
+        sold_out = products.count(False)
+        found = f"By {place}, {sold_out:,} of {len(products):,} products are out of stock, and are not recommended."
+        notes = [found] if sold_out else []
+        if unknown := products.count(None):
             notes.append(f"Products with no value in {place} ({unknown:,}) count as in stock.")
         if has_unclear_minus:
             notes.append(f'-1 in {place} counts as out of stock. If it means unlimited, set out_of_stock = ["0"].')

@@ -1,0 +1,91 @@
+"""Proposes which of a catalogue's rows are one product, and which can be bought."""
+
+from pathlib import Path
+from typing import Any
+
+from windowshop.storage.autoconfig.description import propose_description, propose_price
+from windowshop.storage.autoconfig.proposal import Proposal
+from windowshop.storage.autoconfig.sample import Sample
+from windowshop.storage.sources.shop import column_names as names
+from windowshop.storage.sources.shop.catalogue.stock import is_in_stock
+from windowshop.storage.sources.shop.platforms.base import one_or_list
+from windowshop.storage.tables.table import listed, simplified
+
+# Simplified cells.
+_NO = "0 false no n nein"
+_YES = "1 true yes y ja"
+_OFFERED = f"{_YES} active published publish enabled visible live public catalog search catalogsearch aktiv"
+_NOT_OFFERED = (
+    f"{_NO} draft archived hidden disabled inactive private pending unpublished unlisted deleted trash discontinued "
+    "notvisibleindividually inaktiv entwurf"
+)
+
+
+def propose_catalogue(proposal: Proposal, sample: Sample, project: Path) -> None:
+    """`item` is set already."""
+    items = proposal.keys("items")
+    if sample.platform:
+        usual = sample.platform.config_keys(sample.table)
+        ids = dict.fromkeys([items.get("alias", items["item"]), *sample.known("item"), *sample.known("alias")])
+        usual["alias"] = one_or_list([name for name in ids if name not in (items["item"], usual.get("group"))])
+        usual["group"] = None if usual.get("group") == items["item"] else usual.get("group")
+        items |= {key: value for key, value in usual.items() if value not in (None, []) and key != "item"}
+    else:
+        _propose_ids(items, sample)
+        _propose_status(proposal, sample)
+    if "group" in items:
+        proposal.comments["items.group"] = "Rows that share this cell, or name their parent in it, are one product."
+    propose_price(proposal, "items", sample)
+    propose_description(proposal, "items", sample, project)
+    if "in_stock" not in items:
+        _propose_stock(proposal, sample)
+    if "in_stock" in items:
+        proposal.comments["items.in_stock"] = "Products that are out of stock are not recommended."
+
+
+def _propose_ids(items: dict[str, Any], sample: Sample) -> None:
+    groups = sample.named(names.GROUP)
+    if items["item"] in sample.named(names.VARIANT):
+        named = sample.named(names.GROUP_OF_VARIANTS)
+        groups += [column for column in named if len(set(sample.values[column])) < len(sample.values[column])]
+    groups = [column for column in groups if column != items["item"]][:1]
+    aliases = sample.named(names.ALIAS)
+    if groups:  # it may name the parent by its row's number
+        parents = set(sample.values[groups[0]])
+        aliases += [column for column in sample.named("id productid") if parents.intersection(sample.values[column])]
+    if aliases := [column for column in aliases if column not in (items["item"], *groups)]:
+        items["alias"] = one_or_list(aliases)
+    if groups:
+        items["group"] = groups[0]
+
+
+def _propose_status(proposal: Proposal, sample: Sample) -> None:
+    """What is kept is listed, and not what is dropped, since today's export may happen to have no drafts."""
+    keep = {}
+    for columns, offered, not_offered in (names.STATUS, _OFFERED, _NOT_OFFERED), (names.HIDDEN, _NO, _YES):
+        for column in sample.named(columns):
+            words = {cell: simplified(cell.replace("-1", "2")) for cell in sample.values[column]}
+            good = [cell for cell, word in words.items() if word in offered.split()]
+            # An unknown word may be "sale", but an unknown number is some kind of no.
+            unknown = [cell for cell, word in words.items() if word.isalpha() and word not in not_offered.split()]
+            empty = [""] if sample.filled(column) < 1 else []
+            if good or (empty and not unknown):
+                keep[column] = one_or_list(list(dict.fromkeys(good + unknown + empty)))
+    if keep:
+        proposal.keys("items")["keep"] = keep
+        proposal.comments["items.keep"] = "The other products are understood in a session, and never offered."
+
+
+def _propose_stock(proposal: Proposal, sample: Sample) -> None:
+    for column in sample.named(names.STOCK):
+        meanings = {cell: is_in_stock(cell) for cell in dict.fromkeys(sample.values[column])}
+        unclear = [cell for cell, meaning in meanings.items() if meaning is None]
+        if not unclear and any(meanings.values()):
+            proposal.keys("items")["in_stock"] = column
+            return
+        if unclear:
+            proposal.comments.setdefault(
+                "items.in_stock",
+                f'"{column}" holds {listed(unclear[:5])}. To leave out what is sold out, add in_stock = "{column}", '
+                "and list the values that mean so in out_of_stock.",
+            )

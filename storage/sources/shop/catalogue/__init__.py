@@ -1,0 +1,1 @@
+"""A shop's catalogue file, as products."""

@@ -1,0 +1,1 @@
+"""A shop's event log, as the events that shoppers chose."""
