@@ -4,6 +4,7 @@ That file is JSON Lines, whose reader takes any mix of types and any nesting. Pl
 Parquet instead, which is several times faster.
 """
 
+import gc
 import hashlib
 import json
 import os
@@ -39,6 +40,8 @@ def query_result(database: str, query: str, project: Path, name: str, spool: Pat
     Only PostgreSQL works that out by itself. Other databases' rows are read for it, and kept at `spool` for `save`.
     """
     query = query.strip().rstrip(";")
+    was_collecting = gc.isenabled()
+    gc.disable()  # rows hold no cycles, and searching them for some would take two thirds of the time
     try:
         with read_only(database, project) as connection:
             if connection.dialect.name == "postgresql":
@@ -47,6 +50,9 @@ def query_result(database: str, query: str, project: Path, name: str, spool: Pat
                 yield _from_any(connection, query, name, spool or Path(os.devnull))
     except sa.exc.SQLAlchemyError as error:
         raise _broke_off(name, error) from None
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def _from_any(connection: sa.Connection, query: str, name: str, spool: Path) -> Listing:
