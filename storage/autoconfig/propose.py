@@ -42,7 +42,7 @@ def propose(event_files: Path, item_files: Path | None, project: Path) -> Propos
 
 
 def _note_layout(proposal: Proposal, table: str, sample: Sample) -> None:
-    if sample.table.encoding not in (None, "utf-8", "utf-16", "utf-16-le", "utf-16-be"):  # those show in every file
+    if not (sample.table.encoding or "utf").startswith("utf"):  # those show in every file
         proposal.keys(table)["encoding"] = sample.table.encoding
         proposal.comments[f"{table}.encoding"] = "As found here. A later export in UTF-8 is read as that all the same."
     if not sample.platform:

@@ -81,18 +81,35 @@ def read_sample(path: Path, rows: int, platforms: Sequence[Platform]) -> Sample:
     """Sample a file, or a few files from all over a folder or glob: one day may be empty, or unlike the rest."""
     settings = TableSettings(path=str(path.absolute()))
     files = settings.files(Path.cwd())
-    opened = open_tables(files[:: 1 + len(files) // _SAMPLED_FILES], settings)
+    some = files[:: 1 + len(files) // _SAMPLED_FILES]
+    opened = open_tables(some, settings)
     # Of a workbook's sheets, the widest is taken for the table.
     table = max(opened, key=lambda one: len(one.columns))
     names = [name for name in table.columns if name and table.columns.count(name) == 1]
     if not names:
         raise DataError(f"{table.name} has no header. Add a first row that names its columns.")
-    tables = [one for one in opened if set(names) <= set(one.columns)]
-    firsts = f"QUALIFY row_number() OVER (PARTITION BY source ORDER BY serial) <= {rows // len(tables)}"
-    cells = _query(tables, names, rows, f"SELECT COLUMNS('^cell_') FROM sampled {firsts} ORDER BY serial")
+    platform = recognise(platforms, table)
+    cells = _first_rows(opened, names, rows)
     if not len(cells):
         raise DataError(f"{table.name} has a header but no rows. Export it again.")
-    return Sample(files, table, recognise(platforms, table), cells.rename_columns(names).to_pydict())
+    if platform and platform.found(table, "type") and (items := platform.found(table, "item")):
+        # Most of what an analytics tool logs is about no product, and its export may be sorted by type.
+        rare = sum(cells[name].null_count for name in items) > (len(items) - 0.5) * len(cells)
+        known = list(
+            dict.fromkeys([*items, *(name for key in platform.columns for name in platform.found(table, key))])
+        )
+        if rare and len(found := _first_rows(open_tables(some, settings, known), known, rows, needed=len(items))):
+            cells = found
+    return Sample(files, table, platform, cells.to_pydict())
+
+
+def _first_rows(tables: list[Table], names: list[str], rows: int, needed: int = 0) -> pa.Table:
+    """With `needed`, only rows that fill one of so many first columns."""
+    tables = [table for table in tables if set(names) <= set(table.columns)]
+    filled = " OR ".join(f"cell_{number} IS NOT NULL" for number in range(needed)) or "true"
+    firsts = f"QUALIFY row_number() OVER (PARTITION BY source ORDER BY serial) <= {rows // len(tables)}"
+    query = f"SELECT COLUMNS('^cell_') FROM sampled WHERE {filled} {firsts} ORDER BY serial"
+    return _query(tables, names, _MOST_ROWS if needed else rows, query).rename_columns(names)
 
 
 def _query(tables: list[Table], columns: Sequence[str], rows: int, query: str) -> pa.Table:

@@ -98,9 +98,7 @@ def _withhold(products: list[Product], aliases: list[tuple[str, str]], ids: tupl
     found = {item for one in ids for item in index.candidates(one)}
     for item in found:
         by_id[item].offered = False
-    unknown = [one for one in ids if not index.candidates(one)]
-    note = f"By `not_offered`, {len(found):,} products are never recommended."
-    return [f"{note} No product is {listed(unknown)}." if unknown else note]
+    return [f"The {len(ids):,} IDs in `not_offered` name {len(found):,} products, which are never recommended."]
 
 
 def _examples(spellings: list[str]) -> list[str]:

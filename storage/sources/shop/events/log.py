@@ -76,7 +76,10 @@ def load_event_log(connection: Connection, shop: ShopSettings, project: Path, ta
 
     types = lists.type_names(connection, settings.types)
     if settings.type:
-        notes += _leave_out_other_events(connection, [*types["view"], *types["cart"], *types["purchase"]])
+        # Analytics tools often log a view without its product. In a shop's own log, that is a fault.
+        is_analytics = export is not None and "type" in export.columns
+        about_products = [] if is_analytics else [*types["view"], *types["cart"], *types["purchase"]]
+        notes += _leave_out_other_events(connection, about_products)
     if not shop.keep_lists:
         notes += lists.leave_out_impressions(connection, types["list"])
     if settings.user:
@@ -190,7 +193,7 @@ def _leave_out_other_events(connection: Connection, about_products: list[str]) -
     """A log of all that happens on a site has rows without a product, which are no fault."""
     is_other = f"type IS NOT NULL AND NOT {lists.is_among(about_products)} AND ({without_null_words('item')}) IS NULL"
     ((rows,),) = connection.execute(f"UPDATE loaded_rows SET kept = false WHERE kept AND {is_other}").fetchall()
-    return [f"Events of other types that name no product ({rows:,}) were left out."] if rows else []
+    return [f"Events that name no product ({rows:,}) were left out."] if rows else []
 
 
 def _require_rows(connection: Connection, name: str, cause: str, notes: list[str]) -> int:

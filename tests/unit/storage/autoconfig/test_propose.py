@@ -180,3 +180,74 @@ def test_a_bad_time_in_a_tiny_file(shop):
 def test_a_price_stored_as_a_number_is_not_ambiguous(shop):
     events = shop.write("e.jsonl", '{"user": 1, "item": 2, "time": 1709287200, "price": 1.125}')
     assert "events.decimal" not in proposed(shop, events).comments
+
+
+def test_a_date_order_that_only_a_late_row_settles_is_recorded_and_reads_the_next_export(shop):
+    events = write_rows(shop, "e.csv", "user,item,date", lambda n: f"u,a,{1 + n // 5000:02}/02/2024", count=65_000)
+    proposal = propose(events, None, shop.project)
+    assert proposal.events["date_order"] == "dmy"
+    shop.write("e.csv", "user,item,date\nu,a,01/03/2024\n")
+    shop.run(proposal)
+    assert shop.events("time")[0].month == 3
+
+
+def test_an_encoding_is_recorded(shop):
+    titles = ["Чайник электрический белый", "Шарф шерстяной тёплый", "Фонарь садовый большой"]
+    rows = "".join(f"u;{n};2024-03-01;{titles[n % 3]} {n}\n" for n in range(30))
+    proposal = propose(shop.write("e.csv", f"user;item;date;title\n{rows}".encode("cp1251")), None, shop.project)
+    shop.write("e.csv", "user;item;date;title\nu;a;2024-03-01;Ёж\n".encode("cp1251"))
+    shop.run(proposal)
+    assert shop.products("text") == ["Ёж"]
+
+
+def test_fees_are_found_by_name_however_late_they_come(shop):
+    titles = ["Brass carriage clock", "Coffee mug", "Manual grinder", "Postage stamp album", "Shipping crate", "Toffee"]
+    fees = {"P": "POSTAGE", "77": "Next day delivery", "X": "Marketplace fee", "B": "Adjust bad debt"}
+    lines = [f"{n % 6},{titles[n % 6]}" for n in range(60_000)] + [f"{item},{title}" for item, title in fees.items()]
+    events = write_rows(shop, "e.csv", "user,date,sku,description", lambda n: f"u,2024-03-01,{lines[n]}", len(lines))
+    proposal = proposed(shop, events)
+    assert set(proposal.dataset["not_offered"]) == set(fees)
+    assert {item for item, offered in shop.listing("item_id", "offered") if not offered} == set(fees)
+
+
+def test_a_catalogue_of_variants_with_drafts_and_sale_prices(shop):
+    events = write_rows(shop, "e.csv", "user,sku,date", lambda n: f"u,s{n % 6},2024-03-01")
+
+    def row(n):
+        return f"p{n // 2},s{n},40{n},Thing {n // 2},{'draft' if n > 3 else 'active'},false,{'5' * (n == 0)},9"
+
+    items = write_rows(shop, "p.csv", "product_id,sku,ean,name,status,is_hidden,sale_price,price", row, count=6)
+    assert proposed(shop, events, items).items["keep"] == {"status": "active", "is_hidden": "false"}
+    assert shop.listing("shown_id", "offered") == [("s0", True), ("s2", True), ("s4", False)]
+    assert shop.products("price") == [5.0, 9.0, 9.0] and "401" in shop.listing("aliases")[0]
+
+
+def test_an_analytics_export_whose_first_rows_name_no_product(shop):
+    def row(n):
+        return f"{1709287200000000 + n},u{n // 9},{'page_view,' if n < 55_000 else f'view_item,G{n % 7}'}"
+
+    events = write_rows(shop, "e.csv", "event_timestamp,user_pseudo_id,event_name,item_id", row, count=55_020)
+    assert proposed(shop, events).events["item"] == "item_id" and len(shop.events("item_id")) == 20
+
+
+@pytest.mark.parametrize(
+    ("logged", "cause"),
+    [
+        ("user,sku,date\nu,,2024-03-01", '"sku" of e.csv is empty'),
+        ("user,sku,date\nu,4.00638E+12,2024-03-01", "A spreadsheet has rounded the IDs"),
+        ("user,sku,date\nu,shop_DE_1001,2024-03-01", 'prefix or a suffix: "sku" of e.csv has "shop_DE_1001" where'),
+        ("user,sku,date\nu,ZZ,2024-03-01", 'has IDs such as "ZZ", and no column of p.csv has them: "id" has "1001"'),
+        ("user,page,date\nu,/home,2024-03-01", "No column of e.csv looks like the product's ID"),
+        ("user,sku,date\nu,1001,gestern", '"date" of e.csv holds times such as "gestern"'),
+    ],
+)
+def test_a_failure_names_its_cause(shop, logged, cause):
+    with pytest.raises(DataError, match=cause):
+        propose(shop.write("e.csv", logged), shop.write("p.csv", "id,name\n1001,Cap\n1002,Mug"), shop.project)
+
+
+def test_files_that_are_the_wrong_way_round(shop):
+    with pytest.raises(DataError, match="wrong way round"):
+        propose(
+            shop.write("p.csv", "id,name\n1,Cap"), shop.write("e.csv", "user,id,date\nu,1,2024-03-01"), shop.project
+        )
