@@ -23,9 +23,15 @@ from windowshop.storage.store.history import version_of
 TWIN = ["00", "green boot", "boot", 7]  # of 002; it sorts first, so it moves every row of the items
 
 
+def with_twins_apart(project):
+    """These tests tell by a twin that a new product gets the right vector, so the two must not become one."""
+    replace_in(project / "windowshop.toml", 'source = "files"', 'source = "files"\nmerge = ["variants"]')
+    return project
+
+
 @pytest.fixture(scope="module")
 def upgraded(tmp_path_factory):
-    project = released_project(tmp_path_factory.mktemp("released") / "shop")
+    project = with_twins_apart(released_project(tmp_path_factory.mktemp("released") / "shop"))
     return project, run(project)
 
 
@@ -80,7 +86,7 @@ def test_a_run_says_when_items_were_hidden(upgraded, capsys):
 
 
 def test_a_model_of_the_first_release_takes_in_new_products(tmp_path):
-    project = released_project(tmp_path / "shop")
+    project = with_twins_apart(released_project(tmp_path / "shop"))
     before = version_of(registry(project).current("mmsbr"))
     edit_products(project, lambda rows: [*rows, TWIN, ["apron", "red", "apron", 1]])
     advance(project)
