@@ -1,5 +1,6 @@
 """Proposes which of a catalogue's rows are one product, and which can be bought."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +11,17 @@ from windowshop.storage.sources.shop import column_names as names
 from windowshop.storage.sources.shop.catalogue.stock import is_in_stock
 from windowshop.storage.sources.shop.platforms.base import one_or_list
 from windowshop.storage.tables.table import listed, simplified
+from windowshop.storage.tables.values.ids import canonical_id
 
 # Simplified cells.
-_NO = "0 false no n nein"
-_YES = "1 true yes y ja"
+_NO = "0 f false no n nein"
+_YES = "1 t true yes y ja"
 _OFFERED = f"{_YES} active published publish enabled visible live public catalog search catalogsearch aktiv"
 _NOT_OFFERED = (
     f"{_NO} draft archived hidden disabled inactive private pending unpublished unlisted deleted trash discontinued "
-    "notvisibleindividually inaktiv entwurf"
+    "blocked inaktiv entwurf gesperrt"
 )
+_DATE = re.compile(r"\d{4}|\d[-/.]\d+[-/.]\d")
 
 
 def propose_catalogue(proposal: Proposal, sample: Sample, project: Path) -> None:
@@ -60,20 +63,39 @@ def _propose_ids(items: dict[str, Any], sample: Sample) -> None:
 
 
 def _propose_status(proposal: Proposal, sample: Sample) -> None:
-    """What is kept is listed, and not what is dropped, since today's export may happen to have no drafts."""
-    keep = {}
-    for columns, offered, not_offered in (names.STATUS, _OFFERED, _NOT_OFFERED), (names.HIDDEN, _NO, _YES):
-        for column in sample.named(columns):
-            words = {cell: simplified(cell.replace("-1", "2")) for cell in sample.values[column]}
-            good = [cell for cell, word in words.items() if word in offered.split()]
-            # An unknown word may be "sale", but an unknown number is some kind of no.
-            unknown = [cell for cell, word in words.items() if word.isalpha() and word not in not_offered.split()]
-            empty = [""] if sample.filled(column) < 1 else []
-            if good or (empty and not unknown):
-                keep[column] = one_or_list(list(dict.fromkeys(good + unknown + empty)))
-    if keep:
-        proposal.keys("items")["keep"] = keep
-        proposal.comments["items.keep"] = "The other products are understood in a session, and never offered."
+    """Where it can be, what is kept is listed, since today's export may happen to have no drafts."""
+    rules: dict[str, dict[str, object]] = {"keep": {}, "drop": {}}
+    for column in sample.named(f"{names.STATUS} {names.HIDDEN}"):
+        hides = column in sample.named(names.HIDDEN)
+        meanings = {cell: _is_offered(cell, hides=hides) for cell in dict.fromkeys(sample.values[column])}
+        good, bad, unknown = ([cell for cell in meanings if meanings[cell] is one] for one in (True, False, None))
+        empty = [""] if sample.filled(column) < 1 else []
+        if any(map(_DATE.search, unknown)):  # of its publication, or its withdrawal
+            if empty:
+                rules["keep" if hides else "drop"][column] = ""
+        elif any(canonical_id(cell).isdigit() for cell in unknown):
+            proposal.comments["items.keep"] = (
+                f'"{column}" holds the codes {listed(sorted(meanings)[:8])}. List those to offer under `keep`.'
+            )
+        elif good or (empty and not unknown):  # an unknown word may be "sale"
+            rules["keep"][column] = one_or_list(good + unknown + empty)
+        elif bad and unknown:
+            rules["drop"][column] = one_or_list(bad)
+    for key, which in ("keep", "The other"), ("drop", "These"):
+        if rules[key]:
+            proposal.keys("items")[key] = rules[key]
+            said = f"{which} products are understood in a session, and never offered."
+            proposal.comments[f"items.{key}"] = f"{said} {proposal.comments.get(f'items.{key}', '')}"
+
+
+def _is_offered(cell: str, *, hides: bool) -> bool | None:
+    """What a cell says, in a column such as `status` or, with `hides`, such as `archived`."""
+    word = simplified(canonical_id(cell))
+    if hides:
+        return True if word in _NO.split() else False if word in _YES.split() else None
+    if cell.startswith("-") or word == "2" or word.startswith("not") or word in _NOT_OFFERED.split():
+        return False
+    return True if word in _OFFERED.split() else False if is_in_stock(cell) is False else None
 
 
 def _propose_stock(proposal: Proposal, sample: Sample) -> None:

@@ -15,9 +15,12 @@ from windowshop.storage.tables.table import simplified
 from windowshop.storage.tables.values.numbers import find_decimal_mark
 from windowshop.storage.tables.values.prices import parse_price
 
+_OTHER_PRICE = re.compile("cost|purchase|wholesale|compare|old|original|total")  # than the one that a shopper sees
+
 
 def propose_price(proposal: Proposal, table: str, sample: Sample) -> None:
     suggestive = [column for column in sample.values if "price" in simplified(column)]
+    suggestive.sort(key=lambda column: bool(_OTHER_PRICE.search(simplified(column))))
     candidates = dict.fromkeys(sample.known("price") + sample.named(names.PRICE) + suggestive)
     prices = [column for column in candidates if any(map(parse_price, sample.values[column][:PREVIEW_CELLS]))]
     if not prices:

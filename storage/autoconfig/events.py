@@ -14,6 +14,7 @@ from windowshop.storage.tables.table import listed, simplified
 
 _MAX_EVENT_TYPES = 50
 _MOSTLY = 0.9
+_UNDOING = re.compile(rf"(?:{'|'.join(names.UNDOING_EVENTS)})(?!ing)", re.IGNORECASE)  # not a "returning" visitor
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?")
 
 
@@ -101,7 +102,7 @@ def propose_filters(proposal: Proposal, log: Sample) -> None:
         counts = Counter(log.values[kinds[0]]).most_common()
         seen = ", ".join(f'"{value[:40]}" ({count / log.rows:.0%})' for value, count in counts[:12])
         proposal.comments["events.type"] = f"It holds {seen}. What a page only listed is left out."
-        undoing = sorted(value for value, _ in counts if any(word in value.lower() for word in names.UNDOING_EVENTS))
+        undoing = sorted(value for value, _ in counts if _UNDOING.search(value))
         if undoing and not log.known("type"):
             drop[kinds[0]] = undoing
             reasons.append("events that undo an earlier one")

@@ -62,7 +62,7 @@ class Sample:
         """A `value` for each `group`, beyond the sample. Both are SQL, which calls the columns `cell_0` and on."""
         tables = open_tables(self.files, TableSettings(path="."), columns)
         tables = [table for table in tables if all(map(table.has, columns))]
-        query = f"SELECT {value} FROM sampled WHERE cell_0 IS NOT NULL GROUP BY {group} ORDER BY 1"
+        query = f"SELECT {value} FROM sampled WHERE {group} IS NOT NULL GROUP BY {group} ORDER BY 1"
         return list(_query(tables, columns, _MOST_ROWS, query)[0].to_pylist())
 
     def _filled_enough(self, columns: Iterable[str], share: float) -> list[str]:

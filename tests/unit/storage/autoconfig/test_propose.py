@@ -251,3 +251,37 @@ def test_files_that_are_the_wrong_way_round(shop):
         propose(
             shop.write("p.csv", "id,name\n1,Cap"), shop.write("e.csv", "user,id,date\nu,1,2024-03-01"), shop.project
         )
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "offered"),
+    [
+        ("published", ["2024-01-03", "2024-01-04", ""], [True, True, False]),
+        ("deleted", ["2024-01-03", "", ""], [False, True, True]),
+        ("active", ["1.0", "0.0", ""], [True, False, True]),
+        ("archived", ["f", "t", "f"], [True, False, True]),
+        ("status", ["active", "Sold out", "Not active"], [True, False, False]),
+        ("status", ["approved", "draft", "sale"], [True, False, True]),
+        ("visibility", ["4", "4", "1"], [True, True, True]),  # codes that only the shop can explain
+    ],
+)
+def test_a_status_is_read_as_shops_write_it(shop, column, cells, offered):
+    events = write_rows(shop, "e.csv", "user_id,sku,time", lambda n: f"u{n // 3},p{n % 3},2024-03-14")
+    proposed(shop, events, write_rows(shop, "i.csv", f"sku,{column}", lambda n: f"p{n},{cells[n]}", 3))
+    assert shop.listing("offered") == offered
+
+
+def test_a_fee_may_lack_a_sku_and_a_product_may_sound_like_a_fee(shop):
+    titles = ["Post card", "Desk with height adjustment", "Fine Ruby Porto", "Red mug free postage", "Life Debt"]
+    lines = [*(f"TIP-{n % 5},{titles[n % 5]}" for n in range(59)), ",Tip"]
+    for header, fees in ("sku,title", ["Tip"]), ("sku,other", None):
+        events = shop.write("e.csv", "\n".join([f"user_id,time,{header}", *(f"u,2024-03-14,{row}" for row in lines)]))
+        assert proposed(shop, events).dataset.get("not_offered") == fees
+
+
+def test_a_returning_visitor_undoes_nothing_and_a_cost_is_not_the_price(shop):
+    header = "user_id,sku,time,type,cost_price,price_gbp"
+    events = write_rows(shop, "e.csv", header, lambda n: f"u{n},p,2024-03-14,{'returning' if n % 2 else 'new'},1,3")
+    proposal = proposed(shop, events)
+    assert "drop" not in proposal.events
+    assert proposal.events["price"] == "price_gbp"
