@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import get_args
 
+from windowshop.storage.sources.shop.events.orders import SAMPLED_ROWS
 from windowshop.storage.sources.shop.settings import EventType
 from windowshop.storage.store.database import Connection, literal
 from windowshop.storage.tables.table import listed, simplified
@@ -45,16 +46,21 @@ def leave_out_impressions(connection: Connection, names: Sequence[str]) -> list[
     return [f"Rows of {listed(names)} ({rows:,}) say what a page listed, and were left out."] if rows else []
 
 
-def leave_out_lists(connection: Connection, timed: str, names: Mapping[EventType, Sequence[str]]) -> list[str]:
+def leave_out_lists(
+    connection: Connection, timed: str, timezone: str, names: Mapping[EventType, Sequence[str]]
+) -> list[str]:
     """Views and additions to the cart that name many products at one instant. `timed` is a query with `time`."""
     if not names["view"] and not names["cart"]:
         return []
     instant = '"user", session, type, machine_time, day_text, clock_text'
     limits = MOST_IN_A_SECOND
-    if not _has_times_within(connection, timed, minutes=15):  # days or hours, so only one record is one instant
+    # Where times are days, hours or a session's start, only one record is one instant.
+    if not _has_times_within(connection, timed, minutes=15) or _has_times_of_sessions(connection):
         instant += ", source_number, position"
-    elif not _has_times_within(connection, timed, minutes=1):
-        limits = MOST_IN_A_MINUTE
+    else:
+        instant += f", if({_lacks_clock_time(timezone)}, hash(source_number, position), 0)"
+        if not _has_times_within(connection, timed, minutes=1):
+            limits = MOST_IN_A_MINUTE
     chosen = f"kept AND {is_among([*names['view'], *names['cart']])}"
     limit = f"if({is_among(names['view'])}, {limits['view']}, {limits['cart']})"
     # Counting distinct items is slow, so it is done only where the rows are enough.
@@ -77,6 +83,24 @@ def leave_out_lists(connection: Connection, timed: str, names: Mapping[EventType
 def _has_times_within(connection: Connection, timed: str, minutes: int) -> bool:
     query = f"FROM ({timed}) WHERE epoch_us(time) % {minutes * 60_000_000} > 0 LIMIT 1"
     return bool(connection.execute(query).fetchall())
+
+
+def _lacks_clock_time(timezone: str) -> str:
+    """SQL. Only a time on the quarter hour can be a local midnight, which spares most rows the slower test."""
+    return f"""CASE WHEN machine_time IS NULL THEN coalesce(clock_text, '') = ''
+        WHEN epoch_us(machine_time) % 900000000 > 0 THEN false
+        ELSE timezone({literal(timezone)}, machine_time::TIMESTAMPTZ)::TIME = '00:00' END"""
+
+
+def _has_times_of_sessions(connection: Connection) -> bool:
+    """Whether each session has one time on all its rows."""
+    ((found,),) = connection.execute(
+        f"""SELECT count(*) > 2 AND max(times) = 1 FROM (
+            SELECT count(DISTINCT hash(machine_time, day_text, clock_text)) AS times FROM loaded
+            WHERE serial < {SAMPLED_ROWS} AND session IS NOT NULL GROUP BY session
+            HAVING count(DISTINCT position) > 1)"""
+    ).fetchall()
+    return bool(found)
 
 
 def _leave_out(connection: Connection, condition: str) -> int:

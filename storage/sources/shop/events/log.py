@@ -87,7 +87,7 @@ def load_event_log(connection: Connection, shop: ShopSettings, project: Path, ta
     time_column = f'"{settings.time[0]}" of {name}'
     timed, time_notes = read_times(connection, "kept_rows", shop.timezone, settings.date_order, time_column)
     if not shop.keep_lists:
-        notes += lists.leave_out_lists(connection, timed, types)
+        notes += lists.leave_out_lists(connection, timed, shop.timezone, types)
     advice = "None of the {rows:,} rows of {name} is a shopper's choice. Check `item`, `types` and `guests`."
     filtered = _require_rows(connection, name, advice, notes)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from windowshop.storage.store.database import Connection
 
-_SAMPLED_ROWS = 200_000
+SAMPLED_ROWS = 200_000
 
 # For each column of the file, the columns of `loaded_rows` that hold it. It is empty where the first two are.
 Stored = Mapping[str, Sequence[str]]
@@ -19,7 +19,7 @@ def first_line_columns(connection: Connection, order: str, stored: Stored) -> li
     ((orders, *found),) = connection.execute(
         f"""SELECT count(*) FILTER (line = 1), {counts} FROM (
             SELECT *, row_number() OVER (PARTITION BY {order} ORDER BY serial) AS line FROM loaded
-            WHERE serial < {_SAMPLED_ROWS} AND {order} IS NOT NULL QUALIFY count(*) OVER (PARTITION BY {order}) > 1)"""
+            WHERE serial < {SAMPLED_ROWS} AND {order} IS NOT NULL QUALIFY count(*) OVER (PARTITION BY {order}) > 1)"""
     ).fetchall()
     firsts = {column: first for column, first, later in zip(stored, found[::2], found[1::2], strict=True) if not later}
     return list(firsts) if orders > 2 and any(2 * first > orders for first in firsts.values()) else []

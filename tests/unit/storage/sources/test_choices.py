@@ -89,3 +89,15 @@ def test_a_published_protocol_takes_the_events_as_they_are(shop):
         return report.events, report.products
 
     assert (ingested("srgnn"), ingested("default")) == ((7, 6), (1, 1))
+
+
+def test_a_sessions_start_on_all_its_rows_is_no_instant(shop):
+    write(shop, "user,item,time,type", [f"s{n // 6},{n},2024-03-01 09:0{n // 6}:07,view" for n in range(24)])
+    assert shop.ingest(user=None, session="user").events == 24
+
+
+def test_rows_without_a_clock_time_are_no_list(shop):
+    rows = [*at_once("view", 12, "2024-03-01"), *at_once("view", 12, ""), "v,a,2024-03-02 09:00:01,view"]
+    write(shop, "user,item,time,type", rows)
+    report = shop.ingest(timezone="Asia/Kolkata")
+    assert (report.events, report.filtered, report.rejected) == (13, 0, {"no time": 12})
