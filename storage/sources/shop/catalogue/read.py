@@ -1,7 +1,7 @@
 """Reads a catalogue's rows, and makes its products of them."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +19,7 @@ from windowshop.storage.sources.shop.products import Product, describe, merge_sa
 from windowshop.storage.sources.shop.rows import Places, Row, find_column
 from windowshop.storage.sources.shop.settings import ItemsFile, Merge
 from windowshop.storage.store.database import Connection
-from windowshop.storage.tables.filters import Filter, all_pass, filters
+from windowshop.storage.tables.filters import Filter, filters
 from windowshop.storage.tables.formats import open_tables
 from windowshop.storage.tables.load import Tally, load
 from windowshop.storage.tables.table import Table, listed
@@ -70,6 +70,8 @@ def read_catalogue(
     rows = _read_rows(connection, tables, settings, export, rules, tally)
     if export and export.tidy:
         export.tidy(rows, settings.item)
+    if own_rules:
+        _prefer_offered_rows(connection, rows, settings, table.name)
     stock = Stock(settings, table) if settings.in_stock else None
     variants = gather(rows, settings, stock, tally.rejects)
     if not variants.rows:
@@ -87,12 +89,12 @@ def read_catalogue(
     for group, items in variants.groups.items():
         for item in items if group in variants.rows else ():
             variants.rows[item].inherit(variants.rows[group], inherited)
-    offered = _passing(connection, list(variants.rows.values()), rules, settings, table.name)
+    offered = _offered(connection, variants, rules, settings, table.name)
     for rule in own_rules:
         tally.notes += rule.unmatched_notes(connection, "offers", is_personal=False)
     by_id = describe(variants.rows, settings)
-    for product, passes in zip(by_id.values(), offered, strict=True):
-        product.offered = passes
+    for product in by_id.values():
+        product.offered = offered[product.item_id]
         product.price = prices.get(product.item_id)
         product.in_stock = stock.by_item.get(product.item_id) if stock else None
 
@@ -162,28 +164,59 @@ def _read_prices(rows: dict[str, Row], settings: ItemsFile, name: str, tally: Ta
     return {item: price for item, price in found if price}
 
 
+def _prefer_offered_rows(connection: Connection, rows: list[Row], settings: ItemsFile, name: str) -> None:
+    """Of an ID's rows, such as one for each size or market, those that pass give its cells and its stock."""
+    column = str(settings.item)
+    counts = Counter(row[column] for row in rows)
+    rules = filters(settings.keep, settings.drop, "row")
+    judged = [row for row in rows if row[column] and counts[row[column]] > 1 and any(row[one.column] for one in rules)]
+    passes = dict(zip(judged, map(all, _passing(connection, judged, rules, settings, name)), strict=True))
+    offered = {row[column] for row in judged if passes[row]}
+    withdrawn = {row for row in judged if not passes[row] and row[column] in offered}
+    for row in withdrawn if settings.in_stock else ():
+        row[str(settings.in_stock)] = ""
+    rows.sort(key=withdrawn.__contains__)
+
+
+def _offered(
+    connection: Connection, variants: Variants, rules: list[Filter], settings: ItemsFile, name: str
+) -> dict[str, bool]:
+    """Where a parent leaves a cell empty, such as its price, its variants decide."""
+    rows = variants.rows
+    verdicts = dict(zip(rows, _passing(connection, list(rows.values()), rules, settings, name), strict=True))
+    offered = {item: all(own) for item, own in verdicts.items()}
+    for group, items in variants.groups.items():
+        if group in rows and group not in items:
+            offered[group] = all(
+                any(verdicts[item][number] for item in ([group] if rows[group][rule.column] else items))
+                for number, rule in enumerate(rules)
+            )
+    return offered
+
+
 def _passing(
     connection: Connection, rows: Sequence[Row], rules: list[Filter], settings: ItemsFile, name: str
-) -> list[bool]:
-    """Whether each row passes `keep` and `drop`. The table `offers` stays, with the cells that they looked at."""
-    if not rules:
-        return [True] * len(rows)
+) -> list[tuple[bool, ...]]:
+    """Whether each row passes each rule. The table `offers` stays, with the cells that they looked at."""
+    if not rules or not rows:
+        return [()] * len(rows)
     cells = {rule.alias: pa.array([row[rule.column] or None for row in rows], pa.string()) for rule in rules}
     comparisons = [rule for rule in rules if rule.compares]
     numbers = {rule.numbers.alias: cells[rule.alias] for rule in comparisons}
     stored = ", ".join([*cells, *(rule.numbers.stored_sql() for rule in comparisons)])
     connection.register("offer_cells", pa.table(cells | numbers))
-    connection.execute(f"CREATE TABLE offers AS SELECT {stored} FROM offer_cells")
+    connection.execute(f"CREATE OR REPLACE TABLE offers AS SELECT {stored} FROM offer_cells")
     for rule in comparisons:
         rule.read_numbers(connection, "offers", "offers", settings.decimal, name)
-    found = connection.execute(f"SELECT {all_pass(rules)} FROM offers ORDER BY rowid").fetchall()
-    return [passes for (passes,) in found]
+    return connection.execute(
+        f"SELECT {', '.join(rule.passes() for rule in rules)} FROM offers ORDER BY rowid"
+    ).fetchall()
 
 
 def _merge_variants(by_id: dict[str, Product], variants: Variants, tally: Tally) -> list[Product]:
     replacements: dict[str, Product] = {}
     for group, items in variants.groups.items():
-        product = merged(group, [by_id[item] for item in items], by_id.get(group))
+        product = merged(group, [by_id[item] for item in items], None if group in items else by_id.get(group))
         replacements |= dict.fromkeys(product.variant_ids, product)
     if count := sum(map(len, variants.groups.values())):
         tally.notes.append(f"Variants ({count:,}) joined their products ({len(variants.groups):,}).")
@@ -192,7 +225,7 @@ def _merge_variants(by_id: dict[str, Product], variants: Variants, tally: Tally)
 
 def _separate_variants(by_id: dict[str, Product], variants: Variants) -> list[Product]:
     for group, items in variants.groups.items():
-        for item in items if group in by_id else ():
+        for item in items if group in by_id and group not in items else ():
             by_id[item].offered &= by_id[group].offered
             by_id[item].price = by_id[item].price or by_id[group].price
     return list(by_id.values())

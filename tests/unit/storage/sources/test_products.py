@@ -168,3 +168,43 @@ def test_categories_are_paths(shop):
     ingest(shop, "", "a", path="items.jsonl", category=["kinds", "more"])
     assert shop.products("category") == ["Home>Tea"]
     assert shop.listing("categories") == [["Home>Tea", "Home > Tea", "Gifts, small", "Sale"]]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_an_id_is_offered_and_stocked_by_those_of_its_rows_that_pass(shop, step):
+    rows = ["a,DE,0,1", "a,UK,3,2", "b,UK,0,3", "b,DE,9,4", "c,DE,1,5", "c,FR,1,5"][::step]
+    keys = {"keep": {"market": "UK"}, "in_stock": "stock", "price": "price"}
+    ingest(shop, "\n".join(["item,market,stock,price", *rows]), ["a"], **keys)
+    assert sorted(shop.products("item_id", "in_stock", "price")) == [("a", True, 2), ("b", False, 3), ("c", True, 5)]
+    assert dict(shop.listing("item_id", "offered")) == {"a": True, "b": True, "c": False}
+
+
+def test_variants_decide_where_their_parent_has_no_cell(shop):
+    catalogue = "item,parent,price\na,,\na1,a,9\na2,a,1\nb,,\nb1,b,1\n"
+    ingest(shop, catalogue, ["a"], group="parent", keep={"price": {"above": 5}})
+    assert shop.listing("item_id", "offered") == [("a", True), ("b", False)]
+
+
+def test_variants_may_be_grouped_under_the_id_of_one_of_them(shop):
+    catalogue = "item,style,stock\na,a,1\na2,a,0\nb,b,0\nb2,b,1\nc,c,\nc2,c,0\n"
+    ingest(shop, catalogue, ["a"], group="style", in_stock="stock")
+    assert shop.products("item_id", "in_stock") == [("a", True), ("b", True), ("c", False)]
+    assert shop.listing("shown_id") == ["a", "b2", "c"]
+
+
+def test_a_variant_may_have_variants(shop):
+    catalogue = "item,parent\ncap,\ncap-red,cap\ncap-red-s,cap-red\nmug,\nmug-xl,mug\n"
+    ingest(shop, catalogue, ["cap-red-s", "cap-red", "mug-xl"], group="parent")
+    assert shop.events("item_id") == ["cap", "cap", "mug"]
+
+
+def test_parents_are_named_by_one_column_of_ids(shop):
+    catalogue = "item,sku,parent\n10,13,\n11,,13\n13,70,\n14,71,\n15,,71\n"
+    ingest(shop, catalogue, ["11", "15"], group="parent", alias="sku")
+    assert shop.events("item_id") == ["10", "14"]
+
+
+@pytest.mark.parametrize("nothing", ["0.0", "-1", "False"])
+def test_a_stand_in_for_no_parent_groups_nothing(shop, nothing):
+    ingest(shop, f"item,parent\na,{nothing}\nb,{nothing}\nc,7.0\nd,7\n", "abcd", group="parent")
+    assert shop.events("item_id") == ["a", "b", "7", "7"]
