@@ -47,7 +47,10 @@ CATEGORY = (
     "category categoryname productcategory itemcategory producttypename producttype productcategoryname categorycode "
     "categories articletype subcategory department kategorie warengruppe categoryid"
 )
-IMAGE = "image imageurl imagelink imagesrc images imageurls img imgurl photo photourl picture thumbnail imagepath bild"
+IMAGE = (
+    "image imageurl imagelink imagesrc images imageurls baseimage img imgurl photo photourl picture thumbnail "
+    "imagepath bild"
+)
 STOCK = (
     "instock isinstock stockstatus availability available isavailable stock stockquantity stockqty stocklevel "
     "quantityinstock qtyinstock unitsinstock inventory inventoryquantity quantityavailable availablequantity onhand "

@@ -8,16 +8,19 @@ from windowshop.storage.sources.shop.settings import EventType
 from windowshop.storage.store.database import Connection, literal
 from windowshop.storage.tables.table import listed, simplified
 
-# Simplified names, of GA4, Segment, Snowplow, Meta's pixel, Google's retail search and public data sets.
+# Simplified names, of GA4, Segment, Snowplow, Matomo, Meta's and Shopify's pixels, Google's retail search and public
+# data sets.
 USUAL_TYPES: dict[EventType, str] = {
     "view": "view viewitem selectitem productviewed viewedproduct productview viewproduct productclicked productclick "
-    "click listclick detail detailview productdetail detailpageview viewcontent pv",
-    "cart": "cart addtocart addedtocart productadded addedproduct productaddedtocart add cartadd addtobasket basket",
+    "clickedproduct click listclick detail detailview productdetail detailpageview viewcontent pv",
+    "cart": "cart addtocart addedtocart productadded addedproduct productaddedtocart wishlistproductaddedtocart add "
+    "cartadd addtobasket basket",
     "purchase": "purchase buy order transaction transactionitem ordercompleted completedorder purchasecomplete "
-    "checkoutcompleted orderedproduct",
+    "checkoutcompleted orderedproduct ecommerceorder",
     "list": "viewitemlist viewsearchresults viewpromotion productlistviewed viewedproductlist productlistfiltered "
-    "viewedproductcategory promotionviewed listview listviewed promoview impression impressions itemimpression "
-    "productimpression productimpressions listimpression categorypageview collectionviewed searchresults",
+    "viewedproductcategory promotionviewed viewedpromotion listview listviewed promoview impression impressions "
+    "itemimpression productimpression productimpressions listimpression categorypageview viewcategory "
+    "collectionviewed searchresults searchsubmitted",
 }
 # The most products that a shopper can choose at one time, where times are given to the second, and to the minute.
 MOST_IN_A_SECOND: dict[EventType, int] = {"view": 3, "cart": 5}

@@ -1,7 +1,11 @@
 """How the layout of a platform's export is described."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import date, datetime
+from functools import lru_cache
 from typing import Any
 
 from windowshop.storage.sources.shop.rows import Row, find_column
@@ -11,6 +15,7 @@ from windowshop.storage.tables.table import Table
 from windowshop.storage.tables.values.numbers import parse_number
 
 IN_STOCK = "yes"  # for a stock cell, where the platform sells whatever the quantity
+_DAY_FORMATS = "%Y-%m-%d", "%m/%d/%y", "%d/%m/%y", "%d.%m.%y", "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +77,30 @@ def named_options(row: Row, pairs: Sequence[tuple[str, str]]) -> list[tuple[str,
     return [(row[name], row[value]) for name, value in pairs if row[name] and row[value]]
 
 
-def discounted(price: str, *, amount: str = "", percent: str = "") -> str:
-    """The price cell less its discount. Four places keep it from being taken for a thousand."""
-    regular, less, share = (parse_number(cell) or 0 for cell in (price, amount, percent))
-    return f"{(regular - less) * (1 - share / 100):.4f}" if regular and (less or share) else price
+def slashed_path(category: str) -> str:
+    """`Home > Kettles` from `Home/Kettles`. A slash after a backslash is part of the name."""
+    return " > ".join(level.strip().replace("\\/", "/") for level in re.split(r"(?<!\\)/", category))
+
+
+def discounted(price: str, *, amount: str = "", percent: str = "", surcharge: str = "") -> str:
+    """The price cell less its discount, or empty for none. Four places keep it from being taken for a thousand."""
+    regular, less, share, more = (parse_number(cell) or 0 for cell in (price, amount, percent, surcharge))
+    if not (less or share or more):
+        return "" if parse_number(price) == 0 else price
+    result = (regular + more - less) * (1 - share / 100)
+    return f"{result:.4f}" if result > 0 else ""
+
+
+def is_running(start: str, end: str) -> bool:
+    """Whether a sale may be on today. Either day may be empty, or have its day and month in either order."""
+    today = date.today()
+    return min(_days(start), default=today) <= today <= max(_days(end), default=today)
+
+
+@lru_cache(maxsize=4096)
+def _days(cell: str) -> list[date]:
+    days = []
+    for spelling in _DAY_FORMATS if cell else ():
+        with suppress(ValueError):
+            days.append(datetime.strptime(re.split("[ T,]", cell)[0], spelling).date())
+    return days

@@ -1,14 +1,22 @@
-"""BigCommerce's product exports, in the bulk-edit template and in the newer one."""
+"""BigCommerce's product exports: the modern one, and the older "Bulk Edit" and "Default" templates."""
 
-from windowshop.storage.sources.shop.platforms.base import IN_STOCK, ProductExport
+import re
+
+from windowshop.storage.sources.shop.platforms.base import IN_STOCK, ProductExport, slashed_path
 from windowshop.storage.sources.shop.rows import Row
 
 KIND = "Item Type|Item"
 ID = "Product ID|ID"
 NAME = "Product Name|Name"
-IMAGE = "Product Image URL - 1|Internal Image URL (Export)|Product Image File - 1"
-STOCK = "Current Stock Level|Current Stock"
-TRACKING = "Track Inventory|Inventory Tracking"
+CATEGORY = "Category|Categories|Category String|Category Details"
+IMAGES = "Product Image URL - 1", "Internal Image URL (Export)", "Image URL (Import)", "Images"
+THUMBNAIL = "Image is Thumbnail"
+STOCK = "Current Stock Level|Current Stock|Stock Level"
+TRACKING = "Track Inventory|Inventory Tracking|Product Inventoried"
+VARIANTS = "sku", "variant"
+OTHER_ROWS = "image", "video", "rule"
+# "Type=Swatch|Name=Color|Value=Red[#f00]" and "[CS]Color=Red:#f00", several in a cell.
+_OPTION = re.compile(r"(?:\|Name=|\[[A-Z]{1,2}\])([^=|\[]+)(?:\|Value)?=(.*?)(?=Type=|,?\[|:#|$)", re.MULTILINE)
 
 
 def _tidy(rows: list[Row], item: str) -> None:
@@ -16,34 +24,50 @@ def _tidy(rows: list[Row], item: str) -> None:
     product = None
     for row in rows:
         kind = row[KIND].lower()
-        if kind == "product" or product is None:
+        if product is None or kind not in (*VARIANTS, *OTHER_ROWS):
             product = row
-            row[STOCK] = IN_STOCK if row[TRACKING].lower() == "none" else row[STOCK]
+            _tidy_product(row)
             continue
         row.parent = product
-        row[ID] = row[NAME] = ""  # they are numbered apart from the products, and named by their options alone
-        if kind == "image":
-            product.inherit(row, [IMAGE])
+        row.attributes = _OPTION.findall(row["Options"] or row[NAME])
+        row[ID] = ""  # they are numbered apart from the products
+        row[NAME] = ""
         if product[TRACKING].lower() not in ("by option", "variant"):
-            row[STOCK] = ""
-    rows[:] = [row for row in rows if row.parent is None or row[KIND].lower() in ("sku", "variant")]
+            row[STOCK] = product[STOCK]
+        for column in IMAGES:
+            row[column] = row[column] or row["Variant Image URL"]
+            if kind == "image" and (row[THUMBNAIL].lower() == "true" or not product[column]):
+                product[column] = row[column]
+    rows[:] = [row for row in rows if row.parent is None or row[KIND].lower() in VARIANTS]
+
+
+def _tidy_product(row: Row) -> None:
+    if row.as_written(TRACKING).lower() in ("none", "n"):
+        row[STOCK] = IN_STOCK
+    paths = re.findall(r"Category Path: ([^|]*)", row[CATEGORY]) or row[CATEGORY].split(";")
+    row[CATEGORY] = ";".join(map(slashed_path, paths))
+    row["Images"] = row["Images"].partition("Product Image URL: ")[2].partition("|")[0]
 
 
 PRODUCTS = ProductExport(
     name="BigCommerce",
-    signs=(KIND, f"Product Code/SKU|{TRACKING}"),
+    signs=(
+        f"{KIND}|Product Inventoried",
+        "Product Code/SKU|Inventory Tracking|Calculated Price",
+        "Product Code/SKU|Is Visible|Allow Purchases?",
+    ),
     columns={
-        "item": "Product Code/SKU|SKU",
-        "alias": (ID, "Product UPC/EAN|UPC/EAN"),
+        "item": "Product Code/SKU|Product SKU|SKU|Code",
+        "alias": (ID, "Product UPC/EAN|UPC/EAN", "Global Trade Number|Global Trade Item Number"),
         "text": (NAME, "Product Description|Description"),
-        "category": "Category|Categories",
-        "attributes": "Brand Name|Brand ID",
-        "price": ("Sale Price", "Price"),
-        "image": IMAGE,
+        "category": CATEGORY,
+        "attributes": "Brand Name|Brand|Brand ID",
+        "price": ("Sale Price", "Price|Calculated Price"),
+        "image": "|".join(IMAGES),
         "in_stock": STOCK,
     },
     settings={"category_separator": ";"},
-    drop={"Product Visible?|Is Visible": ["n", "false"], "Allow Purchases?": "n"},
+    drop={"Product Visible?|Is Visible": ["n", "false", "0"], "Allow Purchases?": ["n", "0"]},
     tidy=_tidy,
-    tidy_columns=(KIND, TRACKING),
+    tidy_columns=(KIND, TRACKING, THUMBNAIL, "Options", "Variant Image URL"),
 )

@@ -12,5 +12,7 @@ VISITS = EventExport(
         "type": "actionDetails.type",
         "item": ("actionDetails.productViewSku", "actionDetails.itemDetails.itemSKU"),
         "text": ("actionDetails.productViewName", "actionDetails.itemDetails.itemName"),
+        "category": ("actionDetails.productViewCategories", "actionDetails.itemDetails.itemCategory"),
+        "price": ("actionDetails.productViewPrice", "actionDetails.itemDetails.price"),
     },
 )

@@ -1,10 +1,24 @@
 """Product feeds for Google Merchant Center and for Meta, which took over Google's fields."""
 
-from windowshop.storage.sources.shop.platforms.base import ProductExport
+from windowshop.storage.sources.shop.platforms.base import ProductExport, is_running
+from windowshop.storage.sources.shop.rows import Row
+
+SALE = "sale_price_effective_date"
+
+
+def _tidy(rows: list[Row], item: str) -> None:
+    rows[:] = [row for row in rows if not row["id"].startswith("# ")]  # the instructions of Meta's template
+    for row in rows:
+        start, _, end = row[SALE].partition("/")
+        if not is_running(start.strip(), end.strip()):
+            row["sale_price"] = ""
+        if row["availability"].lower() in ("pending", "mark_as_sold"):
+            row["availability"] = "out of stock"
+
 
 FEED = ProductExport(
     name="Google Merchant or Meta",
-    signs=("id", "title", "image_link|item_group_id|link", "availability"),
+    signs=("id", "title", "image_link|item_group_id", "availability"),
     columns={
         "item": "id",
         "alias": "gtin",
@@ -17,4 +31,6 @@ FEED = ProductExport(
         "in_stock": "availability",
     },
     drop={"status": ["archived", "staging"], "visibility": ["staging", "hidden"]},
+    tidy=_tidy,
+    tidy_columns=(SALE,),
 )

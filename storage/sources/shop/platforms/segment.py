@@ -2,7 +2,7 @@
 
 from windowshop.storage.sources.shop.platforms.base import EventExport
 
-UNDOING = "Product Removed", "Product Removed from Wishlist", "Order Refunded", "Order Cancelled"
+UNDOING = "Product Removed", "Removed Product", "Product Removed from Wishlist", "Order Refunded", "Order Cancelled"
 
 
 def _product(field: str) -> tuple[str, ...]:
@@ -15,8 +15,8 @@ EVENTS = EventExport(
     signs=("anonymousId", "event", "messageId|receivedAt|sentAt|properties.product_id|properties.products.product_id"),
     columns={
         "user": ("anonymousId", "userId"),
-        "time": ("timestamp", "receivedAt"),
-        "type": "event",
+        "time": ("timestamp", "originalTimestamp", "receivedAt"),
+        "type": ("event", "type"),  # page and identify calls have no `event`
         "item": (*_product("product_id"), *_product("sku")),
         "price": _product("price"),
         "text": _product("name"),

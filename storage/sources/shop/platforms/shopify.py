@@ -1,10 +1,15 @@
 """Shopify's CSV exports, in the older and the newer spelling."""
 
+import re
+
 from windowshop.storage.sources.shop.platforms.base import IN_STOCK, EventExport, ProductExport, named_options
 from windowshop.storage.sources.shop.rows import Row
+from windowshop.storage.tables.table import LIST_SEPARATOR
 
 HANDLE = "Handle|URL handle"
 SKU = "Variant SKU|SKU"
+BARCODES = "Variant Barcode|Variant Barcodes|Barcode|Barcodes"
+PRICE = "Variant Price|Price"
 BODY = "Body (HTML)|Description"
 CATEGORIES = "Type", "Product Category"
 PUBLISHED = "Published|Published on online store"
@@ -15,6 +20,7 @@ TRACKER = "Variant Inventory Tracker|Inventory tracker"
 POLICY = "Variant Inventory Policy|Continue selling when out of stock"
 OPTIONS = [(f"Option{number} Name", f"Option{number} Value") for number in (1, 2, 3)]
 PRODUCT_COLUMNS = "Title", BODY, *CATEGORIES, "Vendor", "Status", PUBLISHED, *(name for name, _ in OPTIONS)
+_BARCODE = re.compile(r"(?:[a-z]{3,4}:)?([^;\s][^;]*)")  # as in "ean:4006381333931; upc:036000291452"
 
 
 def _tidy(rows: list[Row], item: str) -> None:
@@ -26,7 +32,9 @@ def _tidy(rows: list[Row], item: str) -> None:
         is_read_as_variant = row.places[item] != row.places[HANDLE]
         row[IMAGE] = (is_read_as_variant and row[VARIANT_IMAGE]) or photos.get(row[HANDLE], "")
         row.attributes = [option for option in named_options(row, OPTIONS) if option[0] != "Title"]
-        is_untracked = row.has(TRACKER) and not row[TRACKER] and bool(row[POLICY] or row[QUANTITY])
+        barcodes = _BARCODE.findall(row[BARCODES])
+        row[BARCODES] = LIST_SEPARATOR.join(barcodes[:1] if row.places[item] == row.places[BARCODES] else barcodes)
+        is_untracked = row.has(TRACKER) and not row[TRACKER] and bool(row[POLICY] or row[QUANTITY] or row[PRICE])
         if is_untracked or row[POLICY].lower() in ("continue", "true"):
             row[QUANTITY] = IN_STOCK
         elif row[QUANTITY].startswith("-"):  # oversold
@@ -35,15 +43,15 @@ def _tidy(rows: list[Row], item: str) -> None:
 
 PRODUCTS = ProductExport(
     name="Shopify",
-    signs=(HANDLE, "Variant SKU|Variant Price|Option1 Name"),
+    signs=(HANDLE, "Variant SKU|Variant Price|Option1 Name|Published on online store|Product image URL"),
     columns={
         "item": HANDLE,
-        "alias": (SKU, "Variant Barcode|Barcode", "Variant ID"),
+        "alias": (SKU, BARCODES, "Variant ID"),
         "group": HANDLE,
         "text": ("Title", BODY),
         "category": CATEGORIES,
         "attributes": "Vendor",
-        "price": "Variant Price|Price",
+        "price": PRICE,
         "image": IMAGE,
         "in_stock": QUANTITY,
     },

@@ -2,8 +2,15 @@
 
 from windowshop.storage.sources.shop.platforms.base import EventExport
 
-PRODUCT = "contexts_com_snowplowanalytics_snowplow_ecommerce_product_1"
-ACTION = "unstruct_event_com_snowplowanalytics_snowplow_ecommerce_snowplow_ecommerce_action_1.type"
+
+def _field(schema: str, field: str) -> str:
+    """A column's name ends in the schema's major version or, from BigQuery's older loader, in all of it."""
+    return "|".join(f"{schema}_{version}.{field}" for version in ("1", "1_0_2", "1_0_1", "1_0_0"))
+
+
+PRODUCT = "contexts_com_snowplowanalytics_snowplow_ecommerce_product"
+CART = "unstruct_event_com_snowplowanalytics_snowplow_add_to_cart"
+ACTION = _field("unstruct_event_com_snowplowanalytics_snowplow_ecommerce_snowplow_ecommerce_action", "type")
 
 EVENTS = EventExport(
     name="Snowplow",
@@ -13,11 +20,11 @@ EVENTS = EventExport(
         "session": ("domain_sessionid", "domain_sessionidx"),
         "time": ("derived_tstamp", "collector_tstamp"),  # `etl_tstamp` is when the batch was loaded
         "type": (ACTION, "event_name", "event"),
-        "item": (f"{PRODUCT}.id", "ti_sku"),
-        "price": (f"{PRODUCT}.price", "ti_price"),
-        "text": (f"{PRODUCT}.name", "ti_name"),
-        "category": (f"{PRODUCT}.category", "ti_category"),
-        "attributes": f"{PRODUCT}.brand",
+        "item": (_field(PRODUCT, "id"), _field(CART, "sku"), "ti_sku"),
+        "price": (_field(PRODUCT, "price"), "ti_price"),
+        "text": (_field(PRODUCT, "name"), _field(CART, "name"), "ti_name"),
+        "category": (_field(PRODUCT, "category"), _field(CART, "category"), "ti_category"),
+        "attributes": _field(PRODUCT, "brand"),
     },
     drop={ACTION: ["remove_from_cart", "refund", "trns_error"], "event_name": "remove_from_cart"},
 )

@@ -1,28 +1,45 @@
-"""The product export of Wix Stores."""
+"""The product export of Wix Stores, in the older and the newer layout."""
 
-from windowshop.storage.sources.shop.platforms.base import ProductExport, discounted
+import re
+
+from windowshop.storage.sources.shop.platforms.base import IN_STOCK, ProductExport, discounted, named_options
 from windowshop.storage.sources.shop.rows import Row
 
 HANDLE = "handleId|handle"
+TEXT = "name", "description|plainDescription"
+CATEGORY = "collection|categorySlugs"
+IMAGE = "productImageUrl|media"
 MEDIA = "https://static.wixstatic.com/media/"
-OPTIONS = [(f"productOptionName{number}", f"productOptionDescription{number}") for number in range(1, 7)]
+OPTIONS = [(f"productOptionName{n}", f"productOptionDescription{n}|productOptionChoices{n}") for n in range(1, 7)]
+PRODUCT_COLUMNS = *TEXT, CATEGORY, "brand", "discountMode", "discountValue", "inventory", "preOrderEnabled"
+_SWATCH = re.compile(r"^(?:#|rgb)[^:]*:", re.IGNORECASE)  # as in "#ffffff:White"
 
 
 def _tidy(rows: list[Row], item: str) -> None:
-    """A product's row is followed by those of its variants, which have its handle."""
+    """A product's row is followed by those of its variants and, in the newer layout, of its photos."""
     products = {row[HANDLE]: row for row in reversed(rows)}
-    with_variants = {row[HANDLE] for row in rows if row["fieldType"].lower() == "variant"}
+    photos = {row[HANDLE]: row[IMAGE].partition(";")[0] for row in reversed(rows) if row[IMAGE]}
+    rows[:] = [row for row in rows if row["fieldType"].lower() != "media"]
+    variants = [row for row in rows if row is not products[row[HANDLE]]]
+    for row in variants:
+        product = products[row[HANDLE]]
+        row.inherit(product, PRODUCT_COLUMNS)
+        row["price"] = row["price"] or discounted(product["price"], surcharge=row["surcharge"])
     for row in rows:
-        if row is not products[row[HANDLE]]:
-            row["inventory"] = "0" if row["visible"].lower() == "false" else row["inventory"]
-            continue
-        if row[HANDLE] in with_variants:
-            row["inventory"] = ""
-        photo = row["productImageUrl"].partition(";")[0]
-        row["productImageUrl"] = photo if not photo or "//" in photo else MEDIA + photo
+        photo = photos.get(row[HANDLE], "")
+        row[IMAGE] = photo if not photo or "//" in photo else MEDIA + photo
         discount = {"percent" if row["discountMode"].lower() == "percent" else "amount": row["discountValue"]}
         row["price"] = discounted(row["price"], **discount)
-        row.attributes = [(row[name], one) for name, values in OPTIONS for one in row[values].split(";") if row[name]]
+        options = named_options(row, OPTIONS)
+        row.attributes = [(name, _SWATCH.sub("", one)) for name, choices in options for one in choices.split(";")]
+        if row["preOrderEnabled"].lower() == "true":
+            row["inventory"] = IN_STOCK
+    for row in variants:
+        product = products[row[HANDLE]]
+        product["inventory"] = ""
+        if row["visible"].lower() == "false":
+            row["inventory"] = "0"
+        row["visible"] = product["visible"]
 
 
 PRODUCTS = ProductExport(
@@ -30,17 +47,17 @@ PRODUCTS = ProductExport(
     signs=(HANDLE, "fieldType"),
     columns={
         "item": HANDLE,
-        "alias": "sku",
+        "alias": ("sku", "barcode"),
         "group": HANDLE,
-        "text": ("name", "description|plainDescription"),
-        "category": "collection",
+        "text": TEXT,
+        "category": CATEGORY,
         "attributes": "brand",
         "price": "price",
-        "image": "productImageUrl",
+        "image": IMAGE,
         "in_stock": "inventory",
     },
     settings={"category_separator": ";"},
     drop={"visible": "false"},
     tidy=_tidy,
-    tidy_columns=("fieldType", "discountMode", "discountValue", *(column for pair in OPTIONS for column in pair)),
+    tidy_columns=("fieldType", "surcharge", *PRODUCT_COLUMNS, *(column for pair in OPTIONS for column in pair)),
 )
