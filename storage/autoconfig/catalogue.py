@@ -21,6 +21,7 @@ _NOT_OFFERED = (
     f"{_NO} draft archived hidden disabled inactive private pending unpublished unlisted deleted trash discontinued "
     "blocked inaktiv entwurf gesperrt"
 )
+_MOST_VARIANTS = 100  # of a product, on average
 _DATE = re.compile(r"\d{4}|\d[-/.]\d+[-/.]\d")
 
 
@@ -48,9 +49,13 @@ def propose_catalogue(proposal: Proposal, sample: Sample, project: Path) -> None
 
 def _propose_ids(items: dict[str, Any], sample: Sample) -> None:
     groups = sample.named(names.GROUP)
-    if items["item"] in sample.named(names.VARIANT):
-        named = sample.named(names.GROUP_OF_VARIANTS)
-        groups += [column for column in named if len(set(sample.values[column])) < len(sample.values[column])]
+    count = len(set(sample.values[items["item"]]))
+    groups += [
+        column
+        for column in sample.named(names.GROUP_OF_VARIANTS)
+        if count / _MOST_VARIANTS <= len(set(sample.values[column])) < len(sample.values[column])
+        and (items["item"] in sample.named(names.VARIANT) or len(set(sample.values[column])) < count)
+    ]
     groups = [column for column in groups if column != items["item"]][:1]
     aliases = sample.named(names.ALIAS)
     if groups:  # it may name the parent by its row's number

@@ -85,9 +85,12 @@ def _image_keys(sample: Sample, item: str, project: Path) -> dict[str, str]:
         if sum(cell.partition("?")[0].lower().endswith(PHOTO_SUFFIXES) for cell in cells[:PREVIEW_CELLS])
         > len(cells[:PREVIEW_CELLS]) / 2
     ]
-    named = [column for column in sample.named(names.IMAGE) if column in like_photos or "/" in sample.values[column][0]]
+    starts = {column: "".join(cells[:PREVIEW_CELLS]) for column, cells in sample.values.items()}
+    named = [column for column in sample.named(names.IMAGE) if column in like_photos or "/" in starts[column]]
     for column in named + like_photos:
         folder = find_folder(sample.folder, sample.values[column])
+        if sample.platform and not folder and "//" not in starts[column]:
+            continue  # the files are on the platform's server
         elsewhere = {"image_folder": written_path(folder, project)} if folder and folder != sample.folder else {}
         return {"image": column, **elsewhere}
     if found := find_template(sample.folder, item, set(sample.values[item])):

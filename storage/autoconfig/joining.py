@@ -27,7 +27,8 @@ def propose_join(proposal: Proposal, log: Sample, catalogue: Sample) -> None:
     title = (catalogue.known("text") or catalogue.named(f"{names.TITLE} name"))[:1]
     # Answers are in the IDs that the shop logs, unless a platform's own ID is what holds the variants together.
     keeps_usual = usual and (usual == group or joined in ([], group, title))
-    item = next(iter(usual if keeps_usual else joined or ids), "")
+    own = catalogue.named(names.CATALOGUE_ITEM, 1) if joined == title else []  # a title is no ID for answers
+    item = next(iter(usual if keeps_usual else own or joined or ids), "")
     aliases = [column for column in joined if column not in (item, *group, *title)]
     id_columns = [item, *joined, *usual, *group, *catalogue.known("alias")]
     known = {_plain(cell) for column in id_columns for cell in ids.get(column, ())}

@@ -30,9 +30,12 @@ def find_template(beside: Path, column: str, ids: Collection[str]) -> tuple[Path
 
 def find_folder(beside: Path, paths: Collection[str]) -> Path | None:
     """The folder, `beside` or one within it, that holds most of these relative paths."""
+    candidates = dict.fromkeys([beside, *_folders(beside)], paths)
+    for media in "media/catalog/product", "pub/media/catalog/product":  # Magento's, whose paths start with a slash
+        candidates[beside / media] = [path.lstrip("/") for path in islice(paths, 50)]
     found = {
-        folder: sum(os.path.isfile(folder / path) for path in islice(paths, 50))  # noqa: PTH113 (never raises)
-        for folder in [beside, *_folders(beside)]
+        folder: sum(os.path.isfile(folder / path) for path in islice(own, 50))  # noqa: PTH113 (never raises)
+        for folder, own in candidates.items()
     }
     best = max(found, key=found.__getitem__)
     return best if found[best] else None

@@ -6,6 +6,7 @@ from typing import Any
 
 from windowshop.storage.autoconfig.sample import Sample
 from windowshop.storage.errors import DataError
+from windowshop.storage.tables.table import listed
 
 PREVIEW_CELLS = 200  # the cells of a column that are enough to see its kind
 
@@ -32,6 +33,12 @@ def written_path(path: Path, project: Path) -> str:
 
 def required(found: list[str], sample: Sample, what: str, usual_name: str) -> str:
     if not found:
+        for column, cells in sample.values.items():
+            if usual_name == "item_id" and any(cell.startswith("[{") for cell in cells[:PREVIEW_CELLS]):
+                raise DataError(
+                    f"No column of {sample.table.name} looks like {what}, and {listed([column])} holds lists as JSON "
+                    "text. Export the table as JSON or Parquet with the lists nested, or unnest them in `query`."
+                )
         raise DataError(
             f"No column of {sample.table.name} looks like {what}. Its columns are: {sample.table.listed_columns}. "
             f'Rename the right one to "{usual_name}", or name it in the config yourself.'

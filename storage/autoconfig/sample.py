@@ -10,7 +10,7 @@ from typing import Any, get_args
 import pyarrow as pa
 
 from windowshop.storage.errors import DataError
-from windowshop.storage.sources.shop.platforms import recognise
+from windowshop.storage.sources.shop.platforms import header_hints, recognise
 from windowshop.storage.sources.shop.platforms.base import Platform
 from windowshop.storage.store.database import connect
 from windowshop.storage.tables.formats import open_tables
@@ -83,6 +83,8 @@ def read_sample(path: Path, rows: int, platforms: Sequence[Platform]) -> Sample:
     files = settings.files(Path.cwd())
     some = files[:: 1 + len(files) // _SAMPLED_FILES]
     opened = open_tables(some, settings)
+    if all(name.startswith("#") for name in opened[0].columns):  # a template's instructions may stand above its header
+        opened = open_tables(some, settings, header_hints(platforms))
     # Of a workbook's sheets, the widest is taken for the table.
     table = max(opened, key=lambda one: len(one.columns))
     names = [name for name in table.columns if name and table.columns.count(name) == 1]

@@ -58,7 +58,7 @@ def describe(rows: dict[str, Row], settings: ShopTable) -> dict[str, Product]:
             text=_sentences(row[column] for column in settings.text),
             image=template.fill({column: row[column] for column in template.columns}) if template else None,
             categories=[name for column in settings.category for name in categories(column, row[column])],
-            attributes=[attribute(name, value) for name, value in own + row.attributes if value],
+            attributes=list(dict.fromkeys(attribute(name, value) for name, value in own + row.attributes if value)),
         )
     return products
 

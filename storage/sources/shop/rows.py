@@ -55,7 +55,7 @@ class Row:
     def inherit(self, other: "Row", columns: Iterable[str]) -> None:
         for column in columns:
             if not self[column]:
-                self[column] = other[column]
+                self[column] = other[column] or self.as_written(column) or other.as_written(column)
 
 
 def _is_value(cell: str) -> bool:

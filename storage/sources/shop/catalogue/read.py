@@ -1,7 +1,7 @@
 """Reads a catalogue's rows, and makes its products of them."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -70,8 +70,8 @@ def read_catalogue(
     rows = _read_rows(connection, tables, settings, export, rules, tally)
     if export and export.tidy:
         export.tidy(rows, settings.item)
-    if own_rules:
-        _prefer_offered_rows(connection, rows, settings, table.name)
+    if own_rules and rows:
+        tally.notes += _prefer_offered_rows(connection, rows, settings, table.name)
     stock = Stock(settings, table) if settings.in_stock else None
     variants = gather(rows, settings, stock, tally.rejects)
     if not variants.rows:
@@ -90,8 +90,6 @@ def read_catalogue(
         for item in items if group in variants.rows else ():
             variants.rows[item].inherit(variants.rows[group], inherited)
     offered = _offered(connection, variants, rules, settings, table.name)
-    for rule in own_rules:
-        tally.notes += rule.unmatched_notes(connection, "offers", is_personal=False)
     by_id = describe(variants.rows, settings)
     for product in by_id.values():
         product.offered = offered[product.item_id]
@@ -164,18 +162,21 @@ def _read_prices(rows: dict[str, Row], settings: ItemsFile, name: str, tally: Ta
     return {item: price for item, price in found if price}
 
 
-def _prefer_offered_rows(connection: Connection, rows: list[Row], settings: ItemsFile, name: str) -> None:
-    """Of an ID's rows, such as one for each size or market, those that pass give its cells and its stock."""
+def _prefer_offered_rows(connection: Connection, rows: list[Row], settings: ItemsFile, name: str) -> list[str]:
+    """Of an ID's rows, such as one for each size or market, those that pass give its cells and its stock.
+
+    Return notes on the values of `keep` and `drop` that match no row.
+    """
     column = str(settings.item)
-    counts = Counter(row[column] for row in rows)
     rules = filters(settings.keep, settings.drop, "row")
-    judged = [row for row in rows if row[column] and counts[row[column]] > 1 and any(row[one.column] for one in rules)]
-    passes = dict(zip(judged, map(all, _passing(connection, judged, rules, settings, name)), strict=True))
+    judged = [row for row in rows if row[column] and any(row[one.column] for one in rules)]
+    passes = dict(zip(rows, map(all, _passing(connection, rows, rules, settings, name)), strict=True))
     offered = {row[column] for row in judged if passes[row]}
     withdrawn = {row for row in judged if not passes[row] and row[column] in offered}
     for row in withdrawn if settings.in_stock else ():
         row[str(settings.in_stock)] = ""
     rows.sort(key=withdrawn.__contains__)
+    return [note for rule in rules for note in rule.unmatched_notes(connection, "offers", is_personal=False)]
 
 
 def _offered(
@@ -198,9 +199,9 @@ def _passing(
     connection: Connection, rows: Sequence[Row], rules: list[Filter], settings: ItemsFile, name: str
 ) -> list[tuple[bool, ...]]:
     """Whether each row passes each rule. The table `offers` stays, with the cells that they looked at."""
-    if not rules or not rows:
+    if not rules:
         return [()] * len(rows)
-    cells = {rule.alias: pa.array([row[rule.column] or None for row in rows], pa.string()) for rule in rules}
+    cells = {rule.alias: pa.array([row.as_written(rule.column) or None for row in rows], pa.string()) for rule in rules}
     comparisons = [rule for rule in rules if rule.compares]
     numbers = {rule.numbers.alias: cells[rule.alias] for rule in comparisons}
     stored = ", ".join([*cells, *(rule.numbers.stored_sql() for rule in comparisons)])

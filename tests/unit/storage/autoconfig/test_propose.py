@@ -285,3 +285,29 @@ def test_a_returning_visitor_undoes_nothing_and_a_cost_is_not_the_price(shop):
     proposal = proposed(shop, events)
     assert "drop" not in proposal.events
     assert proposal.events["price"] == "price_gbp"
+
+
+def test_orders_that_join_by_name_are_answered_in_skus(shop):
+    events = write_rows(shop, "e.csv", "order_id,product_name,date", lambda n: f"{n // 2},Hat {n % 3},2024-03-14")
+    proposed(shop, events, write_rows(shop, "i.csv", "sku,title", lambda n: f"p{n},Hat {n}", 3))
+    assert set(shop.events("item_id")) == {"p0", "p1", "p2"}
+
+
+def test_rows_that_share_a_product_id_are_variants_whatever_their_own_id_is_called(shop):
+    events = write_rows(shop, "e.csv", "user_id,item_id,date", lambda n: f"u{n // 2},v{n % 4},2024-03-14")
+    proposed(shop, events, write_rows(shop, "i.csv", "id,product_id", lambda n: f"v{n},p{n // 2}", 4))
+    assert shop.products("item_id") == ["p0", "p1"]
+
+
+def test_a_platforms_photos_are_named_only_where_their_files_are(shop):
+    events = write_rows(shop, "e.csv", "user_id,sku,date", lambda n: f"u{n // 2},p{n % 4},2024-03-14")
+    items = write_rows(shop, "i.csv", "sku,product_online,base_image", lambda n: f"p{n},1,/h/a/hat{n}.jpg", 4)
+    assert "image" not in proposed(shop, events, items).items
+    shop.write("pub/media/catalog/product/h/a/hat1.jpg", b"")
+    assert proposed(shop, events, items).items["image_folder"] == "pub/media/catalog/product"
+
+
+def test_lists_kept_as_json_text_are_named_as_the_cause(shop):
+    events = write_rows(shop, "e.csv", "user_id,date,bought", lambda n: f'u{n},2024-03-14,"[{{""sku"": 1}}]"')
+    with pytest.raises(DataError, match='"bought" holds lists as JSON text'):
+        propose(events, None, shop.project)

@@ -208,3 +208,10 @@ def test_parents_are_named_by_one_column_of_ids(shop):
 def test_a_stand_in_for_no_parent_groups_nothing(shop, nothing):
     ingest(shop, f"item,parent\na,{nothing}\nb,{nothing}\nc,7.0\nd,7\n", "abcd", group="parent")
     assert shop.events("item_id") == ["a", "b", "7", "7"]
+
+
+def test_a_rule_sees_every_row_and_words_for_nothing(shop):
+    catalogue = "item,shown,colour\na,none,Red\nb,both,Red\nb,search,Red\n"
+    report = ingest(shop, catalogue, ["a"], drop={"shown": ["none", "search"]}, attributes="colour")
+    assert shop.listing("offered") == [False, True]
+    assert not any("In `drop`" in note for note in report.notes)

@@ -265,7 +265,7 @@ def as_xml(rows):
     [
         f"{FIELDS.replace('_', ' ')}\n{FEED}".replace(",", "\t"),
         as_xml(FEED),
-        pytest.param(f"{INSTRUCTIONS}\n{FIELDS}\n{FEED}", marks=pytest.mark.xfail(reason="init misses the header")),
+        f"{INSTRUCTIONS}\n{FIELDS}\n{FEED}",
         f"{FIELDS}\n{INSTRUCTIONS}\n{FEED}",
     ],
     ids=["tsv", "xml", "instructions above", "instructions below"],
