@@ -253,9 +253,12 @@ def _lost_products(then: Products, now: Products, demand: dict[str, float], *, p
     were = [item for item, product in then.items() if product.in_stock]
     withdrawn = [item for item in were if item not in now]
     sold_out = [item for item in were if item in now and not now[item].in_stock]
-    # The same text under a new ID replaces nothing.
+    # The same texts under new IDs replace nothing, though a season may well bring some of its names back.
     uses = Counter(product.text for product in then.values())
     moved = {then[item].text for item in withdrawn if uses[then[item].text] == 1} - {None}
+    moved &= {product.text for item, product in now.items() if item not in then}
+    if 2 * len(moved) <= len(withdrawn):
+        moved = set()
     joined = sum(
         product.in_stock and (not then[item].in_stock if item in then else product.text not in moved)
         for item, product in now.items()
