@@ -8,7 +8,10 @@ ITEM = (
 CATALOGUE_ITEM = ITEM + " id code"
 VARIANT = "sku variantsku variantid skuid barcode variantbarcode ean ean13 gtin upc"
 ALIAS = VARIANT + " handle producthandle slug"
-GROUP = "parentid parentsku parent parentproductid parentasin itemgroupid productgroupid variantgroupid masterid mastersku styleid"
+GROUP = (
+    "parentid parentsku parent parentproductid parentasin itemgroupid productgroupid variantgroupid "
+    "masterid mastersku styleid"
+)
 GROUP_OF_VARIANTS = "productid handle producthandle"  # where the item is a variant
 USER = (
     "userid customerid visitorid userpseudoid clientid fullvisitorid anonymousid distinctid cookieid deviceid "

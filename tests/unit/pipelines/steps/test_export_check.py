@@ -50,7 +50,7 @@ def test_a_window_that_rolls_over_any_traffic_loses_nothing(counts, window, data
 @pytest.mark.parametrize(("names_kept", "passes"), [(12, True), (30, False)])
 def test_a_season_may_bring_some_names_back_under_new_ids_but_not_all(names_kept, passes):
     then = {f"old{n}": Product(True, f"Name {n}", None, None, None) for n in range(90)}
-    now = {item: product for item, product in list(then.items())[30:]}
+    now = dict(list(then.items())[30:])
     now |= {f"new{n}": Product(True, f"{'Name' if n < names_kept else 'New'} {n}", None, None, None) for n in range(30)}
     findings = list(export_check._lost_products(then, now, dict.fromkeys(then, 1 / 90), pinned=False))
     assert (not findings) == passes
