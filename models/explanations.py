@@ -12,6 +12,12 @@ Kind = Literal[ReasonKind, "popular"]
 
 SENTENCES: dict[Kind, str] = {
     "seen_before": "Seen earlier in this session.",
+    "bought_before": "Bought before.",
+    "carted_before": "Put in the cart before.",
+    "viewed_before": "Seen on an earlier visit.",
+    "bought_with": "Often bought with {}.",
+    "same_category": "In the same category as {}.",
+    "fits_history": "Fits this customer's earlier choices.",
     "often_follows": "Often follows {}.",
     "often_with": "Often in the same session as {}.",
     "looks_like": "Looks like {}.",

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from windowshop.models.data.catalogue import Catalogue
 from windowshop.models.data.sessions import Flags, Prefixes, Sessions
+from windowshop.models.data.timeline import Timeline
 from windowshop.models.errors import ModelError
 from windowshop.models.evaluation.metrics import accuracy, evaluate
 from windowshop.models.recommenders import create
@@ -36,9 +37,17 @@ class Split:
     hidden: Flags | None = None
 
     @classmethod
-    def of(cls, sessions: pa.Table, catalogue: Catalogue, *, repeats: bool, published: bool) -> Self:
+    def of(
+        cls,
+        sessions: pa.Table,
+        catalogue: Catalogue,
+        *,
+        repeats: bool,
+        published: bool,
+        timeline: Timeline | None = None,
+    ) -> Self:
         train, validation, test = (
-            Sessions.from_arrow(sessions.filter(pc.equal(sessions["part"], part)))
+            Sessions.from_arrow(sessions.filter(pc.equal(sessions["part"], part)), timeline)
             for part in ("train", "validation", "test")
         )
         return cls(train, validation, test, catalogue, repeats, published)
@@ -66,7 +75,12 @@ class Split:
             raise ModelError(f"Hiding {share:.0%} of the items leaves no session to learn from. Lower `hide_items`.")
         # A price may come from sales, and would then tell that the item sells.
         catalogue = replace(self.catalogue, price_levels=self.catalogue.price_levels * ~hidden)
-        return replace(self, train=train, catalogue=catalogue, hidden=hidden)
+        timeline = self.train.timeline
+        if timeline and self.train.places is not None:  # or a customer's history would tell it
+            timeline = timeline.without(hidden, until=timeline.events.times[self.train.places].max())
+        validation = replace(self.validation, timeline=timeline)
+        test = replace(self.test, timeline=timeline)
+        return replace(self, train=train, validation=validation, test=test, catalogue=catalogue, hidden=hidden)
 
 
 class TrialRecord(BaseModel):

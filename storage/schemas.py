@@ -16,6 +16,9 @@ EVENTS = pa.schema(
     ]
 )
 
+# What a shopper did, by its number in a table. A source that knows it adds the column `type`, an int8, to EVENTS.
+EVENT_TYPES = ("unknown", "view", "cart", "purchase", "other")
+
 # What a source yields: one row for each product. Anything but the ID may be null.
 PRODUCTS = pa.schema(
     [
@@ -62,5 +65,17 @@ SESSIONS = pa.schema(
         ("time", pa.timestamp("us")),  # of the last event; null in a prepared split
         ("items", pa.list_(pa.int32())),  # row numbers in ITEMS, two or more, in order
         ("first_target", pa.int32()),  # evaluation predicts items[first_target:], each from all that precede it
+    ]
+)
+
+# Every event of every visit in order, with the repeats and the one-item visits that SESSIONS leaves out. Only the
+# `default` protocol writes it, and then adds the column `places` to SESSIONS: the row here of each of `items`.
+TIMELINE = pa.schema(
+    [
+        ("visit", pa.int32()),  # rises
+        ("customer", pa.int64()),  # a salted hash of the user's ID, or 0
+        ("item", pa.int32()),  # a row number in ITEMS, or -1
+        ("type", pa.int8()),  # in EVENT_TYPES
+        ("time", pa.timestamp("us")),
     ]
 )

@@ -16,7 +16,23 @@ from windowshop.models.training.progress import Training
 
 State = dict[str, NDArray[Any]]
 S = TypeVar("S", bound=ModelSettings)
-ReasonKind = Literal["seen_before", "often_follows", "often_with", "looks_like", "reads_like", "trending", "fits"]
+ReasonKind = Literal[
+    "seen_before",
+    "bought_before",
+    "carted_before",
+    "viewed_before",
+    "often_follows",
+    "often_with",
+    "bought_with",
+    "looks_like",
+    "reads_like",
+    "same_category",
+    "trending",
+    "fits",
+    "fits_history",
+]
+# What a model may learn beside the next item: what a customer wants before any event, and a basket's complements.
+Task = Literal["next", "for_you", "together"]
 
 # A chunk of scores stays near the processor's cache, and memory stays flat however large the catalogue.
 SCORES_PER_CHUNK = 2_000_000
@@ -67,6 +83,15 @@ class Recommender(ABC, Generic[S]):
         for rows, best in self._in_chunks(prefixes, lambda rows: (rows, self._top(prefixes[rows], k, excluded))):
             items[rows], scores[rows] = best
         return items, scores
+
+    @property
+    def tasks(self) -> tuple[Task, ...]:
+        """Those that `top_for` answers. For the others, a saved model counts instead."""
+        return ("next",)
+
+    def top_for(self, task: Task, prefixes: Prefixes, k: int, allowed: Flags | None = None) -> tuple[Indices, Floats]:
+        """As `top`. For "for_you", the prefixes are empty and each has a history; for "together", they are baskets."""
+        return self.top(prefixes, k, allowed)
 
     def reasons(self, prefixes: Prefixes, items: Indices) -> list[list[list[Reason]]]:
         """For each non-empty prefix and each of its `items` (prefixes, k): one reason or more, the strongest first."""

@@ -48,7 +48,9 @@ def has_schema(**tables: pa.Schema) -> Check:
 def _schema(tables: dict[str, pa.Schema], data: Dataset) -> Verdict:
     for name, wanted in tables.items():
         found = pq.read_schema(data.layout.table(name))
-        if (found.names, found.types) != (wanted.names, wanted.types):
+        if list(zip(found.names, found.types, strict=True))[: len(wanted)] != list(
+            zip(wanted.names, wanted.types, strict=True)
+        ):
             return False, f"{data.layout.table(name)} has other columns than expected. Delete it and run again."
     return True, f"{' and '.join(tables)}: as expected."
 

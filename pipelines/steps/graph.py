@@ -30,7 +30,7 @@ def _vectors(
 RAW_FILES = Step(name="raw_files", inputs={"files": source_files})
 EVENTS = CachedStep(
     name="events",
-    code_version=2,
+    code_version=3,
     after=("raw_files",),
     inputs={"config": lambda data: (data.source.model_dump(), data.run.max_unmatched)},
     writes=(
@@ -46,10 +46,10 @@ EVENTS = CachedStep(
 )
 SESSIONS = CachedStep(
     name="sessions",
-    code_version=2,
+    code_version=3,
     after=("events",),
     inputs={"config": lambda data: (data.source.model_dump(), data.split.model_dump())},
-    writes=("sessions", "items", "rejected_sessions.csv", "ties.json"),
+    writes=("sessions", "items", "timeline", "rejected_sessions.csv", "ties.json"),
     reports=SplitReport,
 )
 ITEMS = Step(name="items", after=("sessions",))

@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from windowshop.models.data.timeline import Timeline
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import read_table, write_table
@@ -29,3 +30,11 @@ def coverage(items: pa.Table) -> dict[str, float]:
     shares = {"text": given["text"], "a photo named": given["image"], "category": given["category"]}
     shares["price"] = given["current_price"] | given["price_level"]
     return {name: float(rows.mean()) for name, rows in shares.items()}
+
+
+def read_timeline(data: Dataset) -> Timeline | None:
+    """None where the split has none, as under a published protocol."""
+    sessions = read_table(data.layout.table("sessions"))
+    if "places" not in sessions.column_names:
+        return None
+    return Timeline.from_arrow(read_table(data.layout.table("timeline")), sessions)

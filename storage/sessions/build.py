@@ -1,17 +1,24 @@
 """From the `events` and `products` tables to the `sessions` and `items` tables."""
 
+from contextlib import ExitStack
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from windowshop.storage.errors import DataError
 from windowshop.storage.schemas import SESSIONS
+from windowshop.storage.sessions.customers import read_salt
 from windowshop.storage.sessions.filters import Funnel
 from windowshop.storage.sessions.items import describe_items
 from windowshop.storage.sessions.protocols import MAX_SESSION_EVENTS, Protocol, SplitSettings
 from windowshop.storage.sessions.sessionize import cut_sessions, find_owners
 from windowshop.storage.sessions.summary import PARTS, SplitReport, Ties, save_split
+from windowshop.storage.sessions.timeline import write_timeline
 from windowshop.storage.store.database import Connection, connect, literal, scan
-from windowshop.storage.store.disk import read_table
+from windowshop.storage.store.disk import read_table, replacing
 from windowshop.storage.store.layout import Layout
 from windowshop.storage.tables.rejects import Rejects
 
@@ -21,35 +28,42 @@ def build_sessions(
 ) -> SplitReport:
     """Cut, filter and split the events. `source_defaults` are fields of `Protocol` that the source decides."""
     protocol = settings.resolve_protocol(**source_defaults)
-    with connect(layout.folder) as db:
-        _open_tables(db, layout)
-        notes = find_owners(db, protocol)
-        cut_sessions(db, protocol, timezone)
-        funnel = Funnel(db, protocol)
-        funnel.record("events in sessions", "Check that events.user or events.session names a column with values.")
-        notes += _describe(db, settings, protocol, owned=funnel.steps[0].events)
-        notes += _reject_long_sessions(funnel, layout, max_rejected)
-        funnel.run()
-        ((tied,),) = db.execute("SELECT sum(tied) / sum(size - 1) FROM sessions").fetchall()
-        items = describe_items(db, protocol)
-        sessions = _sessions(db, protocol)
-    return save_split(
-        layout,
-        sessions,
-        items,
-        protocol=protocol.name,
-        repeats=protocol.repeats,
-        steps=funnel.steps,
-        notes=notes,
-        ties=Ties(share=tied, file_order=protocol.ties == "file"),
-    )
+    with ExitStack() as renames:
+        with connect(layout.folder) as db:
+            _open_tables(db, layout)
+            notes = find_owners(db, protocol, read_salt(layout))
+            cut_sessions(db, protocol, timezone)
+            funnel = Funnel(db, protocol)
+            funnel.record("events in sessions", "Check that events.user or events.session names a column with values.")
+            notes += _describe(db, settings, protocol, owned=funnel.steps[0].events)
+            notes += _reject_long_sessions(funnel, layout, max_rejected)
+            funnel.run()
+            ((tied,),) = db.execute("SELECT sum(tied) / sum(size - 1) FROM sessions").fetchall()
+            items = describe_items(db, protocol)
+            numbers = _item_numbers(db)
+            sessions = _sessions(db, protocol, numbers)
+            if protocol.has_timeline:
+                write_timeline(db, numbers, renames.enter_context(replacing(layout.table("timeline"))))
+            else:
+                renames.callback(layout.table("timeline").unlink, missing_ok=True)
+        return save_split(
+            layout,
+            sessions,
+            items,
+            protocol=protocol.name,
+            repeats=protocol.repeats,
+            steps=funnel.steps,
+            notes=notes,
+            ties=Ties(share=tied, file_order=protocol.ties == "file"),
+        )
 
 
 def _open_tables(db: Connection, layout: Layout) -> None:
     for name in ("events", "products"):
         read_table(layout.table(name), [])  # reads nothing, but says so if the table is missing or too new
+    unknown_type = "" if "type" in pq.read_schema(layout.table("events")).names else ", 0::TINYINT AS type"
     db.execute(f"""
-        CREATE VIEW events AS FROM {scan(layout.table("events"))};
+        CREATE VIEW events AS SELECT *{unknown_type} FROM {scan(layout.table("events"))};
         CREATE TABLE products AS
         SELECT (row_number() OVER (ORDER BY item_id))::INTEGER AS item, *
         FROM {scan(layout.table("products"))};
@@ -123,19 +137,33 @@ def _share_of_time(db: Connection, condition: str) -> float:
     return float(share)
 
 
-def _sessions(db: Connection, protocol: Protocol) -> pa.Table:
+def _item_numbers(db: Connection) -> NDArray[Any]:
+    """Each product's row in ITEMS, or -1."""
+    kept = db.sql("SELECT item FROM catalogue ORDER BY item").fetchnumpy()["item"]
+    ((products,),) = db.execute(
+        "SELECT greatest(max(item), (SELECT max(item) FROM catalogue)) FROM timeline"
+    ).fetchall()
+    numbers = np.full(products + 1, -1, dtype=np.int32)
+    numbers[kept] = np.arange(len(kept))
+    return numbers
+
+
+def _sessions(db: Connection, protocol: Protocol, item_numbers: NDArray[Any]) -> pa.Table:
     # The lists are put together in Arrow: DuckDB's ordered list aggregate is slow, and cannot spill.
     # `interactions` was stored in order, and a plain scan keeps that order.
-    interactions = db.sql("SELECT session, item FROM interactions").fetchnumpy()
+    interactions = db.sql("SELECT session, item, place - 1 AS place FROM interactions").fetchnumpy()
     ordered = db.sql("SELECT session, part, time FROM sessions ORDER BY rank").fetchnumpy()
-    kept_items = db.sql("SELECT item FROM catalogue").fetchnumpy()["item"]
-    numbers = np.cumsum(np.bincount(kept_items), dtype=np.int32) - 1
     lengths = np.bincount(interactions["session"])
-    lists = pa.ListArray.from_arrays(np.concatenate([[0], lengths.cumsum()]), numbers[interactions["item"]])
+    offsets = np.concatenate([[0], lengths.cumsum()])
+
+    def by_session(values: NDArray[Any]) -> pa.Array:
+        return pa.ListArray.from_arrays(offsets, values).take(ordered["session"])
+
     columns = [
         pa.array(PARTS).take(ordered["part"]),
         ordered["time"],
-        lists.take(ordered["session"]),
+        by_session(item_numbers[interactions["item"]]),
         np.maximum(1, lengths[ordered["session"]] - protocol.max_targets),
     ]
-    return pa.table(columns, schema=SESSIONS)
+    sessions = pa.table(columns, schema=SESSIONS)
+    return sessions.append_column("places", by_session(interactions["place"])) if protocol.has_timeline else sessions

@@ -50,6 +50,11 @@ class Protocol:
         return timedelta(seconds=int(match[1]) * _UNIT_SECONDS[match[2]]) if match else None
 
     @property
+    def has_timeline(self) -> bool:
+        """Whether models may know types, times and customers. The papers' models did not, so their figures must not."""
+        return self.name == "default"
+
+    @property
     def whole_catalogue(self) -> bool:
         """Whether items that are in no session can be recommended."""
         return self.min_item_count == 1 and self.unseen_items == "keep"

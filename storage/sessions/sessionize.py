@@ -5,11 +5,14 @@ The later steps work on two narrow tables of integers, which stay small whatever
     interactions  one row for each event: session, place (rises through a session), item (a row of `products`)
     sessions      one row for each session: session, owner, start, finish, time, size, tied, first_row
 
+`timeline` and `visits` start out with the same rows, and no filter changes them.
+
 An owner is a 64-bit number for whoever an event belongs to: its session where the source names one, else its user.
 """
 
 from datetime import timedelta
 
+from windowshop.storage.sessions.customers import customer_key_sql
 from windowshop.storage.sessions.protocols import Protocol
 from windowshop.storage.store.database import Connection, literal
 from windowshop.storage.tables.values.times import check_timezone
@@ -22,7 +25,7 @@ _PRIME = 2**31 - 1
 _QUARTER_HOUR = 15 * 60 * 10**6
 
 
-def find_owners(db: Connection, protocol: Protocol) -> list[str]:
+def find_owners(db: Connection, protocol: Protocol, salt: str) -> list[str]:
     """Make `owners`, and return notes. Events with neither a user nor a session get no owner."""
     db.execute("""
         CREATE TABLE identities AS
@@ -37,10 +40,12 @@ def find_owners(db: Connection, protocol: Protocol) -> list[str]:
     ((shared,),) = db.execute("SELECT count(*) FROM shared").fetchall()
     name = """if(hash(session) IN (FROM shared), concat(session, chr(0), "user"), coalesce(session, "user"))"""
     seeded = f"xor(md5_number_lower({name}), md5_number_lower('{protocol.tie_seed}'))"
+    customer = customer_key_sql('"user"', salt)
     # The last bit says whether the source named the session, which also keeps user 7 apart from session 7.
     db.execute(f"""
         CREATE TABLE owners AS
-        SELECT {_OWNER_KEY} AS key, min({seeded} >> 1 << 1 | (session IS NOT NULL)::UBIGINT) AS owner
+        SELECT {_OWNER_KEY} AS key, min({seeded} >> 1 << 1 | (session IS NOT NULL)::UBIGINT) AS owner,
+            max({customer}) AS customer
         FROM identities AS events GROUP BY key;
         DROP TABLE identities;
         DROP TABLE shared;
@@ -84,9 +89,9 @@ def cut_sessions(db: Connection, protocol: Protocol, timezone: str) -> None:
         WITH keyed AS (
             SELECT item, md5_number_lower(item_id) % {_PRIME - 1} + 1 AS item_key, item_id FROM products
         ), sorted AS (
-            SELECT owner, time, sequence, {tie} AS tie, item, {day} AS day
+            SELECT owner, time, sequence, {tie} AS tie, item, type, {day} AS day
             FROM owned_events JOIN keyed USING (item_id) {joins}
-            ORDER BY owner, time, sequence, tie, item
+            ORDER BY owner, time, sequence, tie, item, type
         ), marked AS (
             SELECT *,
                 coalesce(owner <> lag(owner) OVER () OR (owner & 1 = 0 AND {pause}), true) AS starts,
@@ -96,7 +101,7 @@ def cut_sessions(db: Connection, protocol: Protocol, timezone: str) -> None:
         SELECT
             (sum(starts::INTEGER) OVER (ROWS UNBOUNDED PRECEDING))::INTEGER AS session,
             (row_number() OVER ())::INTEGER AS place,
-            item, owner, time, tie, same_time AND NOT starts AS tied
+            item, type, owner, time, tie, same_time AND NOT starts AS tied
         FROM marked;
 
         CREATE TABLE sessions AS
@@ -105,7 +110,9 @@ def cut_sessions(db: Connection, protocol: Protocol, timezone: str) -> None:
         FROM timeline GROUP BY session;
 
         CREATE TABLE interactions AS SELECT session, place, item FROM timeline;
-        DROP TABLE timeline;
+        CREATE TABLE visits AS SELECT session, owner, size FROM sessions;
+        ALTER TABLE timeline DROP owner;
+        ALTER TABLE timeline DROP tie;
     """)
 
 

@@ -29,6 +29,7 @@ class IngestReport(BaseModel):
     rejected_file: Path | None = None
     unmatched_events: int = 0  # accepted events whose product is not in the catalogue
     unmatched_examples: list[str] = []
+    types: dict[str, str] = {}  # the log's own words for "view", "cart" and "purchase"
     notes: list[str] = []  # what was decided or repaired, one sentence each
 
 

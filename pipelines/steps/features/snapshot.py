@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from windowshop.models.data.sessions import Flags, Sessions
 from windowshop.pipelines.config.dataset import Dataset
-from windowshop.pipelines.steps.tables import read_by_item, read_items
+from windowshop.pipelines.steps.tables import read_by_item, read_items, read_timeline
 from windowshop.storage.store.disk import digest, read_table
 
 TABLE = "snapshot"
@@ -25,9 +25,15 @@ def sessions_key(data: Dataset) -> str:
     ids = read_items(data, "item_id")["item_id"]
     sessions = Sessions.from_arrow(table)
     occurs = sessions.counts(len(ids)) > 0
-    times = table["time"].cast(pa.int64()).fill_null(0)
+    arrays = [sessions.offsets, sessions.first_targets, table["time"].cast(pa.int64()).fill_null(0)]
+    items = sessions.items
+    if timeline := read_timeline(data):
+        events = timeline.events[timeline.events.items >= 0]
+        occurs[events.items] = True
+        items = np.concatenate([items, events.items])
+        arrays += [events.types, events.times, timeline.offsets, timeline.history_starts]
     content = hashlib.sha256()
-    for array in np.cumsum(occurs)[sessions.items], sessions.offsets, sessions.first_targets, times:
+    for array in np.cumsum(occurs)[items], *arrays:
         content.update(np.ascontiguousarray(array, dtype="<i8").data)
     return digest(content.hexdigest(), pc.value_counts(table["part"]).to_pylist(), ids.filter(occurs).to_pylist())
 

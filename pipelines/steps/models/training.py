@@ -24,7 +24,7 @@ from windowshop.pipelines.steps.models.holdout import Holdout, Reading
 from windowshop.pipelines.steps.models.records import DataHashes, Evaluation, Headline, ModelRecord
 from windowshop.pipelines.steps.models.refresh import keep_coding, refreshed, whole_live
 from windowshop.pipelines.steps.models.trials import ensure_trials, read_split, train_trial, trial_key
-from windowshop.pipelines.steps.tables import read_items
+from windowshop.pipelines.steps.tables import read_items, read_timeline
 from windowshop.storage.errors import DataError
 from windowshop.storage.redaction import redact_config
 from windowshop.storage.store.disk import file_digest, read_table, write_json
@@ -128,7 +128,7 @@ def _refit(data: Dataset, trial: Trial, holdout: Holdout) -> Recommender[Any]:
         # It would carry on from a model that has seen some of them. That happens only in a small shop.
         start = select(trial.model.settings, read_split(data, table), data.run.seed)
     catalogue = read_catalogue(data, current_prices=not data.source.is_published_split)
-    return start.model.refitted(Sessions.from_arrow(table), catalogue, start.training)
+    return start.model.refitted(Sessions.from_arrow(table, read_timeline(data)), catalogue, start.training)
 
 
 def _record(data: Dataset, name: str, trial: Trial, until: datetime | None) -> ModelRecord:

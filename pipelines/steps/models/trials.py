@@ -18,6 +18,7 @@ from windowshop.pipelines.steps.features.item_features import current_features, 
 from windowshop.pipelines.steps.features.snapshot import offered_then
 from windowshop.pipelines.steps.graph import ITEM_FEATURES, TRAINING_CODE_VERSION
 from windowshop.pipelines.steps.ingest import keeps_repeats
+from windowshop.pipelines.steps.tables import read_timeline
 from windowshop.storage.store.disk import digest, read_json, read_table, write_json, write_table
 
 Lock = Callable[[], AbstractContextManager[None]]  # taken for each trial, by a caller that does not hold the run lock
@@ -72,6 +73,7 @@ def read_split(data: Dataset, sessions: pa.Table | None = None) -> Split:
         replace(catalogue, offered=offered_then(data, catalogue.ids, catalogue.offered)),
         repeats=keeps_repeats(data),
         published=data.source.is_published_split,
+        timeline=read_timeline(data),
     )
     return split.hiding(data.run.hide_items) if data.run.hide_items else split
 

@@ -7,13 +7,14 @@ import pyarrow.parquet as pq
 
 from windowshop.storage.errors import DataError
 from windowshop.storage.net.private_urls import hide_urls
-from windowshop.storage.schemas import EVENTS
+from windowshop.storage.schemas import EVENT_TYPES, EVENTS
 from windowshop.storage.sources.base import IngestReport
 from windowshop.storage.sources.shop.catalogue.read import Catalogue, read_catalogue
+from windowshop.storage.sources.shop.events.lists import is_among
 from windowshop.storage.sources.shop.events.log import EventLog, load_event_log
 from windowshop.storage.sources.shop.join import Join, join_events, products_from_events
 from windowshop.storage.sources.shop.products import Product, as_tables
-from windowshop.storage.sources.shop.settings import ShopSettings
+from windowshop.storage.sources.shop.settings import EventType, ShopSettings
 from windowshop.storage.store.database import Connection, connect, literal
 from windowshop.storage.store.disk import FORMAT_KEY, FORMAT_VERSION, replacing, write_table
 from windowshop.storage.store.layout import Layout
@@ -25,6 +26,7 @@ from windowshop.storage.tables.values.ids import IdIndex
 # A catalogue that explains fewer events than this is the wrong file, or joined on the wrong column.
 MIN_MATCHED_SHARE = 0.05
 _EXAMPLES = 5
+_CHOICES: tuple[EventType, ...] = "view", "cart", "purchase"
 _MAX_NOTES = 40
 _SLICE_ROWS = 1 << 20
 _ACCEPTED = "fault IS NULL AND item_id IS NOT NULL"
@@ -65,7 +67,7 @@ def ingest_files(shop: ShopSettings, layout: Layout) -> IngestReport:
         ):
             write_table(hide_urls(details, layout), products_path)
             write_table(listing, listing_path)
-            _write_events(connection, events_path)
+            _write_events(connection, log, events_path)
     pa.default_memory_pool().release_unused()  # the next step may run in this process
     more = [f"{len(tally.notes) - _MAX_NOTES:,} more notes are left out."] if len(tally.notes) > _MAX_NOTES else []
     return IngestReport(
@@ -76,6 +78,7 @@ def ingest_files(shop: ShopSettings, layout: Layout) -> IngestReport:
         rejected_file=rejected_file,
         unmatched_events=join.count(unmatched),
         unmatched_examples=_examples(unmatched),
+        types={word: name for name in _CHOICES for word in log.types[name]},
         notes=tally.notes[:_MAX_NOTES] + more,
     )
 
@@ -105,18 +108,22 @@ def _examples(spellings: list[str]) -> list[str]:
     return [spelling.split(LIST_SEPARATOR)[0] for spelling in spellings[:_EXAMPLES]]
 
 
-def _write_events(connection: Connection, path: Path) -> None:
+def _write_events(connection: Connection, log: EventLog, path: Path) -> None:
     """Keep the files' order, so that the same input gives the same bytes. Joins lose it; sorting slices is cheap."""
     ((rows,),) = connection.execute("SELECT count(*) FROM loaded").fetchall()
+    known = " ".join(f"WHEN {is_among(log.types[name])} THEN {EVENT_TYPES.index(name)}" for name in _CHOICES)
+    # A column in which no word is known is not one of types.
+    other = EVENT_TYPES.index("other") if any(log.types[name] for name in _CHOICES) else 0
     slices = (
         connection.sql(
-            f"""SELECT "user", session, item_id, time, NULL::BIGINT AS sequence, price, source, position
+            f"""SELECT "user", session, item_id, time, NULL::BIGINT AS sequence, price, source, position,
+                CASE {known} WHEN type IS NULL THEN 0 ELSE {other} END AS type
             FROM log JOIN spellings USING (item)
             WHERE {_ACCEPTED} AND serial >= {start} AND serial < {start + _SLICE_ROWS} ORDER BY serial"""
         ).to_arrow_table()
         for start in range(0, rows, _SLICE_ROWS)
     )
-    schema = EVENTS.with_metadata({FORMAT_KEY: str(FORMAT_VERSION)})
+    schema = EVENTS.append(pa.field("type", pa.int8())).with_metadata({FORMAT_KEY: str(FORMAT_VERSION)})
     rising = dict.fromkeys(["time", "position"], "DELTA_BINARY_PACKED")
     with pq.ParquetWriter(
         path, schema, use_dictionary=["source"], column_encoding=rising, write_statistics=False

@@ -9,7 +9,7 @@ from windowshop.storage.sources.shop.events import lists, orders
 from windowshop.storage.sources.shop.events.guests import forget_guests
 from windowshop.storage.sources.shop.platforms import EVENT_EXPORTS, recognise
 from windowshop.storage.sources.shop.platforms.base import EventExport
-from windowshop.storage.sources.shop.settings import EventsFile, ShopSettings
+from windowshop.storage.sources.shop.settings import EventsFile, EventType, ShopSettings
 from windowshop.storage.store.database import Connection, literal
 from windowshop.storage.tables.filters import Filter, all_pass, filters
 from windowshop.storage.tables.formats import open_tables
@@ -37,6 +37,7 @@ class EventLog:
     table: Table  # the first of its files
     filtered: int
     descriptions: dict[str, str]  # column of the view → column of the file
+    types: dict[EventType, list[str]]  # how the log spells each
 
 
 def load_event_log(connection: Connection, shop: ShopSettings, project: Path, tally: Tally) -> EventLog:
@@ -93,7 +94,7 @@ def load_event_log(connection: Connection, shop: ShopSettings, project: Path, ta
 
     tally.notes += notes + time_notes + _no_price_notes(connection, unreadable_prices(prices), price_column)
     _create_log(connection, settings, timed)
-    return EventLog(name, table, filtered, descriptions)
+    return EventLog(name, table, filtered, descriptions, types)
 
 
 def _usual_type_columns(tables: list[Table], export: EventExport | None) -> tuple[str, ...]:

@@ -76,7 +76,7 @@ def test_counts_after_every_step(layout):
     ]
     assert report.parts == report.examples == {"train": 2, "validation": 1, "test": 1}
     assert (report.protocol, report.repeats, report.items) == ("default", "drop", 6)
-    assert read_table(layout.table("sessions")).schema.equals(SESSIONS)
+    assert read_table(layout.table("sessions")).drop_columns("places").schema.equals(SESSIONS)
     assert read_table(layout.table("items")).schema.equals(ITEMS)
 
 

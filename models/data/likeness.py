@@ -1,0 +1,43 @@
+"""Which products are alternatives to one another, and therefore no complements."""
+
+from functools import cached_property
+
+import numpy as np
+
+from windowshop.models.data.catalogue import Catalogue
+from windowshop.models.data.sessions import Flags, Floats, Indices, Prefixes
+
+LOOK_ALIKE = 0.8  # the cosine of two products' texts, or of their photos where they have no text
+WIDEST_CATEGORY = 0.5  # one with more of the range, such as "Clothing", makes nothing alike
+COMPARED = 12  # of a basket's newest items
+
+
+class Likeness:
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue = catalogue
+
+    @cached_property
+    def kinds(self) -> Indices:
+        """Each item's category, or 0 where that says nothing."""
+        categories = self._catalogue.categories
+        return categories * (np.bincount(categories)[categories] <= WIDEST_CATEGORY * len(categories))
+
+    @cached_property
+    def vectors(self) -> Floats | None:
+        """(N, width): unit vectors, or zeros."""
+        found = self._catalogue.vectors.get("text") or self._catalogue.vectors.get("image")
+        if found is None:
+            return None
+        unit: Floats = found.values / np.linalg.norm(found.values, axis=1, keepdims=True).clip(1e-9)
+        return unit
+
+    def look_alikes(self, prefixes: Prefixes) -> Flags:
+        """(B, N): the items that share a category with one of a non-empty prefix's, or that read or look like one."""
+        rows, items, _ = prefixes.entries(COMPARED)
+        present = np.zeros((len(prefixes), self.kinds.max() + 1), dtype=bool)
+        present[rows, self.kinds[items]] = self.kinds[items] > 0
+        alike: Flags = present[:, self.kinds]
+        if self.vectors is not None:
+            entries, others = np.nonzero(self.vectors[items] @ self.vectors.T >= LOOK_ALIKE)
+            alike[rows[entries], others] = True
+        return alike
