@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -33,6 +33,7 @@ class RunSettings(Settings):
     models: tuple[str, ...] = Field(default=DEFAULT_MODELS, min_length=1)
     settings: dict[str, dict[str, Any]] = Field(default_factory=dict)  # by model
     plugins: dict[str, str] = Field(default_factory=dict)  # the user's own models: a name, and module:Class
+    objective: Literal["next", "purchases", "revenue"] = "next"  # what is optimised, and gated on
     seed: int = Field(default=0, ge=0)
     seeds: int = Field(default=1, ge=1, le=100)  # how many seeds, from `seed` up, comparisons average
     hide_items: float = Field(default=0, ge=0, lt=1)  # the share of items that evaluated models never train on
