@@ -51,10 +51,13 @@ class Resampled:
     """Models' mean gains on the same examples.
 
     `gains` has, for each model, an array for each of its seeds, with a value from 0 to 1 for each example. Each array
-    is read once, so a generator keeps only one in memory. `sessions` names each example's session.
+    is read once, so a generator keeps only one in memory. `sessions` names each example's session, and `weights` say
+    what each example is worth, where they differ.
     """
 
-    def __init__(self, gains: Mapping[str, Iterable[Floats]], sessions: Indices, seed: int = 0) -> None:
+    def __init__(
+        self, gains: Mapping[str, Iterable[Floats]], sessions: Indices, seed: int = 0, *, weights: Floats | None = None
+    ) -> None:
         if not len(sessions):
             raise ValueError("There is no example to resample.")
         random = np.random.default_rng(seed)
@@ -62,12 +65,15 @@ class Resampled:
         self.examples = len(sessions)
         self.sessions = len(distinct)
         groups = (random.permutation(self.sessions) % GROUPS)[owners]
+        worth = 1 if weights is None else weights / weights.mean()  # so they add up to the number of examples
         # For each model, (seeds, groups).
-        sums = {name: np.array([np.bincount(groups, run) for run in runs]) for name, runs in gains.items()}
+        sums = {name: np.array([np.bincount(groups, run * worth) for run in runs]) for name, runs in gains.items()}
         self.by_seed: dict[str, Floats] = {name: runs.sum(1) / self.examples for name, runs in sums.items()}
 
         # The number of examples and each model's gain: (groups, 1 + models), and weighted, (resamples, 1 + models).
-        columns = np.column_stack([np.bincount(groups), *(runs.mean(0) for runs in sums.values())])
+        columns = np.column_stack(
+            [np.bincount(groups, np.broadcast_to(worth, groups.shape)), *(runs.mean(0) for runs in sums.values())]
+        )
         chunks = range(RESAMPLES // RESAMPLES_PER_CHUNK)
         totals = np.vstack([random.standard_exponential((RESAMPLES_PER_CHUNK, len(columns))) @ columns for _ in chunks])
         pseudo_weight = random.standard_exponential(RESAMPLES) * self.examples / self.sessions

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from windowshop.models.data.catalogue import Catalogue
-from windowshop.models.data.sessions import Flags, Prefixes, Sessions
+from windowshop.models.data.sessions import Flags, Floats, Objective, Prefixes, Sessions
 from windowshop.models.data.timeline import Timeline
 from windowshop.models.errors import ModelError
 from windowshop.models.evaluation.metrics import accuracy, evaluate
@@ -64,6 +64,26 @@ class Split:
         """The validation examples by which models are compared, with one another and with popularity."""
         return self.validation.examples().sample(COMPARISON_EXAMPLES, 0)
 
+    def valued(self, objective: Objective, prices: Floats) -> Self:
+        """With what each target is worth. `prices` are by item, as known when training ends, and NaN where unknown."""
+        if objective == "next":
+            return self
+        if objective == "revenue" and not (prices > 0).any():
+            raise ModelError(
+                'The objective "revenue" needs prices, and no product has one by the end of the training part. '
+                'Name their column in `items.price` or `events.price`, or choose the objective "purchases".'
+            )
+        parts = {"training": self.train, "validation": self.validation, "test": self.test}
+        parts = {name: sessions.valued(objective, prices) for name, sessions in parts.items()}
+        if empty := [name for name, sessions in parts.items() if not len(sessions.examples())]:
+            where = "no session" if len(empty) == len(parts) else f"no session of the {empty[0]} part"
+            raise ModelError(
+                f'The objective "{objective}" needs purchases, and in {where} is a product bought'
+                f"{' at a price' if objective == 'revenue' else ''} that follows another one. Supply more orders, "
+                'check that `events.types` has the log\'s word for a purchase, or choose the objective "next".'
+            )
+        return replace(self, train=parts["training"], validation=parts["validation"], test=parts["test"])
+
     def hiding(self, share: float) -> Self:
         """With `share` of the items never trained on. They stay in validation and test, as new products would.
 
@@ -111,7 +131,7 @@ class Trial:
     model: Recommender[Any]  # the one that was tested
     training: Training
     record: TestedRecord
-    ranks: pa.Table  # a row for each test example: session, length, target, seen, rank
+    ranks: pa.Table  # a row for each test example: session, length, target, seen, rank and any weight
 
 
 def select(settings: ModelSettings, split: Split, seed: int) -> Selected:
@@ -146,4 +166,6 @@ def run_trial(settings: ModelSettings, split: Split, seed: int) -> Trial:
         "seen": seen[examples.targets],
         "rank": test.ranks,
     }
+    if examples.weights is not None:
+        ranks["weight"] = examples.weights
     return Trial(model, selected.training, record, pa.table(ranks))

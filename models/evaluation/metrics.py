@@ -1,4 +1,7 @@
-"""The one evaluator. Every target is ranked against the whole catalogue, and ties count against the model."""
+"""The one evaluator. Every target is ranked against the whole catalogue, and ties count against the model.
+
+Where the examples have weights, each metric is their weighted mean.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -45,8 +48,18 @@ def evaluate(model: TopKModel, examples: Prefixes, seen: Flags) -> Evaluation:
     coverage = {f"coverage@{k}": float(np.mean(best_place[model.catalogue.offered] < k)) for k in CUTOFFS}
     slices = {"seen target": seen[examples.targets], "unseen target": ~seen[examples.targets]}
     slices |= length_masks(examples.lengths)
-    by_slice = {name: rank_metrics(ranks[rows]) for name, rows in slices.items() if rows.any()}
-    return Evaluation(rank_metrics(ranks) | coverage, by_slice, ranks)
+    if (returning := is_returning(examples)).any():
+        slices |= shopper_masks(returning)
+    by_slice = {name: rank_metrics(ranks[rows], examples[rows].weights) for name, rows in slices.items() if rows.any()}
+    return Evaluation(rank_metrics(ranks, examples.weights) | coverage, by_slice, ranks)
+
+
+def is_returning(prefixes: Prefixes) -> Flags:
+    return np.zeros(len(prefixes), dtype=bool) if prefixes.context is None else prefixes.context.has_history
+
+
+def shopper_masks(returning: Flags) -> dict[str, Flags]:
+    return {"new shoppers": ~returning, "returning shoppers": returning}
 
 
 def length_masks(lengths: Indices, bounds: Mapping[str, tuple[float, float]] = LENGTH_SLICES) -> dict[str, Flags]:
@@ -60,7 +73,7 @@ def target_ranks(model: TopKModel, examples: Prefixes, deepest: int = max(CUTOFF
 
 def accuracy(model: TopKModel, examples: Prefixes) -> dict[str, float]:
     """Hit, MRR and NDCG alone, which is all that validation needs."""
-    return rank_metrics(target_ranks(model, examples))
+    return rank_metrics(target_ranks(model, examples), examples.weights)
 
 
 def gains(ranks: Floats, metric: str) -> Floats:
@@ -70,9 +83,10 @@ def gains(ranks: Floats, metric: str) -> Floats:
     return np.where(ranks <= int(k), gain, 0)
 
 
-def rank_metrics(ranks: Floats) -> dict[str, float]:
+def rank_metrics(ranks: Floats, weights: Floats | None = None) -> dict[str, float]:
     metrics = [f"{name}@{k}" for name in ("hit", "mrr", "ndcg") for k in CUTOFFS]
-    return {"examples": len(ranks)} | {metric: float(gains(ranks, metric).mean()) for metric in metrics}
+    means = {metric: float(np.average(gains(ranks, metric), weights=weights)) for metric in metrics}
+    return {"examples": len(ranks)} | means
 
 
 def _ranks(items: Indices, scores: Floats, targets: Indices, deepest: int) -> Floats:

@@ -59,17 +59,17 @@ class Figures:
 def measure(evidence: Evidence) -> Figures:
     chosen = next(iter(evidence.models))
     examples = evidence.models[chosen][0].ranks
-    sessions, lengths, seen = (examples[name].to_numpy() for name in ("session", "length", "seen"))
+    lengths, seen = (examples[name].to_numpy() for name in ("length", "seen"))
     models = {name: stored_ranks(trials) for name, trials in evidence.models.items()}
 
     def slices(masks: dict[str, Flags]) -> dict[str, Slice]:
-        found = {label: resample(models, sessions, HIT, rows) for label, rows in masks.items() if rows.any()}
+        found = {label: resample(models, examples, HIT, rows) for label, rows in masks.items() if rows.any()}
         return {
             label: Slice(hits.examples, {name: hits.interval(name).scaled(100) for name in models})
             for label, hits in found.items()
         }
 
-    whole = {metric: resample(models, sessions, metric) for metric in METRICS}
+    whole = {metric: resample(models, examples, metric) for metric in METRICS}
     selection = whole[SELECTION_METRIC]
     leads = _leads(selection, chosen)
     standings = {
@@ -89,8 +89,8 @@ def measure(evidence: Evidence) -> Figures:
         variants = {"": models[evidence.reader]} | {
             name: stored_ranks(trials) for name, trials in evidence.ablations.items()
         }
-        overall = _leads(resample(variants, sessions, SELECTION_METRIC), "")
-        unseen = {} if seen.all() else _leads(resample(variants, sessions, HIT, ~seen), "")
+        overall = _leads(resample(variants, examples, SELECTION_METRIC), "")
+        unseen = {} if seen.all() else _leads(resample(variants, examples, HIT, ~seen), "")
         for name, gap in overall.items():
             added[name] = Added(gap, unseen.get(name), all(map(np.array_equal, variants[name], variants[""])))
 

@@ -94,7 +94,8 @@ def model_step(name: str) -> Step:
     """It is skipped while a model of its `trials.trial_key` is in the registry."""
 
     def config(data: Dataset) -> object:
-        return name in data.models and (data.models[name].model_dump(), data.run.seed, data.run.hide_items)
+        run = data.run
+        return name in data.models and (data.models[name].model_dump(), run.seed, run.hide_items, run.objective)
 
     def code(data: Dataset) -> object:
         return name in data.models and data.models[name].code_identity()

@@ -66,6 +66,7 @@ def measure(context: ExperimentContext, paper: Paper, experiment: Experiment, op
     column, source, sentence = _published(data, paper, counts, options.published)
     about = f"Measured on {data.name}: protocol {split.protocol}, split {split.hash[:8]}"
     hidden = f", {data.run.hide_items:.0%} of the items hidden from training" if data.run.hide_items else ""
+    objective = "" if data.run.objective == "next" else f", for the objective {data.run.objective}"
     result = Result(
         dataset=data.name,
         paper=paper.name,
@@ -74,7 +75,7 @@ def measure(context: ExperimentContext, paper: Paper, experiment: Experiment, op
         remarks=planned.remarks,
         reference=planned.reference,
         notes=[experiment.note] if experiment.note else [],
-        legend=[f"{about}{hidden}."],
+        legend=[f"{about}{hidden}{objective}."],
     )
     if experiment.figures or (experiment.kind == "statistics" and column and column.statistics):
         result.legend.append(sentence)
@@ -121,7 +122,7 @@ def _figures(
         return
     for name, chosen in _slices(experiment, examples).items():
         for metric in experiment.metrics if chosen.any() else ():
-            resampled = resample(ranks, examples["session"].to_numpy(), metric, chosen)
+            resampled = resample(ranks, examples, metric, chosen)
             tests = resampled.against(planned.reference) if planned.reference in ranks else {}
             for label in planned.labels:
                 figure = Figure(row=label, slice=name, metric=metric, examples=resampled.examples)
@@ -173,7 +174,7 @@ def _published(
     """The paper's data set whose figures are shown, its label, and a sentence on how far they compare."""
 
     def matches(column: Column) -> bool:
-        return column.counts.items() <= counts.items() and not data.run.hide_items
+        return column.counts.items() <= counts.items() and not data.run.hide_items and data.run.objective == "next"
 
     column = paper.column(asked) if asked else next(filter(matches, paper.columns.values()), None)
     if column is None:

@@ -4,7 +4,9 @@ from collections.abc import Iterable, Mapping
 from statistics import fmean
 from typing import TypeVar
 
-from windowshop.models.data.sessions import Flags, Floats, Indices
+import pyarrow as pa
+
+from windowshop.models.data.sessions import Flags, Floats
 from windowshop.models.evaluation.metrics import SELECTION_METRIC, gains
 from windowshop.models.statistics import Resampled
 from windowshop.pipelines.steps.models.trials import Trials
@@ -28,7 +30,8 @@ def stored_ranks(trials: Trials) -> list[Floats]:
     return [trial.ranks["rank"].to_numpy().astype("float16") for trial in trials]
 
 
-def resample(ranks: Ranks, sessions: Indices, metric: str, rows: Flags | slice = slice(None)) -> Resampled:
-    """The models' intervals and paired differences, on some `rows` of the examples."""
+def resample(ranks: Ranks, examples: pa.Table, metric: str, rows: Flags | slice = slice(None)) -> Resampled:
+    """The models' intervals and paired differences, on some `rows` of the examples, which have a session and any weight."""
     gained = {name: (gains(run[rows].astype(float), metric) for run in runs) for name, runs in ranks.items()}
-    return Resampled(gained, sessions[rows])
+    weights = examples["weight"].to_numpy()[rows] if "weight" in examples.column_names else None
+    return Resampled(gained, examples["session"].to_numpy()[rows], weights=weights)

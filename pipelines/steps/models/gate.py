@@ -153,7 +153,7 @@ def _places(lists: Sequence[list[str]], targets: list[str]) -> Floats:
 
 
 def _compared(rival: str, part: _Examples, ours: Floats, theirs: Floats) -> Comparison:
-    found = resample({"": [ours], rival: [theirs]}, part.sessions, SELECTION_METRIC)
+    found = resample({"": [ours], rival: [theirs]}, pa.table({"session": part.sessions}), SELECTION_METRIC)
     lead = found.difference("", rival)
     figures = found.interval("").value, found.interval(rival).value
     return Comparison(rival, part.on, found.sessions, *figures, lead.low, lead.high, SELECTION_METRIC)

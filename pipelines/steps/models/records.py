@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field
 
+from windowshop.models.data.sessions import Objective
 from windowshop.models.saved_model import describe
 from windowshop.models.trial import TestedRecord
 
@@ -33,6 +34,7 @@ class ModelRecord(TestedRecord):
     dataset: str
     protocol: str
     split: str  # its hash
+    objective: Objective = "next"  # what it was trained for, and what its figures are weighted by
     trial: str | None = None  # its key
     interval: Headline | None = None
     until: str | None = None  # the time of the last session that it trained on

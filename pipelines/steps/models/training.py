@@ -23,7 +23,7 @@ from windowshop.pipelines.steps.models.export_check import has_same_settings
 from windowshop.pipelines.steps.models.holdout import Holdout, Reading
 from windowshop.pipelines.steps.models.records import DataHashes, Evaluation, Headline, ModelRecord
 from windowshop.pipelines.steps.models.refresh import keep_coding, refreshed, whole_live
-from windowshop.pipelines.steps.models.trials import ensure_trials, read_split, train_trial, trial_key
+from windowshop.pipelines.steps.models.trials import ensure_trials, read_prices, read_split, train_trial, trial_key
 from windowshop.pipelines.steps.tables import read_items, read_timeline
 from windowshop.storage.errors import DataError
 from windowshop.storage.redaction import redact_config
@@ -128,7 +128,10 @@ def _refit(data: Dataset, trial: Trial, holdout: Holdout) -> Recommender[Any]:
         # It would carry on from a model that has seen some of them. That happens only in a small shop.
         start = select(trial.model.settings, read_split(data, table), data.run.seed)
     catalogue = read_catalogue(data, current_prices=not data.source.is_published_split)
-    return start.model.refitted(Sessions.from_arrow(table, read_timeline(data)), catalogue, start.training)
+    sessions = Sessions.from_arrow(table, read_timeline(data)).valued(
+        data.run.objective, read_prices(data, current=True)
+    )
+    return start.model.refitted(sessions, catalogue, start.training)
 
 
 def _record(data: Dataset, name: str, trial: Trial, until: datetime | None) -> ModelRecord:
@@ -137,12 +140,13 @@ def _record(data: Dataset, name: str, trial: Trial, until: datetime | None) -> M
     features = current_features(data)
     config = data.source.model_dump(mode="json") | data.split.model_dump(mode="json")
     config |= data.run.model_dump(mode="json", include={"features", "seed", "hide_items"})
-    test = resample({name: [trial.ranks["rank"].to_numpy()]}, trial.ranks["session"].to_numpy(), HEADLINE_METRIC)
+    test = resample({name: [trial.ranks["rank"].to_numpy()]}, trial.ranks, HEADLINE_METRIC)
     return ModelRecord(
         **dict(trial.record),
         dataset=data.name,
         protocol=split.protocol,
         split=split.hash,
+        objective=data.run.objective,
         trial=trial_key(data, settings, data.run.seed),
         interval=Headline(metric=HEADLINE_METRIC, sessions=test.sessions, **asdict(test.interval(name))),
         until=until.isoformat() if until else None,

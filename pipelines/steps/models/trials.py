@@ -9,16 +9,19 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
+from windowshop.models.data.sessions import Floats
 from windowshop.models.settings import ModelSettings
 from windowshop.models.trial import Split, TestedRecord, Trial, TrialRecord, run_trial, select
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps.features.item_features import current_features, read_catalogue
-from windowshop.pipelines.steps.features.snapshot import offered_then
-from windowshop.pipelines.steps.graph import ITEM_FEATURES, TRAINING_CODE_VERSION
+from windowshop.pipelines.steps.features.snapshot import in_sessions, offered_then
+from windowshop.pipelines.steps.graph import EVENTS, ITEM_FEATURES, TRAINING_CODE_VERSION
 from windowshop.pipelines.steps.ingest import keeps_repeats
-from windowshop.pipelines.steps.tables import read_timeline
+from windowshop.pipelines.steps.tables import read_items, read_timeline
+from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import digest, read_json, read_table, write_json, write_table
 
 Lock = Callable[[], AbstractContextManager[None]]  # taken for each trial, by a caller that does not hold the run lock
@@ -75,7 +78,19 @@ def read_split(data: Dataset, sessions: pa.Table | None = None) -> Split:
         published=data.source.is_published_split,
         timeline=read_timeline(data),
     )
+    if data.run.objective != "next" and split.train.timeline is None and EVENTS.metadata(data.layout).types:
+        raise DataError(
+            f"The protocol {data.split.protocol} does not tell purchases from other events, which the objective "
+            f'"{data.run.objective}" needs. Remove `protocol` or `objective`.'
+        )
+    split = split.valued(data.run.objective, read_prices(data))
     return split.hiding(data.run.hide_items) if data.run.hide_items else split
+
+
+def read_prices(data: Dataset, *, current: bool = False) -> Floats:
+    """By item, as known when training ends: with the training part or, for a model that is served, with the events."""
+    prices: Floats = read_items(data, "current_price" if current else "price").column(0).to_numpy()
+    return prices
 
 
 def trial_key(data: Dataset, settings: ModelSettings, seed: int) -> str:
@@ -85,7 +100,17 @@ def trial_key(data: Dataset, settings: ModelSettings, seed: int) -> str:
     inputs = features.snapshot, features.pca, features.price_levels, keeps_repeats(data), data.run.hide_items
     # As a saved model's come back: a default of 0 is then 0.0, which would hash differently.
     settings = settings.model_validate(settings.model_dump())
-    return digest(code, inputs, settings.identity(), seed)
+    return digest(code, inputs, settings.identity(), seed, *_objective_key(data))
+
+
+def _objective_key(data: Dataset) -> list[object]:
+    """Trials can be compared only if each target is worth the same in them, so for revenue a new price counts."""
+    if data.run.objective != "revenue":
+        return [] if data.run.objective == "next" else [data.run.objective]
+    prices = read_prices(data)
+    known = prices[~np.isnan(prices)]
+    prices = np.nan_to_num(prices, nan=float(np.median(known)) if len(known) else 0)
+    return [data.run.objective, prices[in_sessions(data, len(prices))].tolist()]
 
 
 def stored_trial(data: Dataset, key: str) -> StoredTrial:

@@ -24,6 +24,7 @@ OTHER_VALUES = {
     "crawl": {"timeout": 3},
     "models": ["sknn"],
     "settings": {"sknn": {"neighbours": 3}},
+    "objective": "revenue",
     "seed": 1,
     "seeds": 2,
     "hide_items": 0.1,

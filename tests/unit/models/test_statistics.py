@@ -106,3 +106,13 @@ def test_memory_does_not_grow_with_the_number_of_models():
 
 def test_a_negative_scale_swaps_the_limits():
     assert Interval(0.25, 0.125, 0.5).scaled(-100) == Interval(-25, -50, -12.5)
+
+
+def test_a_weight_counts_as_that_many_copies_of_the_example_in_its_session():
+    random = np.random.default_rng(0)
+    gains = {name: [random.random(60)] for name in "ab"}
+    sessions, weights = np.arange(60) // 2, random.integers(1, 9, 60)
+    weighted = Resampled(gains, sessions, weights=0.01 * weights)
+    copied = Resampled({name: [run.repeat(weights)] for name, [run] in gains.items()}, sessions.repeat(weights))
+    assert vars(weighted.interval("a")) == pytest.approx(vars(copied.interval("a")))
+    assert vars(weighted.difference("a", "b")) == pytest.approx(vars(copied.difference("a", "b")))

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -71,3 +72,14 @@ def test_examples_start_at_each_sessions_first_target():
     assert examples.targets.tolist() == [3, 4, 6]
     rows, items, ages = examples.entries(newest=2)
     assert (rows.tolist(), items.tolist(), ages.tolist()) == ([0, 0, 1, 1, 2], [1, 2, 2, 3, 5], [1, 0, 1, 0, 0])
+
+
+def test_each_target_counts_by_its_weight_and_a_worthless_one_not_at_all():
+    # The targets have ranks 1, 3, 15 and 25, and are worth 1, 0, 3 and 4.
+    sessions = replace(Sessions.of([[29, 0], [29, 2, 14], [29, 24]]), weights=np.array([9, 1, 9, 0, 3, 9, 4.0]))
+    model = Fixed(range(30, 0, -1))
+    result = evaluate(model, sessions.examples(), seen=np.arange(30) != 14)
+    expected = {"examples": 3, "hit@10": 1 / 8, "hit@20": 4 / 8, "mrr@20": (1 + 3 / 15) / 8, "ndcg@20": (1 + 3 / 4) / 8}
+    for found in result.metrics, accuracy(model, sessions.examples()):
+        assert {name: found[name] for name in expected} == pytest.approx(expected)
+    assert result.slices["seen target"]["hit@20"] == pytest.approx(1 / 5)
