@@ -12,9 +12,11 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from windowshop.models.data.catalogue import Catalogue, entries
 from windowshop.models.data.sessions import Flags, Floats, Indices
 from windowshop.models.errors import ModelError
+from windowshop.models.rules import Rules, Selection
 
 _QUOTED_CHARACTERS = 60
 _QUOTED_NAMES = 20
+CATEGORY = "category"  # what a cap says in place of an attribute's name
 
 
 class Filters(BaseModel):
@@ -92,6 +94,23 @@ class _Attributes(NamedTuple):
     rows: Indices
 
 
+class Groups:
+    """The items of each category, or of each value of an attribute. An item may be in several groups, or in none."""
+
+    def __init__(self, rows: Indices, groups: Indices) -> None:
+        self._rows, self._groups = np.divmod(np.unique(rows << 32 | groups), 1 << 32)
+        by_group = np.argsort(self._groups, kind="stable")
+        self._members = self._rows[by_group]
+        self._member_groups = self._groups[by_group]
+
+    def of(self, item: int) -> list[int]:
+        groups: list[int] = self._groups[slice(*self._rows.searchsorted([item, item + 1]))].tolist()
+        return groups
+
+    def members(self, group: int) -> Indices:
+        return self._members[slice(*self._member_groups.searchsorted([group, group + 1]))]
+
+
 class Listing:
     """A catalogue, indexed for requests. Each index is made when it is first needed."""
 
@@ -99,6 +118,7 @@ class Listing:
         self._catalogue = catalogue
         self._latest: tuple[Filters | None, Flags | None] = None, None  # the chunks of a batch share one mask
         self._latest_shown: tuple[frozenset[str] | None, dict[int, str]] = None, {}
+        self._groups: dict[str, Groups] = {}
 
     @cached_property
     def rows(self) -> dict[str, int]:
@@ -131,25 +151,52 @@ class Listing:
         """Refuse a filter that this catalogue cannot answer."""
         if filters.categories is not None and not self._categories.by_level:
             raise _unanswerable("category", "categories")
-        if filters.attributes and not self._attributes.names.codes:
-            raise _unanswerable("attributes", "attributes")
         if (filters.min_price is not None or filters.max_price is not None) and self._prices is None:
             raise _unanswerable("price", "prices")
         if filters.in_stock_only and self._in_stock is None:
             raise _unanswerable("in_stock", "stock")
-        for run, name in {_delimited(name): name for name in sorted(filters.categories or ())}.items():
-            if not self._categories.matching(run):
-                known = self._categories.paths.codes if ">" in name else self._categories.by_level
-                quoted = name[:_QUOTED_CHARACTERS]
-                nearest = get_close_matches(_folded(quoted), known, cutoff=0.5)
-                hint = f" The nearest: {_listed(nearest)}." if nearest else ""
-                raise ModelError(f"No item has the category {quoted!r}.{hint}")
-        for name in filters.attributes:
-            if _folded(name) not in (names := self._attributes.names.codes):
-                raise ModelError(
-                    f"No item has the attribute {_listed([name])}. The model knows {_listed(sorted(names))}. "
-                    "To add one, name its column in `items.attributes`, and use `windowshop run`."
-                )
+        if filters.categories and len(unknown := self.unknown_categories(filters.categories)) == len(
+            filters.categories
+        ):
+            known = self._categories.paths.codes if ">" in unknown[0] else self._categories.by_level
+            quoted = unknown[0][:_QUOTED_CHARACTERS]
+            nearest = get_close_matches(_folded(quoted), known, cutoff=0.5)
+            hint = f" The nearest: {_listed(nearest)}." if nearest else ""
+            raise ModelError(f"No item has the category {quoted!r}.{hint}")
+        self._check_attributes(filters.attributes)
+
+    def check_rules(self, rules: Rules) -> None:
+        """Refuse a rule on something that the model was saved without."""
+        selections = *rules.boosts, *rules.blocks
+        by_category = any(_folded(cap.per) == CATEGORY for cap in rules.caps)
+        if (by_category or any(rule.categories for rule in selections)) and not self._categories.by_level:
+            raise _unanswerable("category", "categories")
+        names = [name for rule in selections for name in rule.attributes]
+        self._check_attributes(names + [cap.per for cap in rules.caps if _folded(cap.per) != CATEGORY])
+
+    def unknown_categories(self, names: Iterable[str]) -> list[str]:
+        runs = {name: _delimited(name) for name in names}
+        unknown = {run for run in set(runs.values()) if not self._categories.matching(run)}
+        return sorted(name for name, run in runs.items() if run in unknown)
+
+    def selected(self, selection: Selection) -> Flags:
+        """A mask of the items that a rule names."""
+        masks = self._named(selection.ids, selection.categories, selection.attributes)
+        selected: Flags = np.logical_and.reduce(list(masks))
+        return selected
+
+    def groups(self, per: str) -> Groups:
+        """By the items' main category, or by the values of an attribute."""
+        if (name := _folded(per)) not in self._groups:
+            if name == CATEGORY:
+                column = self._column("category_name") or pa.chunked_array([], pa.string())
+                rows = np.flatnonzero(column.is_valid().to_numpy())
+                self._groups[name] = Groups(rows, _Coded.of(column.drop_null().combine_chunks()).of_entries)
+            else:
+                names, values, rows = self._attributes
+                chosen = names.among([name])
+                self._groups[name] = Groups(rows[chosen], values.of_entries[chosen])
+        return self._groups[name]
 
     def allowed(self, filters: Filters) -> Flags | None:
         """A mask of the items that pass, or None where nothing is filtered."""
@@ -161,21 +208,37 @@ class Listing:
             self._latest = filters, mask
         return mask
 
-    def _masks(self, filters: Filters) -> Iterable[Flags]:
-        if filters.allow is not None:
-            yield self._among(filters.allow)
-        if filters.exclude:
-            yield ~self._among(filters.exclude)
-        if filters.categories is not None:
+    def _check_attributes(self, wanted: Iterable[str]) -> None:
+        for name in wanted:
+            if not (names := self._attributes.names.codes):
+                raise _unanswerable("attributes", "attributes")
+            if _folded(name) not in names:
+                raise ModelError(
+                    f"No item has the attribute {_listed([name])}. The model knows {_listed(sorted(names))}. "
+                    "To add one, name its column in `items.attributes`, and use `windowshop run`."
+                )
+
+    def _named(
+        self, ids: Iterable[str] | None, names: Iterable[str] | None, attributes: Mapping[str, Iterable[str]]
+    ) -> Iterable[Flags]:
+        """A mask for the IDs, one for the categories of these `names`, and one for each attribute."""
+        if ids is not None:
+            yield self._among(ids)
+        if names is not None:
             categories = self._categories
-            paths = (path for run in set(map(_delimited, filters.categories)) for path in categories.matching(run))
+            paths = (path for run in set(map(_delimited, names)) for path in categories.matching(run))
             yield self._marked(categories.rows[categories.paths.among(paths)])
         wanted: dict[str, set[str]] = {}
-        for name, given in filters.attributes.items():
+        for name, given in attributes.items():
             wanted.setdefault(_folded(name), set()).update(map(_folded, given))
         for name, chosen in wanted.items():
-            names, values, rows = self._attributes
-            yield self._marked(rows[names.among([name]) & values.among(chosen)])
+            found = self._attributes
+            yield self._marked(found.rows[found.names.among([name]) & found.values.among(chosen)])
+
+    def _masks(self, filters: Filters) -> Iterable[Flags]:
+        yield from self._named(filters.allow, filters.categories, filters.attributes)
+        if filters.exclude:
+            yield ~self._among(filters.exclude)
         if filters.min_price is not None and self._prices is not None:
             yield self._prices >= filters.min_price
         if filters.max_price is not None and self._prices is not None:

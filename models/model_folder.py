@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from windowshop.models.errors import DamagedModelError, ModelError
+from windowshop.models.histories import HISTORIES, verify_histories
 from windowshop.models.migrations import FORMAT_VERSION, has_checksums
 from windowshop.models.settings import SETTINGS
 
@@ -28,8 +29,8 @@ class _Pointer(BaseModel):
 
 
 def write_description(folder: Path, description: dict[str, Any]) -> None:
-    """Call it last: it holds the checksum of every other file in the folder, and its own."""
-    files = sorted(file for file in folder.iterdir() if file.name != DESCRIPTION and file.is_file())
+    """Call it last: it holds the checksum of every other file in the folder but the histories, and its own."""
+    files = sorted(file for file in folder.iterdir() if file.name not in (DESCRIPTION, HISTORIES) and file.is_file())
     description = description | {"checksums": {file.name: _file_checksum(file) for file in files}}
     sealed = description | {"checksum": _checksum(json.loads(json.dumps(description)))}
     (folder / DESCRIPTION).write_text(json.dumps(sealed, indent=1), encoding="utf-8")
@@ -59,6 +60,7 @@ def verify(folder: Path, *, complete: bool = False) -> dict[str, Any]:
             raise damaged(folder, f"{name} is missing or empty")
         if name in checksums and _file_checksum(folder / name) != checksums[name]:
             raise damaged(folder, f"{name} does not match its checksum")
+    verify_histories(folder)
     return description
 
 

@@ -1,33 +1,42 @@
 """A saved model: one self-contained folder, which takes and returns the shop's own item IDs."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import compress, pairwise
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field
+from functools import cached_property, partial
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from windowshop.models.data.catalogue import Catalogue, rows_in
-from windowshop.models.data.sessions import Flags, Floats, Indices, Prefixes
+from windowshop.models.data.catalogue import Catalogue
+from windowshop.models.data.sessions import Indices, Prefixes
 from windowshop.models.errors import ModelError
-from windowshop.models.evaluation.topk import commonest_first
-from windowshop.models.explanations import COLUMN_TYPE, Explanation, as_column, explanation
 from windowshop.models.filters import NO_FILTERS, Filters, Listing
+from windowshop.models.histories import Histories
 from windowshop.models.migrations import FORMAT_VERSION, migrate_description, migrate_weights
 from windowshop.models.model_folder import damaged, read_description, resolve, verify, write_description
+from windowshop.models.placements.explanations import Explanation, as_column, explanation
+from windowshop.models.placements.routing import Placements, check_placement
+from windowshop.models.placements.sales import Sales
+from windowshop.models.query import Placement, User
 from windowshop.models.recommenders import create, plugin_settings
 from windowshop.models.recommenders.base import Recommender
+from windowshop.models.requests.dialect import Dialect
+from windowshop.models.requests.merchandising import Merchandiser, Ranking
+from windowshop.models.requests.shoppers import Asked, Session, Shoppers, read_events
+from windowshop.models.rules import NO_RULES, Rules, Scope
 from windowshop.models.settings import SETTINGS
 
 EXPLAINED_PER_CHUNK = 20_000  # reasons are Python objects until they reach their column
+CUSTOMERS_PER_CHUNK = 2048  # each brings a history
+
+Reasons = list[list[Explanation]]
 
 
 class Recommendations(list[str]):
@@ -38,101 +47,172 @@ class Recommendations(list[str]):
         items: Iterable[str],
         scores: Iterable[float],
         unknown: Iterable[str],
-        reasons: list[list[Explanation]] | None = None,
+        reasons: Reasons | None = None,
+        unknown_categories: Iterable[str] = (),
     ) -> None:
         super().__init__(items)
         self.scores = list(scores)
         self.unknown = list(unknown)  # the session's IDs that the model does not know, which it skipped
         self.reasons = reasons  # on request: each item's, the strongest first
+        self.unknown_categories = list(unknown_categories)  # those in the request that no item has
 
 
 @dataclass(frozen=True)
 class SavedModel:
     name: str
     recommender: Recommender[Any]
-    counts: Indices  # how often each item occurs in training, for sessions that are empty
+    counts: Indices  # how often each item occurs in training
     record: dict[str, Any]  # how it was trained and how it scored
+    sales: Sales | None = None  # without them, `counts` are all that is known of what sells
+    dialect: Dialect = field(default_factory=Dialect)
+    rules: Rules = NO_RULES  # the config's, which hold for every request
+    histories: Histories | None = None
 
     def recommend(
-        self, session: Iterable[str], k: int = 20, *, filters: Filters | None = None, explain: bool = False
+        self,
+        session: Session = (),
+        k: int = 20,
+        *,
+        user: User | None = None,
+        placement: Placement = "next",
+        filters: Filters | None = None,
+        rules: Rules | None = None,
+        explain: bool = False,
     ) -> Recommendations:
-        """The `k` items likeliest to follow `session`, oldest item first. An empty session gets popular items."""
-        return self.recommend_each([session], k, filters=filters, explain=explain)[0]
+        """The best `k` items for a `session`: its IDs or events, oldest first, or a whole query."""
+        return self.recommend_each(
+            [session], k, user=user, placement=placement, filters=filters, rules=rules, explain=explain
+        )[0]
 
     def recommend_each(
-        self, sessions: Iterable[Iterable[str]], k: int = 20, *, filters: Filters | None = None, explain: bool = False
+        self,
+        sessions: Iterable[Session],
+        k: int = 20,
+        *,
+        user: User | None = None,
+        placement: Placement = "next",
+        filters: Filters | None = None,
+        rules: Rules | None = None,
+        explain: bool = False,
     ) -> list[Recommendations]:
         """What `recommend` gives for each session, worked out together."""
-        sessions_as_ids = list(map(_ids, sessions))
+        self.check(k, placement, filters, rules)
+        queries = [Asked.of(session, user, placement) for session in sessions]
         rows = self.listing.rows
         shown_ids = self.listing.shown_ids(filters)
-        prefixes = self._as_trained(
-            Prefixes.of([[rows[item] for item in ids if item in rows] for ids in sessions_as_ids])
-        )
-        items, scores = self._rank(prefixes, k, filters)
-        found = np.isfinite(scores)  # (sessions, k)
-        # These hold all sessions' recommendations end to end.
-        best_ids = [shown_ids[item] for item in items[found].tolist()]
-        best_scores = scores[found].tolist()
-        reasons = self._explain(prefixes, items, found) if explain else None
-        spans = pairwise([0, *found.sum(1).cumsum().tolist()])
-        return [
-            Recommendations(
-                best_ids[start:end],
-                best_scores[start:end],
-                [item for item in ids if item not in rows],
-                None if reasons is None else reasons[start:end],
-            )
-            for ids, (start, end) in zip(sessions_as_ids, spans, strict=True)
-        ]
+        unknown_categories = self.unknown_categories(filters, rules)
+        places: dict[Placement, list[int]] = {}
+        for place, query in enumerate(queries):
+            places.setdefault(query.placement, []).append(place)
+        answers: dict[int, Recommendations] = {}
+        for own_placement, own_places in places.items():
+            shoppers = Shoppers.of([queries[place] for place in own_places], rows, self.dialect)
+            waiting = iter(own_places)
+            for (items, scores, _), reasons in self._answer(shoppers, own_placement, k, filters, rules, explain):
+                found = np.isfinite(scores)  # (sessions, k)
+                # These hold all sessions' recommendations end to end.
+                best_ids = [shown_ids[item] for item in items[found].tolist()]
+                best_scores = scores[found].tolist()
+                for (start, end), place in zip(pairwise([0, *found.sum(1).cumsum().tolist()]), waiting, strict=False):
+                    answers[place] = Recommendations(
+                        best_ids[start:end],
+                        best_scores[start:end],
+                        [item for item in queries[place].ids if item not in rows],
+                        reasons[start:end] if explain else None,
+                        unknown_categories,
+                    )
+        return [answers[place] for place in range(len(queries))]
 
     def recommend_many(
-        self, events: Any, k: int = 20, *, filters: Filters | None = None, explain: bool = False
+        self,
+        events: Any,
+        k: int = 20,
+        *,
+        placement: Placement = "next",
+        filters: Filters | None = None,
+        rules: Rules | None = None,
+        explain: bool = False,
     ) -> tuple[pa.Table, list[str]]:
         """From `session_id, item_id` in order to `session_id, rank, item_id, score`, and the unknown IDs.
 
-        `events` is an Arrow table, or a pandas or Polars frame.
+        `events` is an Arrow table, or a pandas or Polars frame. It may also have `user_id`, `event_type` and `time`.
+        A row without an `item_id` is no event, and only names a session and its user.
         """
-        try:
-            events = pa.table(events)
-        except (TypeError, ValueError, pa.ArrowException) as error:
-            raise ModelError(
-                "The sessions must be an Arrow table, or a pandas or Polars frame with one type in each column."
-            ) from error
-        if missing := [name for name in ("session_id", "item_id") if name not in events.column_names]:
-            raise ModelError(f"The sessions lack {' and '.join(missing)}; they have {', '.join(events.column_names)}.")
-        if events["session_id"].null_count or events["item_id"].null_count:
-            raise ModelError("Some rows have no session_id or no item_id. Fill them in, or leave those rows out.")
-        try:
-            session_ids = _plain(events["session_id"])
-            item_ids = _plain(events["item_id"]).cast(pa.string())
-            sessions = pc.unique(session_ids)
-        except pa.ArrowException as error:
-            raise ModelError(f"session_id and item_id must hold one text or whole number a row ({error}).") from error
-        items = rows_in(self.recommender.catalogue, item_ids)
-        known = items >= 0
-        session_rows = pc.index_in(session_ids, sessions).to_numpy()[known]
-        lengths = np.bincount(session_rows, minlength=len(sessions))
-        ends = np.cumsum(lengths)
-        prefixes = Prefixes(items[known][np.argsort(session_rows, kind="stable")], ends - lengths, ends)
-        prefixes = self._as_trained(prefixes)
-        best, scores = self._rank(prefixes, k, filters)
-        found = np.isfinite(scores)  # (sessions, k)
-        rows, ranks = np.nonzero(found)
-        table = pa.table(
-            {
-                "session_id": sessions.take(rows),
+        sessions, shoppers, unknown = read_events(events, self.recommender.catalogue, self.dialect)
+        self.check(k, placement, filters, rules)
+        tables = []
+        start = 0
+        for (items, scores, _), reasons in self._answer(shoppers, placement, k, filters, rules, explain):
+            found = np.isfinite(scores)  # (sessions, k)
+            rows, ranks = np.nonzero(found)
+            columns = {
+                "session_id": sessions.take(start + rows),
                 "rank": ranks + 1,
-                "item_id": self._shown(best[found], filters),
+                "item_id": self._shown(items[found], filters),
                 "score": scores[found],
             }
+            tables.append(pa.table(columns | ({"reasons": as_column(reasons)} if explain else {})))
+            start += len(items)
+        return pa.concat_tables(tables), unknown
+
+    def rerank(
+        self,
+        page: Iterable[str],
+        session: Session = (),
+        *,
+        user: User | None = None,
+        rules: Rules | None = None,
+        explain: bool = False,
+    ) -> Recommendations:
+        """Every ID of the `page` as it was given, the best for this shopper first.
+
+        Those that would not be recommended come last in their given order, and score -inf.
+        """
+        self.check(rules=rules)
+        ids = Asked.of(page, None, "next").ids
+        query = Asked.of(session, user, "next")
+        rows = self.listing.rows
+        places: dict[int, list[int]] = {}  # a page may hold a product twice, or several of its variants
+        for place, item in enumerate(ids):
+            if item in rows:
+                places.setdefault(rows[item], []).append(place)
+        allowed = np.zeros(len(self.counts), dtype=bool)
+        allowed[list(places)] = True
+        if (in_stock := self.listing.allowed(NO_FILTERS)) is not None:
+            allowed &= in_stock
+        prefixes = self._prefixes(Shoppers.of([query], rows, self.dialect), query.placement)
+        merchandiser = self._merchandiser(rules, "rerank")
+        top = partial(self.placements.top, query.placement)
+        ranking = merchandiser.rank(top, prefixes, max(1, len(places)), allowed, keep_capped=True)
+        found = np.isfinite(ranking.scores[0])
+        reasons = self._explain(query.placement, prefixes, ranking, merchandiser) if explain else []
+        ranks = {place: rank for rank, item in enumerate(ranking.items[0, found].tolist()) for place in places[item]}
+        ranks |= {place: -1 for place in range(len(ids)) if place not in ranks}
+        scores = [*ranking.scores[0, found].tolist(), -np.inf]
+        reasons.append([explanation("not_scored")])
+        return Recommendations(
+            [ids[place] for place in ranks],
+            [scores[rank] for rank in ranks.values()],
+            [item for item in (*query.ids, *ids) if item not in rows],
+            [reasons[rank] for rank in ranks.values()] if explain else None,
+            self.unknown_categories(None, rules),
         )
-        if explain:
-            size = max(1, EXPLAINED_PER_CHUNK // best.shape[1])
-            parts = (slice(start, start + size) for start in range(0, len(prefixes), size))
-            chunks = [as_column(self._explain(prefixes[part], best[part], found[part])) for part in parts]
-            table = table.append_column("reasons", pa.chunked_array(chunks, COLUMN_TYPE))
-        return table, pc.unique(item_ids.filter(pa.array(~known))).to_pylist()
+
+    def check(
+        self, k: int = 1, placement: Placement = "next", filters: Filters | None = None, rules: Rules | None = None
+    ) -> None:
+        """Refuse what this model cannot answer."""
+        if k < 1:
+            raise ModelError(f"k must be 1 or more, not {k}.")
+        check_placement(placement)
+        self.listing.allowed(filters or NO_FILTERS)
+        if rules:
+            self.listing.check_rules(rules)
+
+    def unknown_categories(self, filters: Filters | None, rules: Rules | None = None) -> list[str]:
+        named = [filters, *rules.boosts, *rules.blocks] if rules else [filters]
+        names = [name for part in named if part for name in part.categories or ()]
+        return self.listing.unknown_categories(names) if names else []
 
     def save(self, folder: Path) -> None:
         """Files that are in the folder already become part of the model."""
@@ -145,11 +225,18 @@ class SavedModel:
             "repeats": model.repeats,
             "record": self.record,
         }
+        description |= {"dialect": asdict(self.dialect), "rules": self.rules.model_dump(exclude_defaults=True)}
+        if self.sales is not None:
+            columns, description["sales"] = self.sales.grown(len(items)).to_arrow()
+            for name, column in columns.items():
+                items = items.append_column(name, column)
         if not model.settings.implementation.startswith("."):
             description["class"] = model.settings.implementation
         folder.mkdir(parents=True, exist_ok=True)
         pq.write_table(items, folder / "items.parquet", compression="zstd")
         (folder / "weights.safetensors").write_bytes(save(model.state()))
+        if self.histories:
+            self.histories.share_with(folder)
         write_description(folder, description)
 
     @classmethod
@@ -165,22 +252,41 @@ class SavedModel:
             settings = kind.model_validate(description["settings"])
             model = create(settings, Catalogue.from_arrow(items), repeats=description["repeats"])
             model.restore(migrate_weights(state, saved["windowshop_format"], type(model)))
+            sales = Sales.from_arrow(items, description["sales"]) if "sales" in description else None
+            dialect = Dialect(**description.get("dialect", {}))
+            rules = Rules.model_validate(description.get("rules", {}))
         except (PermissionError, MemoryError, RuntimeError) as error:  # a full GPU says nothing of the files
             raise ModelError(f"{path} cannot be opened just now ({error}).") from error
         except (OSError, ValueError, KeyError, SafetensorError) as error:
             raise damaged(path, error) from error
-        return cls(description["model"], model, items["count"].to_numpy(), description["record"])
+        counts = items["count"].to_numpy()
+        return cls(description["model"], model, counts, description["record"], sales, dialect, rules, Histories(path))
 
     @cached_property
     def listing(self) -> Listing:
         return Listing(self.recommender.catalogue)
 
     @cached_property
-    def _popular(self) -> tuple[Indices, Floats]:
-        """The offered items, commonest first, and each one's share of all events."""
-        order = commonest_first(self.counts)
-        order = order[self.recommender.catalogue.offered[order]]
-        return order, self.counts[order] / self.counts.sum()
+    def placements(self) -> Placements:
+        return Placements(self.recommender, self.sales or Sales.of_counts(self.counts))
+
+    @cached_property
+    def _merchandisers(self) -> dict[Scope, tuple[Rules | None, Merchandiser]]:
+        """The latest of each scope. Most requests bring no rules, or the same ones as the last."""
+        return {}
+
+    def _merchandiser(self, rules: Rules | None, scope: Scope) -> Merchandiser:
+        latest = self._merchandisers.get(scope)
+        if latest is None or latest[0] != rules:
+            combined = (self.rules + rules if rules else self.rules).within(scope)
+            latest = rules, Merchandiser(combined, self.listing, self.recommender.catalogue.offered)
+            self._merchandisers[scope] = latest
+        return latest[1]
+
+    def _prefixes(self, shoppers: Shoppers, placement: Placement) -> Prefixes:
+        prefixes = shoppers.prefixes(self.histories, lambda: self.placements.products)
+        # `similar` is about the last product, also when the shopper has come back to it.
+        return prefixes if placement == "similar" else self._as_trained(prefixes)
 
     def _as_trained(self, prefixes: Prefixes) -> Prefixes:
         """Where the training dropped repeats, a shop's product counts once, under however many IDs it comes."""
@@ -196,59 +302,43 @@ class SavedModel:
         distinct = pa.array([shown_ids[item] for item in np.flatnonzero(occurs).tolist()], pa.string())
         return distinct.take((np.cumsum(occurs) - 1)[items])
 
-    def _rank(self, prefixes: Prefixes, k: int, filters: Filters | None) -> tuple[Indices, Floats]:
-        """The best items and their scores, (sessions, k) each. A score is -inf where too few items pass the filters."""
-        if k < 1:
-            raise ModelError(f"k must be 1 or more, not {k}.")
+    def _answer(
+        self,
+        shoppers: Shoppers,
+        placement: Placement,
+        k: int,
+        filters: Filters | None,
+        rules: Rules | None,
+        explain: bool,
+    ) -> Iterator[tuple[Ranking, Reasons]]:
+        """For one chunk of shoppers after another."""
         k = min(k, len(self.counts))
         allowed = self.listing.allowed(filters or NO_FILTERS)
-        items = np.zeros((len(prefixes), k), dtype=np.int64)
-        scores = np.full((len(prefixes), k), -np.inf)
-        empty = prefixes.lengths == 0
-        if empty.any():
-            popular, shares = self._popular
-            places = np.arange(min(k, len(popular))) if allowed is None else np.flatnonzero(allowed[popular])[:k]
-            items[empty, : len(places)] = popular[places]
-            scores[empty, : len(places)] = shares[places]
-        if not empty.all():
-            items[~empty], scores[~empty] = self.recommender.top(prefixes[~empty], k, allowed)
-        return items, scores
+        merchandiser = self._merchandiser(rules, placement)
+        top = partial(self.placements.top, placement)
+        size = CUSTOMERS_PER_CHUNK if shoppers.users else len(shoppers)
+        size = max(1, min(size, EXPLAINED_PER_CHUNK // k) if explain else size)
+        for start in range(0, max(1, len(shoppers)), size):
+            prefixes = self._prefixes(shoppers if size >= len(shoppers) else shoppers[start : start + size], placement)
+            ranking = merchandiser.rank(top, prefixes, k, allowed)
+            yield ranking, self._explain(placement, prefixes, ranking, merchandiser) if explain else []
 
-    def _explain(self, prefixes: Prefixes, items: Indices, found: Flags) -> list[list[Explanation]]:
-        """The reasons for each of the items that were `found`, row after row."""
+    def _explain(
+        self, placement: Placement, prefixes: Prefixes, ranking: Ranking, merchandiser: Merchandiser
+    ) -> Reasons:
+        """The reasons for each of the items that were found, row after row."""
         shown_ids = self.recommender.catalogue.shown_ids
-        non_empty = prefixes.lengths > 0
-        answers = iter(self.recommender.reasons(prefixes[non_empty], items[non_empty]) if non_empty.any() else ())
-        explained: list[list[Explanation]] = []
-        for has_items, row in zip(non_empty.tolist(), found.tolist(), strict=True):
-            if has_items:
-                explained += (
-                    [explanation(kind, None if item is None else shown_ids[item]) for kind, item in reasons]
-                    for reasons in compress(next(answers), row)
-                )
-            else:
-                explained += ([explanation("popular")] for _ in range(sum(row)))
+        evidence = self.placements.reasons(placement, prefixes, ranking.items)
+        pinned = ranking.pinned.tolist()
+        boosted = (merchandiser.factors[ranking.items] > 1).tolist()
+        explained = []
+        for row, place in np.argwhere(np.isfinite(ranking.scores)).tolist():
+            reasons = [*evidence[row][place], ("boosted", None)] if boosted[row][place] else evidence[row][place]
+            named = [explanation(kind, None if item is None else shown_ids[item]) for kind, item in reasons]
+            explained.append([explanation("pinned")] if pinned[row][place] else named)
         return explained
 
 
 def describe(folder: Path) -> dict[str, Any]:
     """A saved model's name, settings and record, without its weights."""
     return migrate_description(read_description(folder))
-
-
-def _ids(session: Iterable[str]) -> list[str]:
-    if isinstance(session, str):
-        raise TypeError(f"A session is a list of item IDs, such as [{session!r}].")
-    return [str(item) for item in session]
-
-
-def _plain(ids: pa.ChunkedArray) -> pa.ChunkedArray:
-    """IDs as pandas, Polars and DuckDB write them, in a type that Arrow can look up."""
-    if pa.types.is_dictionary(ids.type):
-        values = pa.string() if pa.types.is_string_view(ids.type.value_type) else ids.type.value_type
-        return _plain(ids.cast(pa.dictionary(ids.type.index_type, values)).cast(values))
-    if isinstance(ids.type, pa.BaseExtensionType):
-        return pa.chunked_array([[str(value) for value in ids.to_pylist()]], pa.string())
-    if pa.types.is_floating(ids.type):
-        return ids.cast(pa.int64())
-    return ids.cast(pa.string()) if pa.types.is_string_view(ids.type) else ids

@@ -16,7 +16,7 @@ from PIL import Image, ImageOps
 
 from windowshop.models.data.catalogue import Catalogue, rows_in
 from windowshop.models.data.sessions import Sessions
-from windowshop.models.explanations import Explanation, explanation
+from windowshop.models.placements.explanations import Explanation, explanation
 from windowshop.models.saved_model import SavedModel
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps.models.export import present_listing

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from windowshop.models.explanations import Explanation
 from windowshop.models.filters import Filters
+from windowshop.models.placements.explanations import Explanation
 
 MAX_BODY_BYTES = 2_000_000
 MAX_BODY_SECONDS = 30

@@ -10,13 +10,17 @@ from typing import Any
 import pyarrow.compute as pc
 
 from windowshop.models.data.sessions import Sessions
+from windowshop.models.data.timeline import Timeline
+from windowshop.models.histories import write_histories
 from windowshop.models.model_folder import is_whole
+from windowshop.models.placements import Sales
 from windowshop.models.recommenders.base import Recommender
+from windowshop.models.requests.dialect import Dialect
 from windowshop.models.saved_model import SavedModel
 from windowshop.models.trial import Selected, Trial, select
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps.features.item_features import current_features, fit_coding, read_catalogue
-from windowshop.pipelines.steps.graph import SESSIONS
+from windowshop.pipelines.steps.graph import EVENTS, SESSIONS
 from windowshop.pipelines.steps.models.comparison import best_first, resample
 from windowshop.pipelines.steps.models.export import Traffic, save_details
 from windowshop.pipelines.steps.models.export_check import has_same_settings
@@ -27,6 +31,7 @@ from windowshop.pipelines.steps.models.trials import ensure_trials, read_prices,
 from windowshop.pipelines.steps.tables import read_items, read_timeline
 from windowshop.storage.errors import DataError
 from windowshop.storage.redaction import redact_config
+from windowshop.storage.sessions.customers import read_salt
 from windowshop.storage.store.disk import file_digest, read_table, write_json
 from windowshop.storage.store.history import version_of
 
@@ -104,10 +109,11 @@ def _fit(data: Dataset, name: str, folder: Path) -> None:
     live = whole_live(data.registry)
     holdout = Holdout.choose(table, Reading(split.catalogue, split.repeats), live)
 
+    timeline = read_timeline(data)
     served = trial.model
     if data.run.hide_items or not split.published:  # or else the tested model has learned all that there is
         started = time.perf_counter()
-        served = _refit(data, trial, holdout)
+        served = _refit(data, trial, holdout, timeline)
         record.refit_seconds = time.perf_counter() - started
 
     with data.registry.adding(folder) as draft:
@@ -116,11 +122,16 @@ def _fit(data: Dataset, name: str, folder: Path) -> None:
         comparable = live and has_same_settings(data.split, ModelRecord.of(live))
         Traffic.present(data).save(draft, Traffic.accepted(live).days if live and comparable else {})
         save_details(data, draft)
-        counts = Sessions.from_arrow(table).counts(len(split.catalogue))
-        SavedModel(name, served, counts, record.model_dump()).save(draft)
+        if timeline:
+            write_histories(draft, timeline, read_salt(data.layout))
+        sessions = Sessions.from_arrow(table, timeline)
+        size = len(split.catalogue)
+        dialect = Dialect(data.source.timezone, EVENTS.metadata(data.layout).types)
+        sales = Sales.of(sessions, size)
+        SavedModel(name, served, sessions.counts(size), record.model_dump(), sales, dialect).save(draft)
 
 
-def _refit(data: Dataset, trial: Trial, holdout: Holdout) -> Recommender[Any]:
+def _refit(data: Dataset, trial: Trial, holdout: Holdout, timeline: Timeline | None) -> Recommender[Any]:
     """On all sessions but those that are held out."""
     table = holdout.table.filter(~holdout.held)
     start: Trial | Selected = trial
@@ -128,9 +139,7 @@ def _refit(data: Dataset, trial: Trial, holdout: Holdout) -> Recommender[Any]:
         # It would carry on from a model that has seen some of them. That happens only in a small shop.
         start = select(trial.model.settings, read_split(data, table), data.run.seed)
     catalogue = read_catalogue(data, current_prices=not data.source.is_published_split)
-    sessions = Sessions.from_arrow(table, read_timeline(data)).valued(
-        data.run.objective, read_prices(data, current=True)
-    )
+    sessions = Sessions.from_arrow(table, timeline).valued(data.run.objective, read_prices(data, current=True))
     return start.model.refitted(sessions, catalogue, start.training)
 
 

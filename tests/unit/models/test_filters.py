@@ -13,8 +13,8 @@ from pydantic import ValidationError
 from windowshop.models import load
 from windowshop.models import saved_model as bundle
 from windowshop.models.errors import ModelError
-from windowshop.models.explanations import SENTENCES, Explanation, Kind
 from windowshop.models.filters import Filters
+from windowshop.models.placements.explanations import SENTENCES, Explanation, Kind
 from windowshop.models.recommenders import create
 from windowshop.models.recommenders.base import Reason
 from windowshop.models.saved_model import SavedModel

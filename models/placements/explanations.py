@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from windowshop.models.recommenders.base import ReasonKind
 
-Kind = Literal[ReasonKind, "popular"]
+Kind = Literal[ReasonKind, "popular", "chosen_with", "priced_like", "also_offered", "pinned", "boosted", "not_scored"]
+Evidence = tuple[Kind, int | None]  # a reason, with the row of the item that it names
 
 SENTENCES: dict[Kind, str] = {
     "seen_before": "Seen earlier in this session.",
@@ -25,6 +26,12 @@ SENTENCES: dict[Kind, str] = {
     "trending": "Trending now.",
     "fits": "Fits this session as a whole.",
     "popular": "Popular in this shop.",
+    "chosen_with": "Has been chosen together with {}.",
+    "priced_like": "Priced like {}.",
+    "also_offered": "Also offered in this shop.",
+    "pinned": "Chosen by the shop.",
+    "boosted": "Promoted by the shop.",
+    "not_scored": "On the page as it was given.",
 }
 
 COLUMN_TYPE = pa.list_(pa.struct([(name, pa.string()) for name in ("kind", "item_id", "text")]))

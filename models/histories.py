@@ -1,0 +1,211 @@
+"""Each customer's newest events, in a file of their own that a model can do without.
+
+Customers can be removed from the file, so it carries its own checksum, and `model.json` does not list it. Folders may
+share it through a hard link, so it is only ever replaced, and never written to.
+"""
+
+import hashlib
+import logging
+import mmap
+import os
+import re
+import shutil
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from threading import Lock
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from windowshop.models.data.spans import Indices, spans
+from windowshop.models.data.timeline import MAX_HISTORY, Events, Timeline
+from windowshop.models.errors import DamagedModelError
+from windowshop.models.query import User
+
+HISTORIES = "histories.parquet"
+NO_EVENTS = Events(np.zeros(0, dtype=np.int64), np.zeros(0, dtype=np.int64), np.zeros(0))
+
+# In the order of the keys, and each customer's events oldest first. An item is a row of the model's catalogue.
+_SCHEMA = pa.schema([("customer", pa.int64()), ("item", pa.int32()), ("type", pa.int8()), ("time", pa.timestamp("us"))])
+_GROUP_ROWS = 8192  # a request reads one row group
+_SEAL = b"sha256 of the rest of this file: "
+_DIGITS = 64
+
+log = logging.getLogger(__name__)
+
+
+def customer_key(salt: str, user: User) -> int:
+    """The value of storage's `customer_key_sql`, for the ID as ingest spells it."""
+    text = re.sub(r"^([0-9]+)[.,]0$", r"\1", str(user).strip())
+    return int(hashlib.sha256((salt + text).encode(errors="surrogatepass")).hexdigest()[:15], 16)
+
+
+def write_histories(folder: Path, timeline: Timeline, salt: str) -> None:
+    """A log without customers gets no file."""
+    customers = np.repeat(timeline.customers, np.diff(timeline.offsets))
+    places = np.flatnonzero((customers != 0) & (timeline.events.items >= 0))
+    places = places[np.argsort(customers[places], kind="stable")]
+    keys = customers[places]
+    is_newest = np.ones(len(keys), dtype=bool)
+    is_newest[:-MAX_HISTORY] = keys[:-MAX_HISTORY] != keys[MAX_HISTORY:]
+    places = places[is_newest]
+
+    def group(at: Indices) -> pa.Table:
+        events = timeline.events[at]
+        microseconds = np.round(events.times * 1e6).astype(np.int64)
+        return pa.table([customers[at], events.items, events.types, microseconds], schema=_SCHEMA)
+
+    if len(places):
+        starts = range(0, len(places), _GROUP_ROWS)
+        _write(folder / HISTORIES, (group(places[start : start + _GROUP_ROWS]) for start in starts), salt)
+
+
+def forget(folder: Path, user: User) -> bool:
+    """Remove a customer from this folder alone, and say whether they were there."""
+    path = folder / HISTORIES
+    if not (reader := _Reader.open(path)):
+        return False
+    with reader.file as file:
+        key = customer_key(reader.salt, user)
+        if not len(reader.rows(np.array([key]))):
+            return False
+        groups = map(file.read_row_group, range(file.num_row_groups))
+        _write(path, (group.filter(pc.not_equal(group["customer"], key)) for group in groups), reader.salt)
+    return True
+
+
+def stamp(folder: Path) -> object:
+    """It changes whenever the folder's histories do, and is None where it has none."""
+    try:
+        stat = (folder / HISTORIES).stat()
+    except FileNotFoundError:
+        return None
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def verify_histories(folder: Path) -> None:
+    if (found := stamp(folder)) and not _is_sealed(folder / HISTORIES, found):
+        raise DamagedModelError(
+            f"{folder / HISTORIES} does not match its checksum. `windowshop run` restores or replaces a damaged "
+            "model. Or delete that file, and the model answers without customers' histories."
+        )
+
+
+class Histories:
+    """Those of a folder as they are now: a customer who is forgotten there is unknown from the next request on."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.absolute()
+        self._reader: _Reader | None = None
+        self._stamp: object = None
+        self._lock = Lock()
+
+    def __reduce__(self) -> tuple[type["Histories"], tuple[Path]]:
+        return Histories, (self.folder,)
+
+    def of(self, users: Sequence[User | None]) -> tuple[Events, Indices, Indices]:
+        """Events, and for each user where theirs start and how many they are."""
+        with self._lock:
+            if not (reader := self._current()):
+                nothing = np.zeros(len(users), dtype=np.int64)
+                return NO_EVENTS, nothing, nothing
+            keys = np.array([0 if user is None else customer_key(reader.salt, user) for user in users], dtype=np.int64)
+            table = reader.rows(keys)
+        customers, items, types = (table[name].to_numpy() for name in ("customer", "item", "type"))
+        starts = np.searchsorted(customers, keys)
+        events = Events(items, types, table["time"].to_numpy().astype(np.int64) / 1e6)
+        return events, starts, np.searchsorted(customers, keys, side="right") - starts
+
+    def share_with(self, folder: Path) -> None:
+        target = folder / HISTORIES
+        if stamp(self.folder) and not folder.samefile(self.folder):
+            target.unlink(missing_ok=True)
+            try:
+                target.hardlink_to(self.folder / HISTORIES)
+            except OSError:  # another disk, or one without hard links
+                shutil.copy(self.folder / HISTORIES, target)
+
+    def _current(self) -> "_Reader | None":
+        if (found := stamp(self.folder)) != self._stamp:
+            self._reader = None
+            try:
+                self._reader = _Reader.open(self.folder / HISTORIES)
+            except DamagedModelError as error:  # it was whole when the model was loaded, and shoppers are waiting
+                log.warning("%s", error)
+            self._stamp = found
+        return self._reader
+
+
+class _Reader:
+    def __init__(self, file: pq.ParquetFile) -> None:
+        self.file = file
+        metadata = file.metadata
+        self.salt: str = metadata.metadata[b"salt"].decode()
+        ranges = [metadata.row_group(group).column(0).statistics for group in range(file.num_row_groups)]
+        self._lowest = np.array([keys.min for keys in ranges], dtype=np.int64)
+        self._highest = np.array([keys.max for keys in ranges], dtype=np.int64)
+
+    @classmethod
+    def open(cls, path: Path) -> "_Reader | None":
+        verify_histories(path.parent)
+        with suppress(FileNotFoundError):
+            return cls(pq.ParquetFile(path))
+        return None
+
+    def rows(self, keys: Indices) -> pa.Table:
+        keys = np.unique(keys)
+        firsts = np.searchsorted(keys, self._lowest)
+        ends = np.searchsorted(keys, self._highest, side="right")
+        parts = []
+        for group in np.flatnonzero(firsts < ends).tolist():
+            table = self.file.read_row_group(group, use_threads=False)
+            wanted = keys[firsts[group] : ends[group]]
+            customers = table["customer"].to_numpy()
+            starts = np.searchsorted(customers, wanted)
+            parts.append(table.take(spans(starts, np.searchsorted(customers, wanted, side="right") - starts)[1]))
+        return pa.concat_tables(parts) if parts else _SCHEMA.empty_table()
+
+
+def _write(path: Path, groups: Iterable[pa.Table], salt: str) -> None:
+    temporary = path.with_name(f".{path.name}.tmp")
+    options = {"use_dictionary": ["customer", "type"], "write_statistics": ["customer"], "store_schema": False}
+    try:
+        with pq.ParquetWriter(temporary, _SCHEMA, compression="zstd", **options) as writer:
+            for group in filter(len, groups):
+                writer.write_table(group)
+            writer.add_key_value_metadata({"salt": salt, "checksum": _SEAL + bytes(_DIGITS)})
+        place, _, checksum = _seal(temporary)
+        with temporary.open("r+b") as file:
+            file.seek(place)
+            file.write(checksum)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, temporary)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _seal(path: Path) -> tuple[int, bytes, bytes]:
+    """Where the footer holds the checksum, what stands there, and what should."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        place = content.rfind(_SEAL) + len(_SEAL)
+        checksum = hashlib.sha256()
+        while block := file.read(min(1 << 20, place - file.tell())):
+            checksum.update(block)
+        checksum.update(content[place + _DIGITS :])
+        return place, content[place : place + _DIGITS], checksum.hexdigest().encode()
+
+
+@lru_cache(maxsize=1024)
+def _is_sealed(path: Path, stamp: object) -> bool:
+    """A run asks after one model many times. Any write changes the `stamp`."""
+    if not path.stat().st_size:
+        return False
+    _, stated, checksum = _seal(path)
+    return stated == checksum

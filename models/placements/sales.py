@@ -1,0 +1,150 @@
+"""What a shop can count without a model: what sells now, and what is bought or looked at together."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from windowshop.models.data.catalogue import grown
+from windowshop.models.data.sessions import Flags, Floats, Indices, Sessions
+from windowshop.models.data.timeline import PURCHASE, VIEW, Past
+from windowshop.models.placements.pairs import Pairs, first_occurrences
+from windowshop.models.recommenders.base import popularity_order
+
+ENOUGH_PURCHASES = 500  # with fewer, all events count
+TIE_BREAK = 1e-6  # what any event is worth beside a purchase
+HALF_LIVES = 365.0, 120.0, 60.0, 30.0, 14.0, 7.0, 4.0, 2.0, 1.0, 0.5  # in days; of equals, the first is chosen
+TRIAL_DAYS = 7.0  # the newest ones choose the half-life,
+TRIAL_SHARE = 0.2  # but at most this share of the events
+TRIAL_LENGTH = 50  # of the list that is tried
+OFTEN = 3
+RISING = 2.0  # times an item's usual share
+
+
+@dataclass(frozen=True)
+class Sales:
+    recent: Floats  # each item's sales, decayed by the clock
+    overall: Floats  # and not decayed
+    bought_with: Pairs
+    viewed_with: Pairs
+    half_life_days: float | None = None
+    has_purchases: bool = False  # does the log say what was bought?
+
+    @classmethod
+    def of(cls, sessions: Sessions, catalogue_size: int, half_life_days: float | None = None) -> Self:
+        """By default, the half-life is the one that best foretells the newest days of the `sessions`."""
+        past = sessions.past()
+        types = past.events.types
+        anything = _once_a_visit(past, np.ones(len(types), dtype=bool))
+        purchases = _once_a_visit(past, types == PURCHASE)
+        sold = purchases if len(purchases[0]) >= ENOUGH_PURCHASES else anything
+        half_life_days = half_life_days or _best_half_life(*sold, catalogue_size)
+        recent = _decayed(*sold, half_life_days, catalogue_size)
+        if sold is purchases:
+            recent += TIE_BREAK * _decayed(*anything, half_life_days, catalogue_size)
+        baskets = sessions.baskets()
+        looked = (types == VIEW) | (VIEW not in types)
+        return cls(
+            recent=recent,
+            overall=np.bincount(sold[0], minlength=catalogue_size).astype(float),
+            bought_with=Pairs.count(np.arange(len(baskets)).repeat(baskets.lengths), baskets.items, catalogue_size),
+            viewed_with=Pairs.count(past.visits[looked], past.events.items[looked], catalogue_size),
+            half_life_days=half_life_days,
+            has_purchases=bool(len(purchases[0])),
+        )
+
+    @classmethod
+    def of_counts(cls, counts: Indices) -> Self:
+        """For a model that was saved with nothing else."""
+        return cls(counts.astype(float), counts.astype(float), Pairs.none(len(counts)), Pairs.none(len(counts)))
+
+    @classmethod
+    def from_arrow(cls, items: pa.Table, description: dict[str, Any]) -> Self:
+        pairs = (Pairs.from_arrow(items[name]) for name in ("bought_with", "viewed_with"))
+        return cls(items["recent_sales"].to_numpy(), items["overall_sales"].to_numpy(), *pairs, **description)
+
+    def to_arrow(self) -> tuple[dict[str, pa.Array], dict[str, Any]]:
+        """Columns with a row for each item, and the rest."""
+        columns = {
+            "recent_sales": pa.array(self.recent),
+            "overall_sales": pa.array(self.overall),
+            "bought_with": self.bought_with.to_arrow(),
+            "viewed_with": self.viewed_with.to_arrow(),
+        }
+        return columns, {"half_life_days": self.half_life_days, "has_purchases": self.has_purchases}
+
+    def grown(self, size: int) -> Self:
+        return replace(
+            self,
+            recent=grown(self.recent, size),
+            overall=grown(self.overall, size),
+            bought_with=self.bought_with.grown(size),
+            viewed_with=self.viewed_with.grown(size),
+        )
+
+    def merged(self, rows: Indices) -> Self:
+        """With each item counted as the one in its place in `rows`."""
+        if np.array_equal(rows, np.arange(len(self))):
+            return self
+        return replace(
+            self,
+            recent=np.bincount(rows, self.recent, len(self)),
+            overall=np.bincount(rows, self.overall, len(self)),
+            bought_with=self.bought_with.merged(rows),
+            viewed_with=self.viewed_with.merged(rows),
+        )
+
+    def __len__(self) -> int:
+        return len(self.recent)
+
+    @cached_property
+    def best_first(self) -> Indices:
+        return np.argsort(-self.recent, kind="stable")
+
+    @cached_property
+    def shares(self) -> Floats:
+        shares: Floats = self.recent / (self.recent.sum() or 1)
+        return shares
+
+    @cached_property
+    def standing(self) -> Floats:
+        """A distinct value in (0, 1) for each item, larger for the one that sells more now."""
+        return popularity_order(self.recent)
+
+    @cached_property
+    def is_popular(self) -> Flags:
+        """The better half of what has sold."""
+        sold = self.overall > 0
+        popular: Flags = sold & (self.recent >= np.median(self.recent[sold])) if sold.any() else sold
+        return popular
+
+    @cached_property
+    def is_rising(self) -> Flags:
+        rising: Flags = (self.recent >= OFTEN) & (self.shares * self.overall.sum() >= RISING * self.overall)
+        return rising
+
+
+def _once_a_visit(past: Past, chosen: Flags) -> tuple[Indices, Floats]:
+    """The items and ages of the `chosen` events. A page that is reloaded all day counts once."""
+    items = past.events.items[chosen]
+    first = first_occurrences(past.visits[chosen], items)
+    return items[first], past.ages[chosen][first]
+
+
+def _decayed(items: Indices, ages: Floats, half_life_days: float, size: int) -> Floats:
+    return np.bincount(items, np.exp2(-ages / half_life_days), size).astype(float)
+
+
+def _best_half_life(items: Indices, ages: Floats, size: int) -> float:
+    border = min(TRIAL_DAYS, float(np.quantile(ages, TRIAL_SHARE)))
+    is_older = ages > border
+    newest = np.bincount(items[~is_older], minlength=size)
+    older = items[is_older], ages[is_older] - border
+
+    def gain(half_life_days: float) -> float:
+        best = np.argsort(-_decayed(*older, half_life_days, size), kind="stable")[:TRIAL_LENGTH]
+        return float((newest[best] / np.log2(2 + np.arange(len(best)))).sum())
+
+    return max(HALF_LIVES, key=gain)
