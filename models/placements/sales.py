@@ -115,7 +115,9 @@ class Sales:
 
     @cached_property
     def is_popular(self) -> Flags:
-        """The better half of what has sold."""
+        """The better half of what has sold. A model that has only its counts calls every item so."""
+        if self.half_life_days is None:
+            return np.ones(len(self), dtype=bool)
         sold = self.overall > 0
         popular: Flags = sold & (self.recent >= np.median(self.recent[sold])) if sold.any() else sold
         return popular

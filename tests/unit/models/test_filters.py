@@ -97,7 +97,12 @@ def test_a_filter_that_the_model_cannot_answer_names_the_key_to_set(listing, giv
 
 def test_a_misspelt_category_is_refused_with_the_nearest():
     with pytest.raises(ModelError, match=r"category 'Hat'\. The nearest: 'hats'"):
-        saved().recommend([], filters=Filters(categories=["Mugs", "Hat"]))
+        saved().recommend([], filters=Filters(categories=["Hat", "Mug"]))
+
+
+def test_an_unknown_category_beside_a_known_one_is_only_reported():
+    found = saved().recommend([], filters=Filters(categories=["Mugs", "Hat"]))
+    assert found == saved().recommend([], filters=Filters(categories=["Mugs"])) and found.unknown_categories == ["Hat"]
 
 
 @pytest.mark.parametrize(

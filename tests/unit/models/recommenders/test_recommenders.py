@@ -63,9 +63,9 @@ def test_ids_may_come_in_the_types_that_data_frames_write(ids):
     saved = SavedModel("spop", model, np.array([2, 0]), {})
     table, unknown = saved.recommend_many(pa.table({"session_id": ids, "item_id": ids}), k=1)
     assert (table["item_id"].to_pylist(), unknown) == (["7"], [])
-    for items, message in ([["7"], ["6"]], "one text or whole number"), (["7", None], "no item_id"):
+    for columns, message in ([ids, [["7"], ["6"]]], "one text or whole number"), ([["7", None], ids], "no session_id"):
         with pytest.raises(ModelError, match=message):
-            saved.recommend_many(pa.table({"session_id": ids, "item_id": items}))
+            saved.recommend_many(pa.table(columns, ["session_id", "item_id"]))
 
 
 def test_a_damaged_or_newer_folder_is_refused_with_its_cause(saved, tmp_path):
