@@ -52,9 +52,8 @@ class Context:
         return len(self.starts)
 
     def __getitem__(self, rows: Indices | Flags | slice) -> Self:
-        return replace(
-            self, **{name: array[rows] for name, array in vars(self).items() if isinstance(array, np.ndarray)}
-        )
+        bounds = self.history_starts[rows], self.starts[rows], self.ends[rows]
+        return type(self)(self.events, *bounds, self.opened[rows], self.now[rows])
 
     def known(self) -> Known:
         """Sessions can overlap, so a history is cut by time too: it holds only what was before this session."""

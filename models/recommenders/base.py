@@ -76,11 +76,20 @@ class Recommender(ABC, Generic[S]):
 
         Where the items run out, the score is -inf.
         """
+        return self._top_in_chunks(self._top, prefixes, k, allowed)
+
+    def _top_in_chunks(
+        self,
+        top: Callable[[Prefixes, int, Indices], tuple[Indices, Floats]],
+        prefixes: Prefixes,
+        k: int,
+        allowed: Flags | None,
+    ) -> tuple[Indices, Floats]:
         k = min(k, len(self.catalogue))
         excluded = np.flatnonzero(~(self.catalogue.offered if allowed is None else self.catalogue.offered & allowed))
         items = np.empty((len(prefixes), k), dtype=np.int64)
         scores = np.empty((len(prefixes), k))
-        for rows, best in self._in_chunks(prefixes, lambda rows: (rows, self._top(prefixes[rows], k, excluded))):
+        for rows, best in self._in_chunks(prefixes, lambda rows: (rows, top(prefixes[rows], k, excluded))):
             items[rows], scores[rows] = best
         return items, scores
 
@@ -89,11 +98,16 @@ class Recommender(ABC, Generic[S]):
         """Those that `top_for` answers. For the others, a saved model counts instead."""
         return ("next",)
 
+    @property
+    def feature_names(self) -> dict[str, list[str]]:
+        """For each task, what a ranker is told of a candidate. They are saved with the model."""
+        return {}
+
     def top_for(self, task: Task, prefixes: Prefixes, k: int, allowed: Flags | None = None) -> tuple[Indices, Floats]:
         """As `top`. For "for_you", the prefixes are empty and each has a history; for "together", they are baskets."""
         return self.top(prefixes, k, allowed)
 
-    def reasons(self, prefixes: Prefixes, items: Indices) -> list[list[list[Reason]]]:
+    def reasons(self, prefixes: Prefixes, items: Indices, task: Task = "next") -> list[list[list[Reason]]]:
         """For each non-empty prefix and each of its `items` (prefixes, k): one reason or more, the strongest first."""
         sessions = (set(prefixes.items[a:b].tolist()) for a, b in zip(prefixes.starts, prefixes.ends, strict=True))
         return [

@@ -29,7 +29,8 @@ TOGETHER = 4  # in either order
 TOGETHER_DECAYED = 5  # in either order, with time decay and weighted by 1 / √gap
 TOGETHER_BY_LENGTH = 6  # in either order, weighted by 1 / (session length - 1)
 NEXT_DECAYED = 7  # NEXT with time decay
-PAIR_COLUMNS = 8
+PAIR_NAMES = "next", "later", "previous", "earlier", "together", "together_decayed", "by_length", "next_decayed"
+PAIR_COLUMNS = len(PAIR_NAMES)
 
 # The columns of an item.
 OCCURRENCES = 0

@@ -1,7 +1,10 @@
 """What the ranker is told of each candidate. No feature of a candidate depends on the other candidates.
 
-A saved ranker reads the features by position, so adding, removing or moving one takes a migration.
+Their names are saved with a model. Its ranker reads them by position, so changing the list takes a migration.
 """
+
+from functools import cache
+from itertools import product
 
 import torch
 from torch import Tensor
@@ -17,17 +20,22 @@ from windowshop.models.recommenders.blend.cooccurrence import (
     LATER,
     NEXT,
     OCCURRENCES,
+    PAIR_NAMES,
     TOGETHER,
     TOGETHER_BY_LENGTH,
     TOGETHER_DECAYED,
+    Cooccurrence,
     SparseTable,
     triple,
 )
 from windowshop.models.recommenders.blend.recent import DECAYED_MEAN, MAX_RECENT, MEAN, POSITIONS, RecentItems
+from windowshop.models.recommenders.blend.shopper_features import ShopperFeatures
 
-# Features by name. Each is (B, columns, C), or (B, columns, 1) if it is the same for all candidates of a session.
-Group = dict[str, Tensor]
+# Features by their name, or names. Each is (B, names, C), or (B, names, 1) if it is the same for all candidates.
+Group = dict[str | tuple[str, ...], Tensor]
 
+POOLINGS = "last", "second_last", "decayed_mean", "mean"  # the rows of `RecentItems.pooling`
+PLACES = "last", "second_last", "third_last", "fourth_last"  # there are POSITIONS of them
 VISIT_DECAY = 0.9  # the weight of an event against the one after it
 
 
@@ -35,7 +43,7 @@ class FeatureExtractor:
     def __init__(self, generator: CandidateGenerator) -> None:
         self.device = generator.device
         self.network = generator.retriever.network
-        self.cooccurrence = generator.cooccurrence
+        self.cooccurrence = generator.counts.sessions
         self.content = generator.content
         self.embeddings = generator.retriever.vectors[:, :-1].contiguous()  # (N, D)
         self.biases = generator.retriever.vectors[:, -1]
@@ -51,14 +59,26 @@ class FeatureExtractor:
 
         popularity = self._item_popularity()
         columns = popularity | self._item_attributes() | self._item_content_neighbours()
+        if habits := generator.counts.habits:
+            columns |= {
+                name: torch.as_tensor(habits.columns[name], device=self.device) for name in sorted(habits.columns)
+            }
+            vectors = {"embedding": self.embeddings} | self.content
+            self.of_shoppers = ShopperFeatures(habits.profile, vectors, self.categories)
         self.item_table = torch.stack(list(columns.values()), 1)  # (N, columns)
-        self.popularity_columns = len(popularity)
+        self.item_names = tuple(columns)
+        self.popularity_names = tuple(popularity)
 
     def __call__(self, candidates: Candidates) -> Tensor:
         """(B, C, F)."""
         count = candidates.items.shape[1]
         features = [feature for group in self.groups(candidates).values() for feature in group.values()]
         return torch.cat([f if f.shape[2] == count else f.expand(-1, -1, count) for f in features], 1).mT
+
+    def names(self, candidates: Candidates) -> list[str]:
+        """One for each of F, such as `similarity.text_max`."""
+        keys = ((group, key) for group, features in self.groups(candidates).items() for key in features)
+        return [f"{group}.{name}" for group, key in keys for name in ([key] if isinstance(key, str) else key)]
 
     @torch.inference_mode()
     def groups(self, candidates: Candidates) -> dict[str, Group]:
@@ -69,12 +89,19 @@ class FeatureExtractor:
             "visits": self._visits(candidates),
             "repetition": self._repetition(recent, items),
             "similarity": self._similarity(recent, items),
-            "cooccurrence": self._cooccurrence(recent, items),
+            "cooccurrence": self._cooccurrence(candidates.cooccurrence, recent, items),
             "category": self._category(recent, items),
             "price": self._price(recent, items),
             "session": self._session(recent),
-            "item": {"item_table": embedding(candidates.items, self.item_table).mT},
+            "item": {self.item_names: embedding(candidates.items, self.item_table).mT},
+            "shopper": self._shopper(candidates),
         }
+
+    def _shopper(self, candidates: Candidates) -> Group:
+        if not candidates.shoppers:
+            return {}
+        columns = self.of_shoppers(candidates.shoppers, candidates.items)
+        return {tuple(columns): torch.stack([column.expand_as(candidates.items) for column in columns.values()], 1)}
 
     def _retrieval(self, candidates: Candidates) -> Group:
         """What the first stage makes of the candidate, and how sure it is of the session."""
@@ -100,7 +127,7 @@ class FeatureExtractor:
         """Where the candidate is among the recent items."""
         same = (recent.items == items) * recent.mask  # (B, R, C)
         return {
-            "at_position": same[:, :POSITIONS],
+            each("is", PLACES): same[:, :POSITIONS],
             "decayed_share": recent.pool(same, DECAYED_MEAN),
             "reciprocal_position": (same / self.positions[: same.shape[1]]).amax(1, keepdim=True),
             "share": recent.pool(same, MEAN),
@@ -121,26 +148,29 @@ class FeatureExtractor:
             group[f"{name}_near_duplicates"] = recent.sum(cosines.clamp(min=0.1) ** 16)
         return group
 
-    def _cooccurrence(self, recent: RecentItems, items: Tensor) -> Group:
+    def _cooccurrence(self, counted: Cooccurrence, recent: RecentItems, items: Tensor) -> Group:
         """How often the candidate occurred with the recent items in training."""
-        pairs = self.cooccurrence.pairs[paired(recent.items, items)].mT.contiguous()  # (B, R, pair columns, C)
+        pairs = counted.pairs[paired(recent.items, items)].mT.contiguous()  # (B, R, pair columns, C)
         log_pairs = pairs.log1p()
         with_earlier = log_pairs[:, 1:POSITIONS].index_select(2, self.earlier_columns)
         with_earlier = with_earlier * recent.mask[:, 1:POSITIONS, None]
         # (B, R, 4, C): for each occurrence of the recent item.
-        rates = pairs.index_select(2, self.rate_columns) * self.inverse_occurrences[recent.items, None]
+        inverse_occurrences = 1 / (counted.item_counts[recent.items, OCCURRENCES] + 1)
+        rates = pairs.index_select(2, self.rate_columns) * inverse_occurrences[..., None]
         linked = recent.sum(pairs[:, :, TOGETHER].sign())  # (B, 1, C): the recent items that it ever occurred with
         last_two = recent.items[:, :2]
-        triples = self.cooccurrence.triples[triple(last_two.flip(1), last_two, items)][..., 0]  # (B, 2, C)
+        triples = counted.triples[triple(last_two.flip(1), last_two, items)][..., 0]  # (B, 2, C)
         return {
-            "pairs_with_last": log_pairs[:, 0],
-            "pairs_with_earlier": with_earlier.flatten(1, 2),
-            "pairs_decayed_mean": _decayed_mean_by_column(recent, log_pairs),
-            "after_last_two_in_each_order": triples.log1p() * recent.mask[:, 1:2],
+            each("with_last", PAIR_NAMES): log_pairs[:, 0],
+            each("with", PLACES[1:], ("next", "later", "together")): with_earlier.flatten(1, 2),
+            each("decayed_mean", PAIR_NAMES): _decayed_mean_by_column(recent, log_pairs),
+            ("after_last_two", "after_last_two_reversed"): triples.log1p() * recent.mask[:, 1:2],
             "linked_items": linked.log1p(),
             "linked_share": linked * recent.pooling[:, MEAN:, :1],
             **_summaries("rate_by_length", recent, rates[:, :, 0].sqrt()),
-            "rates_decayed_mean": (_decayed_mean_by_column(recent, rates[:, :, 1:]) + 1e-4).log(),
+            each("rate", ("next", "together", "together_decayed")): (
+                _decayed_mean_by_column(recent, rates[:, :, 1:]) + 1e-4
+            ).log(),
         }
 
     def _category(self, recent: RecentItems, items: Tensor) -> Group:
@@ -150,7 +180,10 @@ class FeatureExtractor:
         from_last = paired(recent_categories[:, :1], categories)
         from_own = paired(categories, categories)
         transitions = self.cooccurrence.category_pairs[torch.cat([from_last, from_own], 1)][..., 0]  # (B, 2, C)
-        return {"same": recent.pool_every_way(same), "transitions_from_last_and_own": transitions.log1p()}
+        return {
+            each("same_as", POOLINGS): recent.pool_every_way(same),
+            ("follows_last", "follows_itself"): transitions.log1p(),
+        }
 
     def _price(self, recent: RecentItems, items: Tensor) -> Group:
         recent_levels = self.price_levels.take(recent.items)  # (B, R, 1); 0 is no price
@@ -160,7 +193,7 @@ class FeatureExtractor:
 
     def _session(self, recent: RecentItems) -> Group:
         """The same for all candidates of a session."""
-        popularity = recent.rows_of(self.item_table)[..., : self.popularity_columns]  # (B, R, columns)
+        popularity = recent.rows_of(self.item_table)[..., : len(self.popularity_names)]  # (B, R, columns)
         log_occurrences = popularity[..., :1]
         same = (recent.items == recent.items.mT).float()  # (B, R, R)
         last_pair = self.cooccurrence.pairs[paired(recent.items[:, :1], recent.items[:, 1:2])]
@@ -170,8 +203,8 @@ class FeatureExtractor:
             "visits_per_item": (recent.pool(same, MEAN) @ recent.mask).log(),
             "last_two_together": (last_pair[..., TOGETHER] * recent.mask[:, 1:2]).log1p(),
             "popularity_decayed_mean": recent.pool(log_occurrences, DECAYED_MEAN),
-            "popularity_of_earlier": (log_occurrences * recent.mask)[:, 1:POSITIONS],
-            "popularity_of_last": popularity[:, 0, :, None],
+            each("popularity_of", PLACES[1:]): (log_occurrences * recent.mask)[:, 1:POSITIONS],
+            each("last_items", self.popularity_names): popularity[:, 0, :, None],
         }
 
     # The columns of `item_table`, which depend on no session. Each is (N,).
@@ -213,9 +246,15 @@ class FeatureExtractor:
         }
 
 
+@cache
+def each(name: str, *kinds: tuple[str, ...]) -> tuple[str, ...]:
+    """A feature's name for each combination of the `kinds`."""
+    return tuple("_".join((name, *combination)) for combination in product(*kinds))
+
+
 def _summaries(name: str, recent: RecentItems, values: Tensor) -> Group:
     """Five features from `values`, (B, R, C): the last item's, the second last's, two means and the largest."""
-    return {f"{name}_pooled": recent.pool_every_way(values), f"{name}_max": recent.max(values)}
+    return {each(name, POOLINGS): recent.pool_every_way(values), f"{name}_max": recent.max(values)}
 
 
 def _decayed_mean_by_column(recent: RecentItems, values: Tensor) -> Tensor:

@@ -3,9 +3,13 @@
 The ranker must learn how good the first stage is on sessions that it has not seen, so it is trained out of time. The
 retriever first learns the older sessions, and the rest are cut into temporal folds. For each fold in order, the first
 stage gives candidates, which become ranker examples, and only then learns that fold.
+
+Where the sessions have a timeline, the ranker also knows the shopper, and two more rankers learn from the same folds:
+one for a customer who has no events yet, and one for a basket's complements.
 """
 
 import copy
+from functools import partial
 from itertools import pairwise
 from typing import Self
 
@@ -15,13 +19,16 @@ from torch import Tensor
 
 from windowshop.models.data.catalogue import Catalogue
 from windowshop.models.data.sessions import Flags, Floats, Indices, Prefixes, Sessions
+from windowshop.models.data.timeline import Context, Events
 from windowshop.models.device import best_device
 from windowshop.models.evaluation.metrics import SELECTION_METRIC, accuracy
 from windowshop.models.nn.layers import best_columns
-from windowshop.models.recommenders.base import Reason, Recommender, State
+from windowshop.models.recommenders.base import Reason, Recommender, State, Task
 from windowshop.models.recommenders.blend.candidates import CandidateGenerator, Candidates
-from windowshop.models.recommenders.blend.cooccurrence import Cooccurrence
+from windowshop.models.recommenders.blend.counts import Counts, part, prefixed
 from windowshop.models.recommenders.blend.features import FeatureExtractor
+from windowshop.models.recommenders.blend.habits import Profile
+from windowshop.models.recommenders.blend.questions import Questions, ask
 from windowshop.models.recommenders.blend.ranker import Ranker, RankerExamples
 from windowshop.models.recommenders.blend.reasons import evidence
 from windowshop.models.recommenders.blend.retriever import Retriever
@@ -34,7 +41,10 @@ MAX_FOLDS = 4
 REFIT_EPOCHS = 2  # after a refit's last fold: the newest sessions matter most, and one pass leaves them half learned
 VALIDATION_EXAMPLES = 5000
 MAX_BOOST_COST = 0.02  # the share of accuracy on validation that boosting cold items may cost
-MIN_RANKER_EXAMPLES = 200  # from fewer, the ranker would learn noise
+# From fewer, a ranker would learn noise. Only that of the next item is checked on validation.
+MIN_RANKER_EXAMPLES: dict[Task, int] = {"next": 200, "for_you": 500, "together": 500}
+EXAMPLE_SHARES: dict[Task, float] = {"next": 1, "for_you": 1 / 3, "together": 1 / 3}  # of `ranker_examples`
+RANKER_KEYS: dict[Task, str] = {"next": "ranker", "for_you": "for_you_ranker", "together": "together_ranker"}
 CANDIDATES_PER_CHUNK = {"cpu": 25_000, "cuda": 400_000}
 NO_ITEMS = np.zeros(0, dtype=np.int64)
 
@@ -44,21 +54,32 @@ class Blend(Recommender[BlendSettings]):
 
     generator: CandidateGenerator
     features: FeatureExtractor
-    ranker: Ranker
+    rankers: dict[Task, Ranker]
+    profile: Profile | None = None  # None without a timeline
     boost: float  # added to the scores of cold items
     trained_cold_count = 0.0  # how many cold items the ranker was trained among; 0 before it has been
 
     # Kept from `fit` for `refitted`. A saved model has neither.
     fitted_sessions: Sessions | None = None
-    ranker_examples: RankerExamples | None = None
+    ranker_examples: dict[Task, RankerExamples] | None = None
 
     @property
     def retriever(self) -> Retriever:
         return self.generator.retriever
 
+    @property
+    def tasks(self) -> tuple[Task, ...]:
+        if self.profile is None:
+            return ("next",)
+        return ("next", "for_you", "together") if self.profile.has_customers else ("next", "together")
+
+    @property
+    def feature_names(self) -> dict[str, list[str]]:
+        return {task: self.features.names(self._probe(task)) for task in self.tasks}
+
     def fit(self, sessions: Sessions, validation: Sessions | None = None, *, epochs: int | None = None) -> Training:
         # There are as many folds as it takes to fill the ranker's examples.
-        examples_per_fold = FOLD_SHARE * (sessions.lengths - sessions.first_targets).sum()
+        examples_per_fold = FOLD_SHARE * max(1, len(sessions.examples()))
         folds = _fold_count(self.settings.ranker_examples / examples_per_fold)
         older = max(1, round(len(sessions) * (1 - FOLD_SHARE * folds)))
         retriever = self._new_retriever()
@@ -66,10 +87,12 @@ class Blend(Recommender[BlendSettings]):
 
         self.boost = self.settings.new_item_boost
         self.fitted_sessions = sessions
-        self.ranker_examples = RankerExamples(self.settings.ranker_examples)
+        self.profile = Profile.of(sessions.past()) if sessions.timeline else None
+        capacities = {task: max(1, round(self.settings.ranker_examples * EXAMPLE_SHARES[task])) for task in self.tasks}
+        self.ranker_examples = {task: RankerExamples(capacity) for task, capacity in capacities.items()}
         retriever = self._train_out_of_time(retriever, sessions, older, self.ranker_examples, last_epochs=1)
         self._assemble(retriever, self._count(sessions))
-        self._fit_ranker(self.ranker, self.ranker_examples)
+        self._fit_rankers(self.rankers, self.ranker_examples)
         if validation:
             self._validate(validation.examples().sample(VALIDATION_EXAMPLES, self.seed))
         return training
@@ -78,112 +101,133 @@ class Blend(Recommender[BlendSettings]):
         """Both stages train on. The ranker does so only if `sessions` are those of `fit` followed by newer ones."""
         torch.manual_seed(self.seed)
         model = self._successor(catalogue)
-        ranker = copy.deepcopy(self.ranker)
+        rankers = copy.deepcopy(self.rankers)
         fitted = self.fitted_sessions
         examples = self.ranker_examples
         self.ranker_examples = None
         if examples and fitted and _extends(sessions, fitted):
             retriever = model._train_out_of_time(self.retriever, sessions, len(fitted), examples, REFIT_EPOCHS)
-            self._fit_ranker(ranker, examples)
+            self._fit_rankers(rankers, examples)
         else:
             retriever = self.retriever.trained_on(sessions, catalogue, 2 * REFIT_EPOCHS)
         del examples  # before counting, which needs memory too
-        model._assemble(retriever, model._count(sessions), ranker)
+        model._assemble(retriever, model._count(sessions), rankers)
         return model
 
     def with_catalogue(self, catalogue: Catalogue) -> Self:
         model = self._successor(catalogue)
-        cooccurrence = Cooccurrence.restore(self.generator.cooccurrence.state(), len(catalogue), best_device())
-        model._assemble(self.retriever.with_catalogue(catalogue), cooccurrence, self.ranker)
+        counts = Counts.restore(self.generator.counts.state(), len(catalogue))
+        model._assemble(self.retriever.with_catalogue(catalogue), counts, self.rankers)
         return model
 
     def score(self, prefixes: Prefixes) -> Floats:
-        candidates, scores = self._rank(prefixes, NO_ITEMS)
+        candidates, scores = self._rank("next", prefixes, NO_ITEMS)
         return _catalogue_scores(candidates, scores).nan_to_num().cpu().numpy()
 
     def top(self, prefixes: Prefixes, k: int, allowed: Flags | None = None) -> tuple[Indices, Floats]:
+        return self.top_for("next", prefixes, k, allowed)
+
+    def top_for(self, task: Task, prefixes: Prefixes, k: int, allowed: Flags | None = None) -> tuple[Indices, Floats]:
         order = np.argsort(prefixes.lengths, kind="stable")  # a chunk is padded to its longest session
-        items, scores = super().top(prefixes[order], k, allowed)
+        items, scores = self._top_in_chunks(partial(self._top_for, task), prefixes[order], k, allowed)
         inverse = np.argsort(order)
         return items[inverse], scores[inverse]
 
-    def reasons(self, prefixes: Prefixes, items: Indices) -> list[list[list[Reason]]]:
-        chunks = self._in_chunks(prefixes, lambda rows: evidence(self.generator, prefixes[rows], items[rows]))
+    def reasons(self, prefixes: Prefixes, items: Indices, task: Task = "next") -> list[list[list[Reason]]]:
+        chunks = self._in_chunks(prefixes, lambda rows: evidence(self.generator, task, prefixes[rows], items[rows]))
         specific = (row for chunk in chunks for row in chunk)
         return [
             list(map(_merged_reasons, generic_row, specific_row))
-            for generic_row, specific_row in zip(super().reasons(prefixes, items), specific, strict=True)
+            for generic_row, specific_row in zip(super().reasons(prefixes, items, task), specific, strict=True)
         ]
 
     def state(self) -> State:
-        parts = {
-            "retriever": self.retriever.state(),
-            "cooccurrence": self.generator.cooccurrence.state(),
-            "ranker": {name: tensor.cpu().numpy() for name, tensor in self.ranker.state_dict().items()},
-        }
-        arrays = {f"{part}.{name}": array for part, state in parts.items() for name, array in state.items()}
+        arrays = prefixed("retriever", self.retriever.state()) | self.generator.counts.state()
+        for task, ranker in self.rankers.items():
+            arrays |= prefixed(
+                RANKER_KEYS[task], {name: one.cpu().numpy() for name, one in ranker.state_dict().items()}
+            )
         arrays["boost"] = np.array([self.boost])
         arrays["trained_cold_count"] = np.array([self.trained_cold_count], dtype=float)
         return arrays
 
     def restore(self, state: State) -> None:
-        def part(prefix: str) -> State:
-            return {name.removeprefix(prefix): array for name, array in state.items() if name.startswith(prefix)}
-
         self.boost = state["boost"].item()
         self.trained_cold_count = state["trained_cold_count"].item()
         retriever = self._new_retriever()
-        retriever.restore(part("retriever."))
-        cooccurrence = Cooccurrence.restore(part("cooccurrence."), len(self.catalogue), best_device())
-        ranker = Ranker(len(state["ranker.mean"]), self.settings.ranker_width)
-        ranker.load_state_dict({name: torch.tensor(array) for name, array in part("ranker.").items()})
-        self._assemble(retriever, cooccurrence, ranker)
+        retriever.restore(part("retriever", state))
+        counts = Counts.restore(state, len(self.catalogue))
+        self.profile = counts.habits.profile if counts.habits else None
+        rankers = {}
+        for task in self.tasks:
+            weights = part(RANKER_KEYS[task], state)
+            rankers[task] = Ranker(len(weights["mean"]), self.settings.ranker_width)
+            rankers[task].load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+        self._assemble(retriever, counts, rankers)
 
     # Training
 
     def _train_out_of_time(
-        self, retriever: Retriever, sessions: Sessions, learned: int, examples: RankerExamples, last_epochs: int
+        self,
+        retriever: Retriever,
+        sessions: Sessions,
+        learned: int,
+        examples: dict[Task, RankerExamples],
+        last_epochs: int,
     ) -> Retriever:
         """Take a retriever that has `learned` so many of the sessions through the rest, and add to `examples`."""
         folds = _fold_count((1 - learned / len(sessions)) / FOLD_SHARE)
         boundaries = np.unique(np.linspace(learned, len(sessions), folds + 1).round().astype(int))
         for start, end in pairwise(boundaries):
-            prefixes = sessions[start:end].examples().sample(examples.capacity // folds, self.seed)
-            self._add_examples(retriever, sessions[:start], prefixes, examples)
+            generator = self._first_stage(retriever, sessions[:start])
+            features = FeatureExtractor(generator)
+            for task, buffer in examples.items():
+                questions = ask(task, sessions[start:end], buffer.capacity // folds, self.seed)
+                self._add_examples(task, generator, features, questions, buffer)
+            del generator, features  # before training, which needs memory too
             epochs = last_epochs if end == len(sessions) else 1
             retriever = retriever.trained_on(sessions[:end], self.catalogue, epochs)
         return retriever
 
-    def _add_examples(self, retriever: Retriever, past: Sessions, prefixes: Prefixes, examples: RankerExamples) -> None:
-        """Make ranker examples of `prefixes`, with a first stage that knows only the `past`."""
+    def _first_stage(self, retriever: Retriever, past: Sessions) -> CandidateGenerator:
+        """One that knows only the `past`."""
         if self.catalogue.vectors:  # real cold items are too few to learn from, so some warm ones are hidden
             draws = np.random.default_rng([self.seed, len(past)]).random(len(self.catalogue))
             past = past.without(draws < self.settings.new_item_rate) or past
             retriever = retriever.with_warm_items(past, self.catalogue)
         generator = CandidateGenerator(retriever, self._count(past))
-        features = FeatureExtractor(generator)
         self.trained_cold_count = generator.effective_cold_count
+        return generator
+
+    def _add_examples(
+        self,
+        task: Task,
+        generator: CandidateGenerator,
+        features: FeatureExtractor,
+        questions: Questions,
+        examples: RankerExamples,
+    ) -> None:
         excluded = np.flatnonzero(~self.catalogue.offered)
-        prefixes = prefixes[np.argsort(prefixes.lengths, kind="stable")]  # a chunk is padded to its longest session
 
         def labelled(rows: slice) -> tuple[Tensor, Tensor, Tensor]:
-            candidates = generator.generate(prefixes[rows], excluded, self.settings.shortlist, self.boost)
-            targets = torch.as_tensor(prefixes[rows].targets, device=best_device())
-            is_target = (candidates.items == targets[:, None]) & ~candidates.is_excluded
-            return features(candidates), candidates.base_scores, is_target
+            asked = questions[rows]
+            count = self.settings.shortlist
+            candidates = generator.generate(task, asked.prefixes, excluded, count, self._boost(task), asked.blind)
+            return features(candidates), candidates.base_scores, _worth(candidates, asked)
 
-        for chunk in self._in_chunks(prefixes, labelled):
+        for chunk in self._in_chunks(questions.prefixes, labelled):
             examples.add(*chunk)
 
-    def _fit_ranker(self, ranker: Ranker, examples: RankerExamples) -> None:
-        if len(examples) >= MIN_RANKER_EXAMPLES:
-            ranker.fit(examples, self.settings.ranker_epochs)
+    def _fit_rankers(self, rankers: dict[Task, Ranker], examples: dict[Task, RankerExamples]) -> None:
+        for task, buffer in examples.items():
+            if len(buffer) >= MIN_RANKER_EXAMPLES[task]:
+                rankers[task].fit(buffer, self.settings.ranker_epochs)
 
     def _validate(self, prefixes: Prefixes) -> None:
         """Choose the boost, and keep the ranker only if it does no worse than the retriever alone."""
         if self._choose_boost(prefixes) < accuracy(self.retriever, prefixes)[SELECTION_METRIC]:
-            self.ranker.reset()
-            self.ranker_examples = None
+            self.rankers["next"].reset()
+            self.ranker_examples = {task: one for task, one in (self.ranker_examples or {}).items() if task != "next"}
             self._choose_boost(prefixes)
 
     def _choose_boost(self, prefixes: Prefixes) -> float:
@@ -204,23 +248,33 @@ class Blend(Recommender[BlendSettings]):
         """A model with this one's treatment of cold items, still to be assembled."""
         model = self._untrained(catalogue)
         model.boost = self.boost
+        model.profile = self.profile
         model.trained_cold_count = self.trained_cold_count
         return model
 
     def _new_retriever(self) -> Retriever:
         return Retriever(self.settings, self.catalogue, repeats=self.repeats, seed=self.seed)
 
-    def _count(self, sessions: Sessions) -> Cooccurrence:
-        return Cooccurrence.of(sessions, self.catalogue.categories, best_device())
+    def _count(self, sessions: Sessions) -> Counts:
+        return Counts.of(sessions, self.catalogue, self.profile)
 
-    def _assemble(self, retriever: Retriever, cooccurrence: Cooccurrence, ranker: Ranker | None = None) -> None:
-        """Make the model ready to score. Without a `ranker`, it gets an untrained one."""
-        self.generator = CandidateGenerator(retriever, cooccurrence, self.trained_cold_count)
+    def _boost(self, task: Task) -> float:
+        """Only for the next item is its cost measured."""
+        return self.boost if task == "next" else 0
+
+    def _assemble(self, retriever: Retriever, counts: Counts, rankers: dict[Task, Ranker] | None = None) -> None:
+        """Make the model ready to score. Without `rankers`, it gets untrained ones."""
+        self.generator = CandidateGenerator(retriever, counts, self.trained_cold_count)
         self.features = FeatureExtractor(self.generator)
-        if ranker is None:  # the number of features depends on the catalogue's modalities
-            sample = self.features(self.generator.generate(Prefixes.of([[0]]), NO_ITEMS, count=1, boost=0))
-            ranker = Ranker(sample.shape[2], self.settings.ranker_width)
-        self.ranker = ranker.to(best_device()).eval()
+        if rankers is None:  # the features depend on the catalogue's modalities, and on the profile
+            rankers = {task: Ranker(len(self.feature_names[task]), self.settings.ranker_width) for task in self.tasks}
+        self.rankers = {task: ranker.to(best_device()).eval() for task, ranker in rankers.items()}
+
+    def _probe(self, task: Task) -> Candidates:
+        """Of a shopper with one event, to see which features there are."""
+        zero = np.zeros(1, dtype=np.int64)
+        context = Context(Events(zero, zero, zero + np.nan), zero, zero, zero + 1, zero + np.nan, zero + np.nan)
+        return self.generator.generate(task, Prefixes(zero, zero, zero + 1, context), NO_ITEMS, count=1, boost=0)
 
     # Scoring
 
@@ -229,20 +283,32 @@ class Blend(Recommender[BlendSettings]):
         return min(sessions_per_chunk(len(self.catalogue)), by_candidates)
 
     @torch.inference_mode()
-    def _rank(self, prefixes: Prefixes, excluded: Indices) -> tuple[Candidates, Tensor]:
+    def _rank(self, task: Task, prefixes: Prefixes, excluded: Indices) -> tuple[Candidates, Tensor]:
         """The candidates and their final scores, (B, C)."""
-        candidates = self.generator.generate(prefixes, excluded, self.settings.shortlist, self.boost)
-        scores = self.ranker(self.features(candidates), candidates.base_scores)
-        return candidates, scores + self.boost * self.generator.cold.take(candidates.items)
+        boost = self._boost(task)
+        candidates = self.generator.generate(task, prefixes, excluded, self.settings.shortlist, boost)
+        scores = self.rankers[task](self.features(candidates), candidates.base_scores)
+        return candidates, scores + boost * self.generator.cold.take(candidates.items)
 
-    def _top(self, prefixes: Prefixes, k: int, excluded: Indices) -> tuple[Indices, Floats]:
-        candidates, scores = self._rank(prefixes, excluded)
+    def _top_for(self, task: Task, prefixes: Prefixes, k: int, excluded: Indices) -> tuple[Indices, Floats]:
+        candidates, scores = self._rank(task, prefixes, excluded)
         if k > scores.shape[1]:
             scores, items = best_columns(_catalogue_scores(candidates, scores), k)
         else:
             scores, columns = scores.topk(k)
             items = candidates.items.gather(1, columns)
         return items.cpu().numpy(), scores.cpu().numpy()
+
+
+def _worth(candidates: Candidates, questions: Questions) -> Tensor:
+    """(B, C): of each candidate that is a right answer, and otherwise 0."""
+    rows, items, worth = (
+        torch.as_tensor(array, device=best_device()) for array in (questions.rows, questions.items, questions.worth)
+    )
+    found = torch.zeros_like(candidates.logits)
+    entries, columns = (candidates.items[rows] == items[:, None]).nonzero().T
+    found[rows[entries], columns] = worth[entries].float()
+    return found * ~(candidates.is_excluded | candidates.is_look_alike)
 
 
 def _fold_count(wanted: float) -> int:

@@ -19,6 +19,7 @@ class RankerExamples:
 
     features: Tensor  # (capacity, L, F), in float16
     base_scores: Tensor  # (capacity, L)
+    weights: Tensor  # (capacity,)
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
@@ -27,18 +28,19 @@ class RankerExamples:
     def __len__(self) -> int:
         return min(self.added, self.capacity)
 
-    def add(self, features: Tensor, base_scores: Tensor, is_target: Tensor) -> None:
-        """Take the sessions whose target is among their candidates, which are best first: (B, C, F), (B, C), (B, C)."""
-        device = is_target.device
-        count = is_target.shape[1]
-        rows = is_target.any(1).nonzero()[: self.capacity]  # (examples, 1)
+    def add(self, features: Tensor, base_scores: Tensor, worth: Tensor) -> None:
+        """Take each candidate that has some `worth` as a target. They are best first: (B, C, F), (B, C), (B, C)."""
+        device = worth.device
+        count = worth.shape[1]
+        rows, targets = worth.nonzero()[: self.capacity].chunk(2, 1)  # (examples, 1) each
         is_best = torch.arange(count, device=device) < NEGATIVES
         # The target comes first, then the best candidates, and then the rest in random order.
-        priorities = torch.rand(len(rows), count, device=device) + is_best + 2 * is_target[rows[:, 0]]
+        is_target = torch.arange(count, device=device) == targets
+        priorities = torch.rand(len(rows), count, device=device) + is_best + 2 * is_target
         columns = priorities.topk(min(2 * NEGATIVES + 1, count)).indices  # (examples, L)
 
         # The logQ correction: a sampled negative also counts for those that were left out.
-        is_sampled = ~is_best[columns] & ~is_target[rows, columns]
+        is_sampled = ~is_best[columns] & (columns != targets)
         sample_weight = max(count - NEGATIVES, 1) / max(columns.shape[1] - NEGATIVES, 1)
         base_scores = base_scores[rows, columns].clamp(min=NEVER) + math.log(sample_weight) * is_sampled
         features = features[rows, columns].half()
@@ -46,9 +48,11 @@ class RankerExamples:
         if not self.added:
             self.features = features.new_empty(self.capacity, *features.shape[1:])
             self.base_scores = base_scores.new_empty(self.capacity, *base_scores.shape[1:])
+            self.weights = base_scores.new_empty(self.capacity)
         slots = (self.added + torch.arange(len(rows), device=device)) % self.capacity
         self.features[slots] = features
         self.base_scores[slots] = base_scores
+        self.weights[slots] = worth[rows, targets][:, 0]
         self.added += len(rows)
 
 
@@ -84,6 +88,7 @@ class Ranker(nn.Module):
             self.mean.copy_(sample.mean(0))
             self.std.copy_(sample.std(0, correction=0).clamp(min=0.1))
 
+        weights = examples.weights[:count] / examples.weights[:count].mean()
         batch_size = min(max(count // 100, 32), 256)
         optimiser = torch.optim.AdamW(self.parameters(), lr=0.005, weight_decay=0.1, fused=True)
         steps = epochs * math.ceil(count / batch_size)
@@ -95,7 +100,8 @@ class Ranker(nn.Module):
                     scores = self(features.index_select(0, rows).float(), examples.base_scores[rows])
                     targets = torch.zeros_like(rows)  # the first of each list
                     optimiser.zero_grad()
-                    cross_entropy(scores, targets).backward()  # type: ignore[no-untyped-call]
+                    losses = cross_entropy(scores, targets, reduction="none")
+                    (losses * weights[rows]).mean().backward()  # type: ignore[no-untyped-call]
                     optimiser.step()
                     schedule.step()
         self.eval()

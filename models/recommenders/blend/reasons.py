@@ -7,7 +7,7 @@ from torch import Tensor
 
 from windowshop.models.data.sessions import Indices, Prefixes
 from windowshop.models.nn.session_graphs import paired
-from windowshop.models.recommenders.base import Reason, ReasonKind
+from windowshop.models.recommenders.base import Reason, ReasonKind, Task
 from windowshop.models.recommenders.blend.candidates import CandidateGenerator
 from windowshop.models.recommenders.blend.cooccurrence import (
     DECAYED_OCCURRENCES,
@@ -26,7 +26,9 @@ TRENDING_HALF_LIFE = 1  # which of POPULARITY_HALF_LIVES
 
 
 @torch.inference_mode()
-def evidence(generator: CandidateGenerator, prefixes: Prefixes, recommended: Indices) -> list[list[list[Reason]]]:
+def evidence(
+    generator: CandidateGenerator, task: Task, prefixes: Prefixes, recommended: Indices
+) -> list[list[list[Reason]]]:
     """For each session and each of its `recommended` items, (B, C), the reasons that hold. There may be none."""
     recent = RecentItems.of(prefixes, generator.device)
     items = torch.as_tensor(recommended, device=generator.device)
@@ -41,13 +43,17 @@ def evidence(generator: CandidateGenerator, prefixes: Prefixes, recommended: Ind
             reasons[row][column].append(Reason(kind, source))
         return holds
 
-    pairs = generator.cooccurrence.pairs[paired(recent.items, items[:, None])]  # (B, R, C, pair columns)
+    if task == "together":
+        baskets = generator.counts.baskets.pairs[paired(recent.items, items[:, None])]
+        add_reason("bought_with", baskets[..., TOGETHER], MIN_COUNT)
+        return reasons
+    pairs = generator.counts.sessions.pairs[paired(recent.items, items[:, None])]  # (B, R, C, pair columns)
     follows = add_reason("often_follows", pairs[..., NEXT], MIN_COUNT)
     add_reason("often_with", pairs[..., TOGETHER] * ~follows[:, None], MIN_COUNT)
     for name, vectors in generator.content.items():
         kind, min_cosine = SIMILAR[name]
         add_reason(kind, recent.cosines(vectors, items), min_cosine)
-    for row, column in _is_trending(generator.cooccurrence.item_counts[items]).nonzero().tolist():
+    for row, column in _is_trending(generator.counts.sessions.item_counts[items]).nonzero().tolist():
         reasons[row][column].append(Reason("trending"))
     return reasons
 
