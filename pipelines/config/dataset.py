@@ -9,7 +9,9 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field, ValidationError
 
 from windowshop.models.recommenders import plugin_settings
+from windowshop.models.rules import Rules
 from windowshop.models.settings import DEFAULT_MODELS, SETTINGS, ModelSettings
+from windowshop.pipelines.config.exports import ExportSettings
 from windowshop.pipelines.config.features import PRESETS, Features
 from windowshop.pipelines.config.project import CONFIG_NAME, allow_plugins, chosen, dataset_tables, read_toml
 from windowshop.pipelines.config.ray_settings import RayAddress
@@ -39,6 +41,8 @@ class RunSettings(Settings):
     hide_items: float = Field(default=0, ge=0, lt=1)  # the share of items that evaluated models never train on
     max_unmatched: float = Field(default=0.5, ge=0, le=1)  # the share of events whose product the catalogue may lack
     keep_versions: int = Field(default=10, ge=2)  # how many published versions a run leaves in the store
+    rules: Rules = Rules()  # for every answer; they are saved with the model
+    exports: ExportSettings = ExportSettings()
     experiments: bool = False  # does the UI show the papers' experiments?
 
     @property
