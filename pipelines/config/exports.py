@@ -19,5 +19,4 @@ def usual_spelling(placement: Any) -> Any:
 class ExportSettings(Settings):
     placements: tuple[Annotated[Exported, BeforeValidator(usual_spelling)], ...] = ()
     k: int = Field(default=20, ge=1, le=1000)
-    format: PLACEMENTS: tuple[Exported, ...] = get_args(Exported)
-Format = "csv"
+    format: Format = "csv"
