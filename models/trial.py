@@ -76,11 +76,12 @@ class Split:
         parts = {"training": self.train, "validation": self.validation, "test": self.test}
         parts = {name: sessions.valued(objective, prices) for name, sessions in parts.items()}
         if empty := [name for name, sessions in parts.items() if not len(sessions.examples())]:
-            where = "no session" if len(empty) == len(parts) else f"no session of the {empty[0]} part"
+            where = "the log" if len(empty) == len(parts) else f"the {empty[0]} part"
+            priced = " with a price" if objective == "revenue" else ""
             raise ModelError(
-                f'The objective "{objective}" needs purchases, and in {where} is a product bought'
-                f"{' at a price' if objective == 'revenue' else ''} that follows another one. Supply more orders, "
-                'check that `events.types` has the log\'s word for a purchase, or choose the objective "next".'
+                f'The objective "{objective}" needs purchases{priced} beyond the first product of a session, and '
+                f"{where} has none. Supply more orders, check that `events.types` has the log's word for a purchase, "
+                'or choose the objective "next".'
             )
         return replace(self, train=parts["training"], validation=parts["validation"], test=parts["test"])
 

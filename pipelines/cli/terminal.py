@@ -29,7 +29,10 @@ def print_summary(name: str, summary: RunSummary) -> None:
         click.echo(
             f"For these figures, {100 * summary.hide_items:g}% of the items were hidden from training (hide_items)."
         )
-    click.echo(f"\nPercent of {split.examples['test']:,} test examples, under the {split.protocol} protocol:")
+    if summary.objective != "next":
+        click.echo(f"These figures are for the objective {summary.objective}, so only products that were bought count.")
+    examples = next(iter(summary.models.values())).test["examples"]
+    click.echo(f"\nPercent of {examples:,} test examples, under the {split.protocol} protocol:")
     click.echo(tabulate(comparison_rows(summary.models), "keys", floatfmt=".2f", missingval="-"))
     click.echo(f"\n{_outcome(summary)}\n\nThe report: {summary.report}")
 

@@ -29,6 +29,7 @@ class RunSummary(BaseModel):
     computed: dict[str, int]  # the work of this run, by kind
     refreshed: int  # model folders that took in the catalogue without training
     hide_items: float
+    objective: str
     models: dict[str, ModelRecord]  # best first
     published: str
     folder: str
@@ -79,6 +80,7 @@ def summarise(data: Dataset, computed: dict[str, int], refreshed: int, warnings:
         computed=computed,
         refreshed=refreshed,
         hide_items=data.run.hide_items,
+        objective=data.run.objective,
         models=Evaluation.model_validate(read_json(data.layout.metadata("evaluation"))).models,
         published=published.parent.name,
         folder=str(published),

@@ -4,6 +4,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import get_args
 
+from windowshop.models.placements.evaluation import PlacementScore
 from windowshop.models.settings import ModelSettings
 from windowshop.models.settings.base import Input
 from windowshop.pipelines.config.dataset import Dataset
@@ -26,12 +27,13 @@ class Evidence:
     inputs: dict[str, float]  # each input that items have, and the share of them that do
     ablations: dict[str, Trials]  # of the reader without an input
     missing: list[str]  # the inputs whose ablation has not been trained
+    placements: list[PlacementScore]  # of the best model
 
 
 def gather(data: Dataset, *, ablate: bool = False, lock: Lock = nullcontext) -> Evidence:
     """Train the seeds that are missing, and with `ablate` the ablations too."""
     with lock():
-        trained_models(data)  # refuses where a run is needed first
+        records = {name: model.record for name, model in trained_models(data).items()}  # refuses if a run is needed
         inputs = _inputs(data)
     models = best_first(
         {name: ensure_trials(data, settings, name, lock=lock) for name, settings in data.models.items()}
@@ -51,7 +53,7 @@ def gather(data: Dataset, *, ablate: bool = False, lock: Lock = nullcontext) -> 
             ablations[name] = trials
         else:
             missing.append(name)
-    return Evidence(models, reader, inputs, ablations, missing)
+    return Evidence(models, reader, inputs, ablations, missing, records[next(iter(models))].placements)
 
 
 def _inputs(data: Dataset) -> dict[str, float]:

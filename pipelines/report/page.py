@@ -33,6 +33,13 @@ TEMPLATES = Path(__file__).parent
 MOST_LINES = 6  # more cannot be told apart
 QUICKEST = 0.1  # seconds; below it a logarithmic axis would give most of its room to differences that nobody feels
 INPUTS = {"text": "Text", "image": "Photos", "pseudo": "Pseudo-modalities", "price": "Price", "category": "Category"}
+PLACEMENTS = {
+    "next": ("Next", "the next item of a session"),
+    "for_you": ("For you", "what a customer goes on to buy"),
+    "together": ("Bought together", "a basket's item of another category"),
+    "similar": ("Similar", "a session's other items of a category"),
+    "trending": ("Trending", "what a visit buys"),
+}
 
 Costs = dict[str, float | None]  # seconds by input; None where they were not recorded
 
@@ -126,6 +133,6 @@ def _template() -> "Template":
         lstrip_blocks=True,
     )
     environment.filters |= {"counted": counted, "duration": duration, "listed": listed}
-    environment.globals |= {"HIT": HIT, "SELECTION": SELECTION_METRIC, "INPUTS": INPUTS}
+    environment.globals |= {"HIT": HIT, "SELECTION": SELECTION_METRIC, "INPUTS": INPUTS, "PLACEMENTS": PLACEMENTS}
     environment.globals |= {"DEEPEST_RANK": DEEPEST_RANK, "is_wide": is_wide}
     return environment.get_template("page.html")

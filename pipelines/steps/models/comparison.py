@@ -31,7 +31,7 @@ def stored_ranks(trials: Trials) -> list[Floats]:
 
 
 def resample(ranks: Ranks, examples: pa.Table, metric: str, rows: Flags | slice = slice(None)) -> Resampled:
-    """The models' intervals and paired differences, on some `rows` of the examples, which have a session and any weight."""
+    """The models' intervals and paired differences, on some `rows` of the examples: their session and any weight."""
     gained = {name: (gains(run[rows].astype(float), metric) for run in runs) for name, runs in ranks.items()}
     weights = examples["weight"].to_numpy()[rows] if "weight" in examples.column_names else None
     return Resampled(gained, examples["session"].to_numpy()[rows], weights=weights)

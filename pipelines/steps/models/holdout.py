@@ -2,6 +2,15 @@
 
 One in ten of the newest sessions is held out. A hash of the session decides, so all models hold out the same ones. A
 new model also holds out those of the live model, which makes them fair to both.
+
+Beside the columns of `_SCHEMA`, a holdout has these, unless it is an older one:
+
+    purchases, revenue   what each of `items` is worth as a target, so that the objective may change
+    events               the whole visit: each event's item (a row of the model's catalogue, or -1), type and time
+    places               of each of `items` in `events`
+    customer             the key of the customer's history in the same folder; 0 or null for none
+
+The last three need a split with a timeline.
 """
 
 import zlib
@@ -13,9 +22,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from windowshop.models.data.catalogue import Catalogue
-from windowshop.models.data.sessions import Flags, Indices, Sessions
+from windowshop.models.data.catalogue import Catalogue, entries
+from windowshop.models.data.sessions import Flags, Floats, Indices, Objective, Sessions, spans
 from windowshop.models.data.succession import renamed
+from windowshop.models.data.timeline import Timeline
 from windowshop.models.saved_model import describe
 from windowshop.pipelines.steps.models.export import Traffic, day_numbers, model_listing
 from windowshop.storage.store.disk import read_table, write_table
@@ -30,6 +40,8 @@ FEWEST_SESSIONS = 100  # a smaller shop can spare none
 SAMPLED = 5_000, 20_000
 MOST_NOTED = 100_000
 ENOUGH_TRUSTED = 0.2  # of the trusted sessions, to do without those that have rolled out of the export
+
+WEIGHTED: tuple[Objective, ...] = "purchases", "revenue"
 
 _SCHEMA = pa.schema(
     [
@@ -57,12 +69,16 @@ class Reading:
         table = _read(model / HOLDOUT)
         if not len(table) or not (new_ids := renamed(model_listing(model), self.catalogue)):
             return table
-        sessions = [[new_ids.get(item, item) for item in items] for items in table["items"].to_pylist()]
-        if not self.repeats:
-            sessions = [list(dict.fromkeys(items)) for items in sessions]
-        rows = {item: row for row, item in enumerate({item for items in sessions for item in items})}
-        hashes = _item_hashes(Sessions.of([[rows[item] for item in items] for items in sessions]), list(rows))
-        return pa.table([table["time"], hashes, sessions, table["own"]], _SCHEMA)
+        old_ids, owners = entries(table["items"])
+        items = pa.array([new_ids.get(item, item) for item in old_ids.to_pylist()]).dictionary_encode()
+        rows = items.indices.to_numpy()
+        kept = np.arange(len(rows)) if self.repeats else np.sort(np.unique(owners << 32 | rows, return_index=True)[1])
+        offsets = np.searchsorted(owners[kept], np.arange(len(table) + 1))
+        by_item = {name: entries(table[name])[0] for name in (*WEIGHTED, "places") if name in table.column_names}
+        by_item["items"] = items.dictionary_decode()
+        columns = {name: pa.ListArray.from_arrays(offsets, values.take(kept)) for name, values in by_item.items()}
+        columns["hash"] = _item_hashes(rows[kept], offsets, items.dictionary.to_pylist())
+        return pa.table({name: columns.get(name, table[name]) for name in table.column_names})
 
     def own_sessions(self, model: Path) -> pa.Table:
         """Those that a model was accepted on, or will be."""
@@ -81,29 +97,37 @@ class Holdout:
     held: Flags  # with those of the live model
 
     @classmethod
-    def choose(cls, table: pa.Table, reading: Reading, live: Path | None) -> Self:
+    def choose(cls, table: pa.Table, sessions: Sessions, reading: Reading, live: Path | None) -> Self:
+        """`sessions` are the table's, with what their targets are worth. One that is worth nothing judges nothing."""
         ids = reading.catalogue.ids
-        hashes = _item_hashes(Sessions.from_arrow(table), ids)
+        hashes = _item_hashes(sessions.items, sessions.offsets, ids)
         own = np.zeros(len(table), dtype=bool)
         if table["time"].null_count or len(table) < FEWEST_SESSIONS:  # a published split has no times
             return cls(table, ids, hashes, own, own)
         keys = _keys(pa.table({"time": table["time"], "hash": hashes}))
-        newest = np.argsort(table["time"].to_numpy(), kind="stable")[-np.clip(len(table) // 10, *SAMPLED) :]
-        own[newest] = keys[newest] % ONE_IN == 0
+        by_time = np.argsort(table["time"].to_numpy(), kind="stable")
+        if sessions.weights is not None:
+            by_time = by_time[np.isin(sessions.offsets[by_time], sessions.examples().starts)]
+        if len(by_time) >= FEWEST_SESSIONS:
+            newest = by_time[-np.clip(len(by_time) // 10, *SAMPLED) :]
+            own[newest] = keys[newest] % ONE_IN == 0
         held = own | np.isin(keys, _keys(reading.own_sessions(live))) if live else own
         if 2 * held.sum() > len(table):  # as when one session is there many times over
             own = held = np.zeros_like(own)
         return cls(table, ids, hashes, own, held)
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, timeline: Timeline | None, prices: Floats) -> None:
         if self.table["time"].null_count:
             return
         marks = pa.table({"time": self.table["time"], "hash": self.hashes})
         trained = marks.filter(~self.held).sort_by("time")
         write_table(trained.slice(max(0, len(trained) - MOST_NOTED)), folder / TRAINED)
-        sessions = Sessions.from_arrow(self.table.filter(self.held))
+        sessions = Sessions.from_arrow(self.table.filter(self.held), timeline)
         items = pa.ListArray.from_arrays(sessions.offsets, pa.array(self.ids).take(sessions.items))
-        write_table(pa.table([*marks.filter(self.held).columns, items, self.own[self.held]], _SCHEMA), folder / HOLDOUT)
+        held = pa.table([*marks.filter(self.held).columns, items, self.own[self.held]], _SCHEMA)
+        for name, column in _details(sessions, prices).items():
+            held = held.append_column(name, column)
+        write_table(held, folder / HOLDOUT)
 
 
 def trusted_sessions(live: Path, challenger: Path, reading: Reading) -> pa.Table:
@@ -127,7 +151,8 @@ def changed_share(model: Path, table: pa.Table, ids: list[str]) -> float:
     shared = np.isin(days, day_numbers(table["time"]))
     if not shared.any():
         return 0
-    present = _keys(pa.table({"time": table["time"], "hash": _item_hashes(Sessions.from_arrow(table), ids)}))
+    sessions = Sessions.from_arrow(table)
+    present = _keys(pa.table({"time": table["time"], "hash": _item_hashes(sessions.items, sessions.offsets, ids)}))
     by_day = np.unique(days[shared], return_inverse=True)[1]
     changed = ~np.isin(_keys(trained)[shared], present)
     return float(np.median(np.bincount(by_day, changed) / np.bincount(by_day)))
@@ -147,6 +172,26 @@ def new_sessions(live: Path, challenger: Path, reading: Reading) -> pa.Table:
     return table.filter(unknown & (times > earlier.max()))
 
 
+def _details(sessions: Sessions, prices: Floats) -> dict[str, pa.Array]:
+    prices = np.ones_like(prices) if np.isnan(prices).all() else prices
+    weights = {name: sessions.valued(name, prices).weights for name in WEIGHTED}
+    columns: dict[str, pa.Array] = {
+        name: pa.ListArray.from_arrays(sessions.offsets, worth) for name, worth in weights.items()
+    }
+    if (timeline := sessions.timeline) is None or sessions.places is None:
+        return columns
+    visits = timeline.visits(sessions.places[sessions.offsets[:-1]])
+    starts = timeline.offsets[visits]
+    lengths = np.diff(timeline.offsets)[visits]
+    events = timeline.events[spans(starts, lengths)[1]]
+    fields = pa.StructArray.from_arrays([events.items, events.types, events.times], ["item", "type", "time"])
+    return columns | {
+        "events": pa.ListArray.from_arrays(np.concatenate([[0], lengths.cumsum()]), fields),
+        "places": pa.ListArray.from_arrays(sessions.offsets, sessions.places - starts.repeat(sessions.lengths)),
+        "customer": pa.array(timeline.customers[visits]),
+    }
+
+
 def _read(path: Path) -> pa.Table:
     return read_table(path) if path.exists() else _SCHEMA.empty_table()
 
@@ -159,9 +204,9 @@ def _keys(table: pa.Table) -> Indices:
     return keys
 
 
-def _item_hashes(sessions: Sessions, ids: list[str]) -> Indices:
+def _item_hashes(items: Indices, offsets: Indices, ids: list[str]) -> Indices:
     """A hash of each session's items. It ignores their order, which equal times leave open."""
     # Squaring breaks the linearity of a CRC, which would give similar IDs equal sums.
-    items = np.array([zlib.crc32(item.encode()) for item in ids], dtype=np.int64) ** 2
-    hashes: Indices = np.add.reduceat(items[sessions.items], sessions.offsets[:-1])
+    by_item = np.array([zlib.crc32(item.encode()) for item in ids], dtype=np.int64) ** 2
+    hashes: Indices = np.add.reduceat(by_item[items], offsets[:-1])
     return hashes

@@ -6,6 +6,7 @@ from typing import Any, Self
 from pydantic import BaseModel, Field
 
 from windowshop.models.data.sessions import Objective
+from windowshop.models.placements.evaluation import PlacementScore
 from windowshop.models.saved_model import describe
 from windowshop.models.trial import TestedRecord
 
@@ -37,6 +38,7 @@ class ModelRecord(TestedRecord):
     objective: Objective = "next"  # what it was trained for, and what its figures are weighted by
     trial: str | None = None  # its key
     interval: Headline | None = None
+    placements: list[PlacementScore] = Field(default_factory=list)  # on the test part
     until: str | None = None  # the time of the last session that it trained on
     config: dict[str, Any] | None = None  # as in `windowshop.toml`
     data: DataHashes | None = None

@@ -14,6 +14,7 @@ from windowshop.models.data.timeline import Timeline
 from windowshop.models.histories import write_histories
 from windowshop.models.model_folder import is_whole
 from windowshop.models.placements import Sales
+from windowshop.models.placements.evaluation import evaluate_placements
 from windowshop.models.recommenders.base import Recommender
 from windowshop.models.requests.dialect import Dialect
 from windowshop.models.saved_model import SavedModel
@@ -104,12 +105,15 @@ def _fit(data: Dataset, name: str, folder: Path) -> None:
     trial = train_trial(data, data.models[name], data.run.seed, split)
     table = read_table(data.layout.table("sessions"))
     record = _record(data, name, trial, pc.max(table["time"]).as_py())
+    record.placements = evaluate_placements(trial.model, split.learned_from, split.test)
     if split.published:  # its test file is never trained on
         table = table.filter(pc.not_equal(table["part"], "test"))
     live = whole_live(data.registry)
-    holdout = Holdout.choose(table, Reading(split.catalogue, split.repeats), live)
-
     timeline = read_timeline(data)
+    prices = read_prices(data, current=True)
+    sessions = Sessions.from_arrow(table, timeline).valued(data.run.objective, prices)
+    holdout = Holdout.choose(table, sessions, Reading(split.catalogue, split.repeats), live)
+
     served = trial.model
     if data.run.hide_items or not split.published:  # or else the tested model has learned all that there is
         started = time.perf_counter()
@@ -118,13 +122,12 @@ def _fit(data: Dataset, name: str, folder: Path) -> None:
 
     with data.registry.adding(folder) as draft:
         keep_coding(data, fit_coding(data, read_items(data), current_prices=not split.published), draft)
-        holdout.save(draft)
+        holdout.save(draft, timeline, prices)
         comparable = live and has_same_settings(data.split, ModelRecord.of(live))
         Traffic.present(data).save(draft, Traffic.accepted(live).days if live and comparable else {})
         save_details(data, draft)
         if timeline:
             write_histories(draft, timeline, read_salt(data.layout))
-        sessions = Sessions.from_arrow(table, timeline)
         size = len(split.catalogue)
         dialect = Dialect(data.source.timezone, EVENTS.metadata(data.layout).types)
         sales = Sales.of(sessions, size)
