@@ -19,6 +19,8 @@ from windowshop.pipelines.serving.messages import (
     Found,
     Health,
     Query,
+    RerankAnswer,
+    RerankQuery,
     SessionAnswer,
     SessionQuery,
     Versions,
@@ -33,7 +35,7 @@ FAULTS = {
     404: "No such data set is served.",
     408: "The body came too slowly.",
     413: "The body is too large.",
-    422: "The request is malformed or past a limit, or the model cannot answer a filter.",
+    422: "The request is malformed or past a limit, or the model cannot answer a filter or a rule.",
     503: "The data set has no model yet.",
 }
 
@@ -56,7 +58,7 @@ def create_app(project: Path, datasets: Collection[str]) -> FastAPI:
     app = FastAPI(title="Windowshop", version=version("windowshop"), lifespan=following, docs_url=None, redoc_url=None)
 
     async def recommend(query: SessionQuery, request: Request) -> Response:
-        """The items likeliest to follow a session. An empty session gets popular items."""
+        """The items for a placement: by default, what this shopper is likeliest to want next."""
         model = _model(published, query)
         found = await batcher.single(model, query)
         return _json(SessionAnswer(**vars(model.source), **_fields(found)).model_dump_json())
@@ -74,6 +76,12 @@ def create_app(project: Path, datasets: Collection[str]) -> FastAPI:
                     return Response(status_code=408)
         return _json(f'{model.source.model_dump_json()[:-1]},"sessions":[{",".join(sessions)}]}}')
 
+    async def rerank(query: RerankQuery, request: Request) -> Response:
+        """A page of items in the best order for this shopper. None is dropped."""
+        model = _model(published, query)
+        found = batcher.rerank(model, query)
+        return _json(RerankAnswer(**vars(model.source), **_fields(found)).model_dump_json())
+
     post = partial(
         app.router.add_api_route,
         methods=["POST"],
@@ -82,6 +90,7 @@ def create_app(project: Path, datasets: Collection[str]) -> FastAPI:
     )
     post("/recommend", recommend, response_model=SessionAnswer)
     post("/recommend/batch", recommend_batch, response_model=BatchAnswer)
+    post("/rerank", rerank, response_model=RerankAnswer)
 
     @app.get("/health", responses={503: {"model": Health, "description": "No data set has a model yet."}})
     async def health(response: Response) -> Health:
@@ -121,4 +130,4 @@ def _model(published: dict[str, Published], query: Query) -> Loaded:
 
 
 def _fields(found: Recommendations) -> dict[str, Any]:
-    return {"items": found, "scores": found.scores, "unknown": found.unknown, "reasons": found.reasons}
+    return {"items": found, **vars(found)}

@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from windowshop.models.filters import Filters
 from windowshop.models.placements.explanations import Explanation
+from windowshop.models.query import Event, Placement
+from windowshop.models.rules import Rules
 
 MAX_BODY_BYTES = 2_000_000
 MAX_BODY_SECONDS = 30
@@ -15,31 +17,54 @@ MAX_K = 1_000
 MAX_SESSIONS = 10_000
 MAX_RECOMMENDATIONS = 200_000
 
-Items = Annotated[list[str], Field(max_length=MAX_ITEMS, fail_fast=True, description="Item IDs, oldest first.")]
+# Tried in order, so that a bare ID costs no more than in a list of texts.
+Entry = Annotated[str | Event, Field(union_mode="left_to_right")]
+
+
+class Shopper(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    items: list[Entry] = Field(
+        default_factory=list,
+        max_length=MAX_ITEMS,
+        fail_fast=True,
+        description="The session's IDs or events, oldest first.",
+    )
+    user: str | None = Field(default=None, repr=False, description="The customer's ID, as in the events.")
+    rules: Rules | None = Field(default=None, description="Beside those of the config.")
+
+
+class Session(Shopper):
+    placement: Placement | None = Field(default=None, description="By default the batch's, or else `next`.")
+    filters: Filters | None = Field(default=None, description="In a batch, only where the batch has none.")
+
+    @model_validator(mode="after")
+    def _asks_something(self) -> Self:
+        if not self.items and not self.model_fields_set & {"items", "user", "placement"}:
+            raise ValueError("items: This key is required, unless `user` or `placement` is given")
+        return self
 
 
 class Query(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     dataset: str | None = Field(default=None, description="Needed where several are served.")
-    k: int = Field(default=20, ge=1, le=MAX_K, description="How many items.")
-    filters: Filters | None = None
     explain: bool = Field(default=False, description="Give each item's reasons.")
 
 
-class SessionQuery(Query):
-    items: Items
+class TopQuery(Query):
+    k: int = Field(default=20, ge=1, le=MAX_K, description="How many items.")
 
 
-class Session(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    items: Items
-    filters: Filters | None = Field(default=None, description="Only where the batch has none.")
+class SessionQuery(TopQuery, Session):
+    pass
 
 
-class BatchQuery(Query):
+class BatchQuery(TopQuery):
     sessions: list[Session] = Field(max_length=MAX_SESSIONS, fail_fast=True)
+    placement: Placement = "next"
+    filters: Filters | None = None
+    rules: Rules | None = Field(default=None, description="Beside those of the config.")
 
     @model_validator(mode="after")
     def _is_answerable(self) -> Self:
@@ -48,7 +73,13 @@ class BatchQuery(Query):
         # To let one replace the other would quietly drop an exclusion.
         if self.filters and any(session.filters for session in self.sessions):
             raise ValueError("Give filters to the batch or to its sessions, not to both")
+        if self.rules and any(session.rules for session in self.sessions):
+            raise ValueError("Give rules to the batch or to its sessions, not to both")
         return self
+
+
+class RerankQuery(Query, Shopper):
+    page: list[str] = Field(max_length=MAX_ITEMS, fail_fast=True, description="The IDs to put in order.")
 
 
 class Source(BaseModel):
@@ -63,11 +94,17 @@ class Found(BaseModel):
     items: list[str] = Field(description="Item IDs, best first. Fewer than k only if fewer pass the filters.")
     scores: list[float]
     unknown: list[str] = Field(description="The session's IDs that the model does not know, which it skipped.")
+    unknown_categories: list[str] = Field(description="Those in the filters or rules that no item has.")
     reasons: list[list[Explanation]] | None = Field(description="With `explain`: each item's, the strongest first.")
 
 
 class SessionAnswer(Found, Source):
     pass
+
+
+class RerankAnswer(SessionAnswer):
+    items: list[str] = Field(description="Every ID of the page, best first.")
+    scores: list[float | None] = Field(description="Null for an item that was not scored.")  # type: ignore[assignment]
 
 
 class BatchAnswer(Source):

@@ -100,12 +100,13 @@ def open_parquet(path: Path, name: str, wanted: Sequence[str]) -> list[Table]:
     return [ParquetTable(name, [".".join(column.route) for column in stored], path, stored, open_ended)]
 
 
-def read_columns(path: Path, names: Sequence[str]) -> pa.Table:
-    """Those columns as they are stored. A file that lacks one gives all its columns and no rows."""
+def read_columns(path: Path, names: Sequence[str], optional: Sequence[str] = ()) -> pa.Table:
+    """Those columns as they are stored. A file that lacks one of `names` gives all its columns and no rows."""
     with _opened(path) as file:
         empty = file.schema_arrow.empty_table()
         if any(empty.column_names.count(name) != 1 for name in names):
             return empty
+        names = [*names, *(name for name in optional if name in empty.column_names)]
         numbers = count()
         leaves = {one.name: [next(numbers) for _ in range(_leaf_count(one.type))] for one in empty.schema}
         batches = list(bounded_batches(path, file, [leaf for name in names for leaf in leaves[name]]))

@@ -10,7 +10,6 @@ import threading
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import replace
 
 import httpx
@@ -18,6 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import toy
+from service import as_json, eventually, serving
 from shop import windowshop
 
 from windowshop.models import load
@@ -25,8 +25,8 @@ from windowshop.models.filters import Filters
 from windowshop.models.recommenders import create
 from windowshop.models.saved_model import SavedModel
 from windowshop.models.settings import SETTINGS
-from windowshop.pipelines.serving import app, messages, published, reading
-from windowshop.pipelines.serving.server import create_server, listen
+from windowshop.pipelines.serving import messages, published, reading
+from windowshop.pipelines.serving.server import listen
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import write_json
 
@@ -53,39 +53,12 @@ def publish(version):
     return load(version.parents[1]) if (version / "weights.safetensors").stat().st_size > 10 else None
 
 
-@contextmanager
-def serving(project, *datasets):
-    with pytest.MonkeyPatch.context() as patch, listen("127.0.0.1", 0) as listener:
-        patch.setattr(app, "POLL_SECONDS", 0.02)
-        server, port = create_server(app.create_app(project, datasets or ["shop"])), listener.getsockname()[1]
-        thread = threading.Thread(target=server.run, args=[[listener]])
-        thread.start()
-        try:
-            with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as client:
-                yield client
-        finally:
-            server.should_exit = True
-            thread.join()
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
 def status(client):
     return client.get("/version").json()["datasets"]["shop"]
 
 
 def connect(client):
     return socket.create_connection((client.base_url.host, client.base_url.port), timeout=60)
-
-
-def as_json(found):
-    reasons = found.reasons and [list(map(vars, row)) for row in found.reasons]
-    return {"items": found, "scores": pytest.approx(found.scores), "unknown": found.unknown, "reasons": reasons}
 
 
 @pytest.fixture(scope="module")
@@ -219,6 +192,13 @@ MALFORMED = {
     "unknown category": ({"items": [], "filters": {"categories": [HUGE]}}, "No item has the category"),
     "text for values": ({"items": [], "filters": {"attributes": {HUGE: "Acme"}}}, "filters.attributes.x+: .* array"),
     "unknown attribute": ({"sessions": [{"items": [], "filters": {"attributes": {"Size": []}}}]}, "knows 'brand'"),
+    "an event without an ID": ({"items": ["001", {"type": "cart"}]}, "items.1.id: This key is required"),
+    "an unreadable time": ({"items": [{"id": "001", "time": HUGE}]}, "items.0.time: A time is"),
+    "a number for a user": ({"user": 17}, "user: .* in quotes"),
+    "unknown placement": ({"items": [], "placement": HUGE}, "placement: .*'together'"),
+    "too many rules": ({"items": [], "rules": {"pins": [{"id": "001"}] * 101}}, "rules.pins: .* at most 100"),
+    "too long a page": ({"page": ["001"] * 1001}, "page: .* at most 1000"),
+    "a late rule": ({"sessions": [{"items": []}, {"items": [], "rules": {"caps": [{"per": "x", "max": 1}]}}]}, "'x'"),
     "crossed prices": ({"items": [], "filters": {"min_price": 2, "max_price": 1}}, "above the highest"),
     "too many sessions": ({"sessions": [{"items": []}] * 10_001, "k": 1}, "at most 10000"),
     "too large an answer": ({"sessions": [{"items": []}] * 201, "k": 1000}, "at most 200,000"),
@@ -230,7 +210,8 @@ MALFORMED = {
 @pytest.mark.parametrize("name", MALFORMED)
 def test_a_malformed_request_gets_a_short_message_and_never_reaches_the_model(shop, calls, name):
     body, message = MALFORMED[name]
-    path = "/recommend/batch" if isinstance(body, dict) and "sessions" in body else "/recommend"
+    keys = body if isinstance(body, dict) else ()
+    path = "/recommend/batch" if "sessions" in keys else "/rerank" if "page" in keys else "/recommend"
     reply = shop[0].post(path, content=body if isinstance(body, bytes) else json.dumps(body))
     assert reply.status_code == 422 and len(reply.content) < 200
     assert re.search(message, reply.json()["detail"]), reply.text
@@ -265,7 +246,7 @@ def test_an_unfinished_request_past_a_limit_is_answered_without_waiting_for_its_
 def test_the_description_is_whole_and_no_page_needs_another_host(shop):
     reply = shop[0].get("/openapi.json")
     paths, schemas = reply.json()["paths"], reply.json()["components"]["schemas"]
-    assert set(paths) == {"/recommend", "/recommend/batch", "/health", "/version"}
+    assert set(paths) == {"/recommend", "/recommend/batch", "/rerank", "/health", "/version"}
     assert set(re.findall(r"#/components/schemas/([\w-]+)", reply.text)) == set(schemas)
     assert set(schemas["Filters"]["properties"]) == set(Filters.model_fields)
     assert schemas["SessionQuery"]["properties"]["items"]["maxItems"] == messages.MAX_ITEMS
