@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+from collections.abc import Collection
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -31,9 +32,17 @@ class _Pointer(BaseModel):
 def write_description(folder: Path, description: dict[str, Any]) -> None:
     """Call it last: it holds the checksum of every other file in the folder but the histories, and its own."""
     files = sorted(file for file in folder.iterdir() if file.name not in (DESCRIPTION, HISTORIES) and file.is_file())
-    description = description | {"checksums": {file.name: _file_checksum(file) for file in files}}
-    sealed = description | {"checksum": _checksum(json.loads(json.dumps(description)))}
-    (folder / DESCRIPTION).write_text(json.dumps(sealed, indent=1), encoding="utf-8")
+    checksums = {file.name: _file_checksum(file) for file in files}
+    (folder / DESCRIPTION).write_text(_sealed(description | {"checksums": checksums}), encoding="utf-8")
+
+
+def without_checksums(folder: Path, names: Collection[str]) -> str:
+    """The text of a description under which those files may change."""
+    description = read_description(folder)
+    if "checksums" not in description:
+        return json.dumps(description, indent=1)
+    checksums = {name: checksum for name, checksum in description["checksums"].items() if name not in names}
+    return _sealed(description | {"checksums": checksums})
 
 
 def read_description(folder: Path) -> dict[str, Any]:
@@ -98,6 +107,10 @@ def resolve(path: Path) -> Path:
 
 def damaged(folder: Path, cause: object) -> DamagedModelError:
     return DamagedModelError(f"{folder} is not a whole saved model ({cause}). {ADVICE}")
+
+
+def _sealed(description: dict[str, Any]) -> str:
+    return json.dumps(description | {"checksum": _checksum(json.loads(json.dumps(description)))}, indent=1)
 
 
 def _checksum(description: dict[str, Any]) -> str:

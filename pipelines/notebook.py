@@ -24,7 +24,9 @@ from windowshop.storage.autoconfig.proposal import Proposal, written_path
 from windowshop.storage.autoconfig.propose import propose
 from windowshop.storage.errors import DataError
 from windowshop.storage.redaction import escape_lines, redact_config
+from windowshop.storage.sources.shop.events.frames import erase_from_frame
 from windowshop.storage.store.disk import replacing
+from windowshop.storage.store.layout import Layout
 from windowshop.storage.tables.frames import save_frame
 
 if TYPE_CHECKING:
@@ -56,13 +58,14 @@ def train(
     with ExitStack() as stack:
         folder = Path(project or stack.enter_context(tempfile.TemporaryDirectory())).expanduser().resolve()
         _refuse_other_config(folder)
-        paths = {"events": folder / "store" / "frames" / "events.parquet"}
+        paths = {"events": Layout(folder, NAME).frame("events")}
         save_frame(events, paths["events"])
         if items is not None:
             paths["items"] = paths["events"].with_stem("items")
             save_frame(items, paths["items"])
         _write_config(folder, _config(folder, paths, {"events": event_keys or {}, "items": item_keys or {}}, keys))
         data = load_dataset(folder, NAME)
+        erase_from_frame(data.source, data.layout)
         with showing_progress(lambda record: _say(record.getMessage())):
             summary = _outside_event_loop(lambda: run_dataset(data))
         for note in summary.notes:

@@ -8,7 +8,7 @@ import dagster as dg
 from windowshop.pipelines.config.dataset import load_config
 from windowshop.pipelines.config.project import CONFIG_NAME
 from windowshop.pipelines.orchestration import triggers
-from windowshop.pipelines.orchestration.assets import data, embeddings, experiments, report, training
+from windowshop.pipelines.orchestration.assets import data, embeddings, experiments, export, report, training
 from windowshop.pipelines.orchestration.liveness import PROJECT_TAG
 from windowshop.storage.errors import DataError
 
@@ -20,7 +20,7 @@ def build_definitions(project: Path, *, with_experiments: bool = False) -> dg.De
     datasets = load_config(project)
     partitions = dg.StaticPartitionsDefinition(list(datasets))
     models = dict.fromkeys(name for dataset in datasets.values() for name in dataset.models)
-    wanted = [*data.ASSETS, *embeddings.ASSETS, *training.assets(models), *report.ASSETS]
+    wanted = [*data.ASSETS, *embeddings.ASSETS, *training.assets(models), *export.ASSETS, *report.ASSETS]
     _refuse_clashes(models, [asset.step.name for asset in wanted])
     assets = [asset.define(project, partitions) for asset in wanted]
     job = dg.define_asset_job(

@@ -51,7 +51,7 @@ class Plan:
         """Files go first, since compacting needs room."""
         for paths in self.paths.values():
             for path in paths:
-                _remove(path)
+                remove(path)
         for cache in self.compactions:
             cache.apply()
         if self.shared.images.exists():
@@ -77,7 +77,7 @@ def holding_store(project: Path, configured: Iterable[str]) -> Iterator[list[Lay
 def make_plan(datasets: dict[str, Dataset], layouts: list[Layout], keep: int, *, force: bool) -> Plan:
     plan = Plan(layouts[0])
     kept = {}
-    plan.paths["leftovers of stopped runs"] = list(_leftovers(plan.shared.store))
+    plan.paths["leftovers of stopped runs"] = list(leftovers(plan.shared.store))
     for layout in layouts:
         kept[layout] = models = set(Registry(layout.models).saved())
         if data := datasets.get(layout.dataset):
@@ -115,7 +115,7 @@ def prune(data: Dataset) -> None:
             one.path for step in CACHED_STEPS for one in {*references.of(step)} - references.in_force(step, moments)
         ]
         for path in *trials, *outdated, *old:  # models last: after a kill, they make the next run go on
-            _remove(path)
+            remove(path)
 
 
 def _kept_models(layout: Layout, keep: int) -> set[Path]:
@@ -200,12 +200,12 @@ def _spared(what: str, seconds: float | None) -> str:
     return f"{what} took {took} to compute, so they stay. --force removes them."
 
 
-def _leftovers(folder: Path) -> Iterator[Path]:
+def leftovers(folder: Path) -> Iterator[Path]:
     for path in folder.iterdir() if folder.is_dir() else ():
         if any(map(path.match, LEFTOVERS)):
             yield path
         elif path.is_dir() and not path.is_symlink() and path.name != "dagster":  # its daemon takes none of our locks
-            yield from _leftovers(path)
+            yield from leftovers(path)
 
 
 def _size(path: Path) -> float:
@@ -214,7 +214,7 @@ def _size(path: Path) -> float:
     return sum(file.st_size / file.st_nlink for file in files)
 
 
-def _remove(path: Path) -> None:
+def remove(path: Path) -> None:
     if path.is_dir():
         # Renamed first, so that a kill leaves no half of a model under its name.
         shutil.rmtree(path.rename(path.with_name(f".{uuid.uuid4().hex}.tmp")))

@@ -1,10 +1,18 @@
 """Every step of the pipeline. The step cache, the Dagster assets, the sensor and the schedule all derive from these."""
 
 from collections.abc import Iterable
+from typing import get_args
 
 from windowshop.pipelines.config.dataset import Dataset
-from windowshop.pipelines.steps.inputs import feature_settings, local_photos, pca_file, source_files
-from windowshop.pipelines.steps.metadata import FeaturesMetadata, PseudoImagesMetadata, ReportVerdict, VectorsMetadata
+from windowshop.pipelines.config.exports import PLACEMENTS, Format
+from windowshop.pipelines.steps.inputs import feature_settings, forgotten_keys, local_photos, pca_file, source_files
+from windowshop.pipelines.steps.metadata import (
+    ExportMetadata,
+    FeaturesMetadata,
+    PseudoImagesMetadata,
+    ReportVerdict,
+    VectorsMetadata,
+)
 from windowshop.pipelines.steps.step import CachedStep, Step
 from windowshop.storage.sessions.summary import SplitReport
 from windowshop.storage.sources.base import IngestReport
@@ -32,7 +40,7 @@ EVENTS = CachedStep(
     name="events",
     code_version=3,
     after=("raw_files",),
-    inputs={"config": lambda data: (data.source.model_dump(), data.run.max_unmatched)},
+    inputs={"config": lambda data: (data.source.model_dump(), data.run.max_unmatched, forgotten_keys(data))},
     writes=(
         "events",
         "products",
@@ -85,6 +93,14 @@ REFRESHED_MODELS = Step(name="refreshed_models", after=("item_features",))
 PUBLISHED_MODEL = Step(
     name="published_model", after=("evaluation",), inputs={"config": lambda data: data.run.keep_versions}
 )
+EXPORT_FOLDER = "exports"
+EXPORT = CachedStep(
+    name="export",
+    after=("published_model",),
+    inputs={"config": lambda data: data.run.exports.model_dump()},
+    writes=tuple(f"{EXPORT_FOLDER}/{name}.{suffix}" for name in PLACEMENTS for suffix in get_args(Format)),
+    reports=ExportMetadata,
+)
 REPORT = CachedStep(
     name="report", after=("published_model",), reads=("images", "items"), writes=("report.html",), reports=ReportVerdict
 )
@@ -116,4 +132,4 @@ def steps_of(data: Dataset) -> list[Step]:
     """Those of a whole run, in an order in which they can run."""
     features = IMAGES, PSEUDO_IMAGES, *VECTORS.values(), ITEM_FEATURES
     models = REFRESHED_MODELS, *map(model_step, data.models), evaluation_step(data.models), PUBLISHED_MODEL
-    return [RAW_FILES, EVENTS, SESSIONS, ITEMS, *features, *models, REPORT]
+    return [RAW_FILES, EVENTS, SESSIONS, ITEMS, *features, *models, EXPORT, REPORT]

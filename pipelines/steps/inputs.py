@@ -7,6 +7,7 @@ from pathlib import Path
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.config.features import OFF
 from windowshop.storage.images.crawl import is_url
+from windowshop.storage.sessions.forgotten import Forgotten
 from windowshop.storage.store.disk import digest, file_digest, read_table
 
 MAX_WATCHED_PHOTOS = 50_000  # each costs a system call at every look
@@ -19,6 +20,10 @@ def files_version(files: list[Path]) -> str:
 def source_files(data: Dataset) -> str:
     local = files_version(data.source.watched_files(data.layout))
     return local + "".join(data.source.remote_versions(data.layout).values())
+
+
+def forgotten_keys(data: Dataset) -> tuple[int, ...]:
+    return Forgotten.of(data.layout).keys
 
 
 def feature_settings(*keys: str) -> Callable[[Dataset], object]:

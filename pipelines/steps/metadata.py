@@ -63,6 +63,25 @@ class FeaturesMetadata(_Stored):
     catalogue: str
 
 
+class Written(_Stored):
+    file: str
+    rows: int
+    changed_cells: int  # of a CSV file, which a spreadsheet would have run as formulas
+
+    def __str__(self) -> str:
+        said = f"Wrote {self.rows:,} rows to {self.file}."
+        if self.changed_cells:
+            said += (
+                f" Cells that a spreadsheet would run as a formula ({self.changed_cells:,}) have an apostrophe before"
+                " it. Parquet keeps every ID as it is."
+            )
+        return said
+
+
+class ExportMetadata(_Stored):
+    files: list[Written]
+
+
 class ReportVerdict(_Stored):
     """Which model to use, and how sure that is."""
 

@@ -1,6 +1,7 @@
 """The local copy of a table that is kept elsewhere, in `fetched/NAME` below the data set's folder."""
 
 import logging
+import shutil
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -96,6 +97,13 @@ class LocalCopy:
                 path.unlink()
             elif path.is_dir() and not any(path.iterdir()):
                 path.rmdir()
+
+
+def discard(layout: Layout, name: str) -> bool:
+    """Remove a table's copy, and say whether there was one. What is missing is fetched again when it is needed."""
+    if existed := (folder := layout.folder / FOLDER / name).exists():
+        shutil.rmtree(folder)
+    return existed
 
 
 def _version(listing: Listing) -> str:

@@ -9,7 +9,7 @@ from windowshop.storage.store.layout import Layout
 
 def read_salt(layout: Layout) -> str:
     """The data set's own, which is made on first use. Hold its lock."""
-    path = layout.folder / "salt"
+    path = layout.salt
     if not path.exists() or not path.stat().st_size:
         with replacing(path) as temporary:
             temporary.write_text(secrets.token_hex(16), encoding="ascii")

@@ -24,7 +24,7 @@ class IngestReport(BaseModel):
 
     events: int
     products: int
-    filtered: int = 0  # left out on purpose: by a filter in the config, or as a duplicate review
+    filtered: int = 0  # left out on purpose: by a filter, as a duplicate review, or as a forgotten customer's
     rejected: dict[str, int] = {}  # reason → rows, of all files
     rejected_file: Path | None = None
     unmatched_events: int = 0  # accepted events whose product is not in the catalogue

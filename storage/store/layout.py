@@ -16,6 +16,16 @@ class Layout:
         return self.project / "store"
 
     @property
+    def forgotten(self) -> Path:
+        """Beside the config, so that a store which is deleted and made again still leaves those customers out."""
+        return self.project / "windowshop.forgotten"
+
+    @property
+    def salt(self) -> Path:
+        """Outside `folder`, which may be deleted while the models that hold customers' keys stay."""
+        return self.store / "salts" / self.dataset
+
+    @property
     def downloads(self) -> Path:
         return self.store / "downloads"
 
@@ -38,6 +48,10 @@ class Layout:
     def table(self, name: str) -> Path:
         """`events`, `products`, `items`, `sessions` and so on."""
         return self.folder / f"{name}.parquet"
+
+    def frame(self, name: str) -> Path:
+        """A table that was handed over in memory: `events` or `items`."""
+        return self.store / "frames" / f"{name}.parquet"
 
     def metadata(self, name: str) -> Path:
         return self.folder / f"{name}.json"

@@ -19,9 +19,10 @@ from windowshop.storage.store.disk import replacing
 _SCHEMA = pa.schema(
     [("source", pa.string()), ("position", pa.int64()), ("reason", pa.string()), ("value", pa.string())]
 )
+HEADER = codecs.BOM_UTF8 + ",".join(_SCHEMA.names).encode() + b"\n"  # Excel reads UTF-8 only behind that mark
 _WITH_COLUMN = _SCHEMA.append(pa.field("column", pa.string()))
 _BATCH_ROWS = 20_000
-_VALUE_CHARACTERS = 200
+VALUE_CHARACTERS = 200
 _SCANNED_CHARACTERS = 2500  # a value is redacted before it is cut, or a password could lose the @ that marks it
 _NAMED_FILES = 5
 
@@ -45,6 +46,10 @@ class Rejects:
         path.parent.mkdir(parents=True, exist_ok=True)
         # Every row of a large file may be rejected, so they wait on disk. `finish` closes this.
         self._spool = tempfile.SpooledTemporaryFile(max_size=1 << 24, dir=str(path.parent))  # noqa: SIM115
+
+    def close(self) -> None:
+        """In place of `finish`, to write nothing."""
+        self._spool.close()
 
     def add(self, source: str, position: int, reason: str, value: object = "", column: str | None = None) -> None:
         text = str(value)[:_SCANNED_CHARACTERS].encode(errors="replace").decode()
@@ -88,8 +93,7 @@ class Rejects:
                 return None
             self._spool.seek(0)
             with replacing(self._path) as temporary, temporary.open("wb") as file:
-                # Excel reads UTF-8 only behind a byte-order mark.
-                file.write(codecs.BOM_UTF8 + ",".join(_SCHEMA.names).encode() + b"\n")
+                file.write(HEADER)
                 shutil.copyfileobj(self._spool, file)
         for files in tables:
             if sum(map(self.count, files)) > self.max_rejected * sum(files.values()):
@@ -144,7 +148,7 @@ class Rejects:
             self._by_source[group["source"]] += group["count_all"]
             self._examples.setdefault(key, (group["position_first"], group["column_first"]))
         values = pa.chunked_array([[value and redact(value) for value in rows["value"].to_pylist()]], pa.string())
-        values = pc.utf8_slice_codeunits(values, 0, _VALUE_CHARACTERS)
+        values = pc.utf8_slice_codeunits(values, 0, VALUE_CHARACTERS)
         safe = [defused(rows["source"]), rows["position"], rows["reason"], defused(values)]
         encoded = pa.BufferOutputStream()
         pyarrow.csv.write_csv(pa.table(safe, schema=_SCHEMA), encoded, pyarrow.csv.WriteOptions(include_header=False))

@@ -1,100 +1,118 @@
 """Asking a model, once or as a service."""
 
-import atexit
-import gc
 import os
 from pathlib import Path
 from typing import Any
 
 import click
 
-from windowshop.pipelines.cli.commands.base import FILE, command, dataset_option, datasets_option, one_dataset
+from windowshop.pipelines.cli.commands.asking import (
+    Asking,
+    choice_options,
+    model_options,
+    print_items,
+    shopper_options,
+    true_ids,
+)
+from windowshop.pipelines.cli.commands.base import FILE, command, datasets_option
 from windowshop.pipelines.config.project import dataset_names
 from windowshop.storage.redaction import escape
 
 
-def _by_name(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, list[str]]:
-    attributes: dict[str, list[str]] = {}
-    for pair in pairs:
-        name, equals, value = pair.partition("=")
-        if not (name and equals):
-            raise click.BadParameter("Write NAME=VALUE, such as Brand=Acme.")
-        attributes.setdefault(name, []).append(value)
-    return attributes
+def _placement(context: click.Context, option: click.Parameter, given: str) -> str:
+    from windowshop.pipelines.config.exports import PLACEMENTS, usual_spelling
+
+    return str(click.Choice(PLACEMENTS).convert(usual_spelling(given), option, context))
+
+
+placement_option = click.option(
+    "--placement",
+    default="next",
+    callback=_placement,
+    help="next (the default), similar, together, trending or for-you.",
+)
 
 
 @command()
 @click.argument("ids", nargs=-1)
-@dataset_option
-@click.option("--model", help="Default: the published one.")
-@click.option("-k", default=20, show_default=True, type=click.IntRange(min=1), help="How many items.")
-@click.option("--scores", is_flag=True, help="Print each item's score after a tab.")
-@click.option("--why", is_flag=True, help="Give each item's reasons: after a tab, or as a column of --out.")
-@click.option("--allow", multiple=True, metavar="ID", help="Only this item; may be repeated.")
-@click.option("--exclude", multiple=True, metavar="ID", help="Not this item; may be repeated.")
-@click.option("--category", "categories", multiple=True, help="Only this category; may be repeated.")
-@click.option(
-    "--attribute",
-    "attributes",
-    multiple=True,
-    metavar="NAME=VALUE",
-    callback=_by_name,
-    help="Only items with this value, such as Brand=Acme; may be repeated.",
-)
-@click.option("--min-price", type=float, help="Only items of this price or more.")
-@click.option("--max-price", type=float, help="Only items of this price or less.")
-@click.option(
-    "--in-stock-only/--include-out-of-stock", default=None, help="Default: in stock only, if the model knows the stock."
-)
+@placement_option
+@shopper_options
+@choice_options
+@model_options
 @click.option("--sessions", type=FILE, help="A Parquet file of session_id, item_id, in order.")
 @click.option("--out", type=FILE, help="Where to write session_id, rank, item_id, score as Parquet.")
 def recommend(
     project: Path,
     ids: tuple[str, ...],
-    dataset: str | None,
-    model: str | None,
-    k: int,
+    placement: Any,
+    user: str | None,
     scores: bool,
+    k: int,
     why: bool,
     sessions: Path | None,
     out: Path | None,
-    **filter_options: Any,
+    **options: Any,
 ) -> None:
-    """Print the items likeliest to follow IDS, a session's items from oldest to newest."""
-    from pydantic import ValidationError
+    """Print the items to show a shopper. IDS are the session's items, from oldest to newest."""
+    from windowshop.pipelines.serving.recommend import recommend_file
 
-    from windowshop.models.filters import Filters
-    from windowshop.pipelines.serving.recommend import current_model, first_fault, recommend_file
-
-    if bool(sessions) != bool(out) or (sessions and ids):
-        raise click.UsageError("Give either item IDs, or both --sessions and --out.")
-    given = {name: value for name, value in filter_options.items() if value != ()}
-    try:
-        filters = Filters(**given)
-    except ValidationError as error:
-        raise click.UsageError(first_fault(error)) from error
-    saved = current_model(project, one_dataset(project, dataset), model)
-    # An ID with control characters may be given as it is, or as it is printed.
-    if any("\\" in item for item in (*ids, *filters.exclude, *(filters.allow or ()))):
-        true_ids = {escape(item): item for item in saved.listing.rows if escape(item) not in saved.listing.rows}
-        ids = tuple(true_ids.get(item, item) for item in ids)
-        for name in filter(given.__contains__, ("allow", "exclude")):
-            given[name] = [true_ids.get(item, item) for item in given[name]]
-        filters = Filters(**given)
-    atexit.register(gc.freeze)  # or Python searches all of torch for cycles on its way out
+    if bool(sessions) != bool(out) or (sessions and (ids or user)):
+        raise click.UsageError("Give either item IDs and --user, or both --sessions and --out.")
+    asking = Asking.of(project, **options)
+    model = asking.model
+    placement = "next" if placement == "for-you" else placement
+    asked: dict[str, Any] = {"placement": placement, "filters": asking.filters, "rules": asking.rules, "explain": why}
     if sessions and out:
-        unknown = recommend_file(saved, sessions, out, k, filters, why)
+        asking.report_unknown(recommend_file(model, sessions, out, k, **asked))
     else:
-        found = saved.recommend(ids, k, filters=filters, explain=why)
-        unknown = found.unknown
-        for place, item in enumerate(found):
-            score = [f"{found.scores[place]:.6g}"] if scores else []
-            reasons = [" ".join(reason.text for reason in found.reasons[place])] if found.reasons else []
-            click.echo("\t".join(map(escape, [item, *score, *reasons])))
-    unknown += sorted(item for item in filters.exclude.union(filters.allow or ()) if item not in saved.listing.rows)
-    if unknown:
-        more = f" and {len(unknown) - 20:,} more" if len(unknown) > 20 else ""
-        click.echo(f"Skipped unknown IDs: {escape(', '.join(unknown[:20]))}{more}", err=True)
+        found = model.recommend(true_ids(model, ids), k, user=user, **asked)
+        print_items(found, scores=scores)
+        asking.report_unknown(found.unknown)
+
+
+@command()
+@click.argument("page", nargs=-1, required=True)
+@click.option("--session", multiple=True, metavar="ID", help="An item of the session, oldest first; may be repeated.")
+@shopper_options
+@model_options
+def rerank(
+    project: Path,
+    page: tuple[str, ...],
+    session: tuple[str, ...],
+    user: str | None,
+    scores: bool,
+    why: bool,
+    **options: Any,
+) -> None:
+    """Print the IDs of PAGE in the best order for one shopper."""
+    asking = Asking.of(project, **options)
+    model = asking.model
+    found = model.rerank(true_ids(model, page), true_ids(model, session), user=user, rules=asking.rules, explain=why)
+    print_items(found, scores=scores)
+    asking.report_unknown(found.unknown)
+
+
+@command()
+@placement_option
+@click.option("--customers", is_flag=True, help="With `next`: for every customer, which is `for-you`.")
+@click.option("--out", type=FILE, required=True, help="A name that ends in .csv or .parquet.")
+@choice_options
+@model_options
+def export(project: Path, placement: Any, customers: bool, out: Path, k: int, why: bool, **options: Any) -> None:
+    """Write a placement for every product, or for every customer, as one table."""
+    from windowshop.pipelines.steps.exports import write_export
+    from windowshop.storage.tables.writing import is_csv
+
+    if customers and placement not in ("next", "for-you"):
+        raise click.UsageError(f"`{placement}` is the same for all customers. Leave --customers out.")
+    is_csv(out)  # before the model is loaded
+    asking = Asking.of(project, **options)
+    placement = "for-you" if customers else placement
+    written = write_export(
+        asking.model, asking.layout, placement, out, k, filters=asking.filters, rules=asking.rules, explain=why
+    )
+    asking.report_unknown()
+    click.echo(escape(str(written)), err=True)
 
 
 @command()
@@ -113,4 +131,4 @@ def serve(project: Path, names: tuple[str, ...], host: str, port: int, threads: 
     run(project, datasets, host, port)
 
 
-COMMANDS = [recommend, serve]
+COMMANDS = [recommend, rerank, export, serve]

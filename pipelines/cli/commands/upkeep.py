@@ -1,10 +1,12 @@
-"""Keeping the store small."""
+"""Removing things from the store."""
 
 from pathlib import Path
 
 import click
 
-from windowshop.pipelines.cli.commands.base import command, progress
+from windowshop.pipelines.cli.commands.base import command, datasets_option, progress
+from windowshop.pipelines.config.project import chosen
+from windowshop.storage.store.layout import Layout
 
 
 @command()
@@ -30,4 +32,31 @@ def gc(project: Path, dry_run: bool, keep: int, force: bool) -> None:
         click.echo(note)
 
 
-COMMANDS = [gc]
+@command()
+@click.argument("users", nargs=-1, required=True)
+@datasets_option
+def forget(project: Path, users: tuple[str, ...], names: tuple[str, ...]) -> None:
+    """Remove the customers USERS from the whole store, and keep them out of later runs."""
+    from windowshop.pipelines.config.dataset import load_config
+    from windowshop.pipelines.steps import forget as step
+
+    if not all(user.strip() for user in users):
+        raise click.UsageError("A customer's ID is empty.")
+    datasets = load_config(project)
+    with progress():
+        removed = step.forget(project, datasets, users, names and chosen(datasets, names))
+    # No ID is printed, since the output may go to a log.
+    for name, counts in removed.counts.items():
+        if counts:
+            click.echo(
+                "\n".join([f"Removed from {name}:", *(f"  {kind}: {count:,}" for kind, count in counts.items())])
+            )
+    if removed.unknown:
+        which = "This ID is" if len(users) == 1 else f"The IDs at places {', '.join(map(str, removed.unknown))} are"
+        click.echo(f"{which} unknown, or forgotten already: no event or history was found. Letter case matters.")
+    click.echo(f"Later runs leave out every ID that you gave. Keep {Layout(project, '').forgotten} for that.")
+    if len(removed.unknown) < len(users):
+        click.echo("Use `windowshop run` to train models that have not learned from these events.")
+
+
+COMMANDS = [gc, forget]

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 from windowshop.storage.errors import DataError
 from windowshop.storage.net.private_urls import hide_urls
 from windowshop.storage.schemas import EVENT_TYPES, EVENTS
+from windowshop.storage.sessions.forgotten import Forgotten
 from windowshop.storage.sources.base import IngestReport
 from windowshop.storage.sources.shop.catalogue.read import Catalogue, read_catalogue
 from windowshop.storage.sources.shop.events.lists import is_among
@@ -37,6 +38,7 @@ def ingest_files(shop: ShopSettings, layout: Layout) -> IngestReport:
     with connect(layout.folder) as connection:
         catalogue = read_catalogue(connection, shop.items, shop.merge, layout.project, tally) if shop.items else None
         log = load_event_log(connection, shop, layout.project, tally)
+        forgotten = Forgotten.of(layout).leave_out(connection, "loaded_rows")
         join = join_events(connection, catalogue)
         tally.rejects.add_query(
             connection,
@@ -73,7 +75,7 @@ def ingest_files(shop: ShopSettings, layout: Layout) -> IngestReport:
     return IngestReport(
         events=accepted,
         products=len(products),
-        filtered=log.filtered,
+        filtered=log.filtered + forgotten,
         rejected=reasons,
         rejected_file=rejected_file,
         unmatched_events=join.count(unmatched),

@@ -88,7 +88,7 @@ class FilesSource(ShopSettings):
     def _local(self, layout: Layout) -> Self:
         """The same settings, with the paths of local copies."""
         copies = self._copies(layout)
-        if self._fetched is None and copies:
+        if copies and not (self._fetched and all(copy.folder.exists() for copy in copies)):
             self._fetched = {copy.name: copy.update() for copy in copies}
         places = {copy.name: {"path": str(copy.pattern), "database": None, "query": None} for copy in copies}
         tables = {name: self._tables[name].model_copy(update=place) for name, place in places.items()}
