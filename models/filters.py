@@ -193,9 +193,9 @@ class Listing:
                 rows = np.flatnonzero(column.is_valid().to_numpy())
                 self._groups[name] = Groups(rows, _Coded.of(column.drop_null().combine_chunks()).of_entries)
             else:
-                names, values, rows = self._attributes
-                chosen = names.among([name])
-                self._groups[name] = Groups(rows[chosen], values.of_entries[chosen])
+                found = self._attributes
+                chosen = found.names.among([name])
+                self._groups[name] = Groups(found.rows[chosen], found.values.of_entries[chosen])
         return self._groups[name]
 
     def allowed(self, filters: Filters) -> Flags | None:

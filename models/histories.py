@@ -10,8 +10,8 @@ import mmap
 import os
 import re
 import shutil
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
@@ -66,16 +66,23 @@ def write_histories(folder: Path, timeline: Timeline, salt: str) -> None:
 
 def forget(folder: Path, user: User) -> bool:
     """Remove a customer from this folder alone, and say whether they were there."""
-    path = folder / HISTORIES
-    if not (reader := _Reader.open(path)):
-        return False
-    with reader.file as file:
-        key = customer_key(reader.salt, user)
-        if not len(reader.rows(np.array([key]))):
-            return False
-        groups = map(file.read_row_group, range(file.num_row_groups))
-        _write(path, (group.filter(pc.not_equal(group["customer"], key)) for group in groups), reader.salt)
-    return True
+    return bool(forget_all([folder], [user]))
+
+
+def forget_all(folders: Iterable[Path], users: Collection[User]) -> int:
+    """Remove customers, and count the histories that went. Folders that shared a file share the new one."""
+    sharing: dict[tuple[int, int], list[Path]] = {}
+    for folder in folders:
+        with suppress(FileNotFoundError):
+            stat = (folder / HISTORIES).stat()
+            sharing.setdefault((stat.st_dev, stat.st_ino), []).append(folder)
+    removed = 0
+    for first, *others in sharing.values():
+        if count := _remove(first / HISTORIES, users):
+            for folder in others:
+                Histories(first).share_with(folder)
+            removed += count * (1 + len(others))
+    return removed
 
 
 def stamp(folder: Path) -> object:
@@ -113,7 +120,7 @@ class Histories:
             if not (reader := self._current()):
                 nothing = np.zeros(len(users), dtype=np.int64)
                 return NO_EVENTS, nothing, nothing
-            keys = np.array([0 if user is None else customer_key(reader.salt, user) for user in users], dtype=np.int64)
+            keys = reader.keys(users)
             table = reader.rows(keys)
         customers, items, types = (table[name].to_numpy() for name in ("customer", "item", "type"))
         starts = np.searchsorted(customers, keys)
@@ -121,13 +128,12 @@ class Histories:
         return events, starts, np.searchsorted(customers, keys, side="right") - starts
 
     def share_with(self, folder: Path) -> None:
-        target = folder / HISTORIES
-        if stamp(self.folder) and not folder.samefile(self.folder):
-            target.unlink(missing_ok=True)
-            try:
-                target.hardlink_to(self.folder / HISTORIES)
-            except OSError:  # another disk, or one without hard links
-                shutil.copy(self.folder / HISTORIES, target)
+        if stamp(self.folder):
+            with _replacing(folder / HISTORIES) as temporary:
+                try:
+                    temporary.hardlink_to(self.folder / HISTORIES)
+                except OSError:  # another disk, or one without hard links
+                    shutil.copy(self.folder / HISTORIES, temporary)
 
     def _current(self) -> "_Reader | None":
         if (found := stamp(self.folder)) != self._stamp:
@@ -156,6 +162,9 @@ class _Reader:
             return cls(pq.ParquetFile(path))
         return None
 
+    def keys(self, users: Iterable[User | None]) -> Indices:
+        return np.array([0 if user is None else customer_key(self.salt, user) for user in users], dtype=np.int64)
+
     def rows(self, keys: Indices) -> pa.Table:
         keys = np.unique(keys)
         firsts = np.searchsorted(keys, self._lowest)
@@ -170,10 +179,31 @@ class _Reader:
         return pa.concat_tables(parts) if parts else _SCHEMA.empty_table()
 
 
-def _write(path: Path, groups: Iterable[pa.Table], salt: str) -> None:
+def _remove(path: Path, users: Collection[User]) -> int:
+    if not (reader := _Reader.open(path)):
+        return 0
+    with reader.file as file:
+        keys = pc.unique(reader.rows(reader.keys(users))["customer"])
+        if len(keys):
+            groups = map(file.read_row_group, range(file.num_row_groups))
+            _write(path, (group.filter(pc.invert(pc.is_in(group["customer"], keys))) for group in groups), reader.salt)
+    return len(keys)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
     temporary = path.with_name(f".{path.name}.tmp")
-    options = {"use_dictionary": ["customer", "type"], "write_statistics": ["customer"], "store_schema": False}
+    temporary.unlink(missing_ok=True)  # what a killed process left may be a link to another folder's file
     try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _write(path: Path, groups: Iterable[pa.Table], salt: str) -> None:
+    options = {"use_dictionary": ["customer", "type"], "write_statistics": ["customer"], "store_schema": False}
+    with _replacing(path) as temporary:
         with pq.ParquetWriter(temporary, _SCHEMA, compression="zstd", **options) as writer:
             for group in filter(len, groups):
                 writer.write_table(group)
@@ -186,9 +216,6 @@ def _write(path: Path, groups: Iterable[pa.Table], salt: str) -> None:
             os.fsync(file.fileno())
         if path.exists():
             shutil.copymode(path, temporary)
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def _seal(path: Path) -> tuple[int, bytes, bytes]:

@@ -62,8 +62,13 @@ class Sales:
 
     @classmethod
     def from_arrow(cls, items: pa.Table, description: dict[str, Any]) -> Self:
-        pairs = (Pairs.from_arrow(items[name]) for name in ("bought_with", "viewed_with"))
-        return cls(items["recent_sales"].to_numpy(), items["overall_sales"].to_numpy(), *pairs, **description)
+        return cls(
+            recent=items["recent_sales"].to_numpy(),
+            overall=items["overall_sales"].to_numpy(),
+            bought_with=Pairs.from_arrow(items["bought_with"]),
+            viewed_with=Pairs.from_arrow(items["viewed_with"]),
+            **description,
+        )
 
     def to_arrow(self) -> tuple[dict[str, pa.Array], dict[str, Any]]:
         """Columns with a row for each item, and the rest."""
@@ -90,8 +95,8 @@ class Sales:
             return self
         return replace(
             self,
-            recent=np.bincount(rows, self.recent, len(self)),
-            overall=np.bincount(rows, self.overall, len(self)),
+            recent=np.bincount(rows, self.recent, len(self)).astype(float),
+            overall=np.bincount(rows, self.overall, len(self)).astype(float),
             bought_with=self.bought_with.merged(rows),
             viewed_with=self.viewed_with.merged(rows),
         )

@@ -1,7 +1,5 @@
 """Alternatives to a product. Each kind of evidence adds to the score, so any of them may be missing."""
 
-from types import EllipsisType
-
 import numpy as np
 
 from windowshop.models.data.catalogue import Catalogue
@@ -41,7 +39,7 @@ class Similar:
         """(B, N): for the last item of each non-empty prefix."""
         products = prefixes.items[prefixes.ends - 1]
         categories = self._categories[products, None]
-        scores: Floats = SELLS_NOW * self._sales.standing + SAME_PRICE * self._price_ratios(products[:, None], ...)
+        scores: Floats = SELLS_NOW * self._sales.standing + SAME_PRICE * self._price_ratios(products[:, None], slice(None))
         scores += SAME_CATEGORY * ((categories == self._categories) & (categories > 0))
         if self._vectors:
             cosines = sum(vectors[products] @ vectors.T for vectors in self._vectors.values())
@@ -66,7 +64,8 @@ class Similar:
         holds["priced_like"] = self._price_ratios(product, items) >= NEAR_PRICE
         return [[(kind, product) for kind in holds if holds[kind][place]] for place in range(len(items))]
 
-    def _price_ratios(self, products: Indices | int, others: Indices | EllipsisType) -> Floats:
+    def _price_ratios(self, products: Indices | int, others: Indices | slice) -> Floats:
         """The lower price as a share of the higher, or 0 where one is unknown."""
         ratios = self._prices[products] / self._prices[others]
-        return np.fmax(np.minimum(ratios, 1 / ratios), 0)
+        lower: Floats = np.fmax(np.minimum(ratios, 1 / ratios), 0)
+        return lower

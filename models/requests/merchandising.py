@@ -90,7 +90,7 @@ class Merchandiser:
         """Places in `items`, in their new order."""
         factors = self.factors[items]
         positions = np.arange(1, len(items) + 1) / factors
-        order = np.lexsort((-factors, positions))
+        order: Indices = np.lexsort((-factors, positions))
         order = order[(positions[order] < horizon) & ~np.isin(items[order], pinned)]
         if not self._caps:
             return order[:wanted]

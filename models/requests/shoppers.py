@@ -190,8 +190,8 @@ def _converted(column: pa.ChunkedArray, convert: Callable[[Any], Any], dtype: ty
     if pa.types.is_timestamp(column.type):  # Python's datetime has no nanoseconds
         column = column.cast(pa.timestamp("us", column.type.tz), safe=False)
     distinct = pc.unique(column)
-    values: NDArray[Any] = np.array([convert(value) for value in distinct.to_pylist()], dtype=dtype)
-    return values[pc.index_in(column, distinct).to_numpy()]
+    places: Indices = pc.index_in(column, distinct).to_numpy()
+    return np.array([convert(value) for value in distinct.to_pylist()], dtype=dtype)[places]
 
 
 def _plain_ids(ids: pa.ChunkedArray) -> pa.ChunkedArray:
