@@ -167,11 +167,10 @@ class Listing:
 
     def check_rules(self, rules: Rules) -> None:
         """Refuse a rule on something that the model was saved without."""
-        selections = *rules.boosts, *rules.blocks
         by_category = any(_folded(cap.per) == CATEGORY for cap in rules.caps)
-        if (by_category or any(rule.categories for rule in selections)) and not self._categories.by_level:
+        if (by_category or rules.categories) and not self._categories.by_level:
             raise _unanswerable("category", "categories")
-        names = [name for rule in selections for name in rule.attributes]
+        names = [name for rule in (*rules.boosts, *rules.blocks) for name in rule.attributes]
         self._check_attributes(names + [cap.per for cap in rules.caps if _folded(cap.per) != CATEGORY])
 
     def unknown_categories(self, names: Iterable[str]) -> list[str]:

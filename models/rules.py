@@ -79,6 +79,15 @@ class Rules(BaseModel):
             caps=self.caps + other.caps,
         )
 
+    @property
+    def ids(self) -> list[str]:
+        selected = [item for rule in (*self.boosts, *self.blocks) for item in rule.ids or ()]
+        return [pin.id for pin in self.pins] + selected
+
+    @property
+    def categories(self) -> list[str]:
+        return [name for rule in (*self.boosts, *self.blocks) for name in rule.categories or ()]
+
     def within(self, scope: Scope) -> Self:
         """Those that hold there."""
         kept = {

@@ -210,9 +210,11 @@ class SavedModel:
             self.listing.check_rules(rules)
 
     def unknown_categories(self, filters: Filters | None, rules: Rules | None = None) -> list[str]:
-        named = [filters, *rules.boosts, *rules.blocks] if rules else [filters]
-        names = [name for part in named if part for name in part.categories or ()]
-        return self.listing.unknown_categories(names) if names else []
+        if filters is None and rules is None:
+            return []
+        return self.listing.unknown_categories(
+            [*((filters or NO_FILTERS).categories or ()), *(rules or NO_RULES).categories]
+        )
 
     def save(self, folder: Path) -> None:
         """Files that are in the folder already become part of the model."""

@@ -37,14 +37,13 @@ class Asked(NamedTuple):
         if type(session) is list and all(type(item) is str for item in session):
             return cls(session, {}, user, placement)
         if isinstance(session, Mapping):
-            query = _validated(Query, {key: value for key, value in session.items() if key != "items"})
-            return cls.of(query.model_copy(update={"items": session.get("items", [])}), user, placement)
+            session = _query(session)
         if isinstance(session, Query):
             own = session.placement if "placement" in session.model_fields_set else placement
             return cls.of(session.items, user if session.user is None else session.user, own)
-        entries = [_event(entry) if isinstance(entry, Mapping) else entry for entry in session]
+        entries = list(map(_entry, session))
         events = {place: entry for place, entry in enumerate(entries) if isinstance(entry, Event)}
-        return cls([entry.id if isinstance(entry, Event) else str(entry) for entry in entries], events, user, placement)
+        return cls([entry.id if isinstance(entry, Event) else entry for entry in entries], events, user, placement)
 
 
 @dataclass(frozen=True)
@@ -156,9 +155,20 @@ def _validated(kind: type[Query] | type[Event], values: Mapping[str, Any]) -> An
         raise ModelError(f"`{first['loc'][0]}` of a session's {kind.__name__.lower()}: {problem}.") from None
 
 
-def _event(values: Mapping[str, Any]) -> Event:
-    texts = {key: str(values[key]) for key in ("id", "type") if values.get(key) is not None}
-    event: Event = _validated(Event, {**values, **texts})
+def _query(values: Mapping[str, Any]) -> Query:
+    items = values.get("items", [])
+    if isinstance(items, Iterable) and not isinstance(items, str | Mapping):
+        items = list(map(_entry, items))
+    query: Query = _validated(Query, {**values, "items": items})
+    return query
+
+
+def _entry(entry: object) -> str | Event:
+    """In Python, an ID or a type may be a number."""
+    if not isinstance(entry, Mapping):
+        return entry if isinstance(entry, Event) else str(entry)
+    texts = {key: str(entry[key]) for key in ("id", "type") if entry.get(key) is not None}
+    event: Event = _validated(Event, {**entry, **texts})
     return event
 
 

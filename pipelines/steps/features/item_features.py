@@ -17,6 +17,7 @@ from windowshop.pipelines.config.features import OFF
 from windowshop.pipelines.steps.features import pca, snapshot
 from windowshop.pipelines.steps.features.provenance import encoders
 from windowshop.pipelines.steps.features.ridge import forget_ridge
+from windowshop.pipelines.steps.features.rules import check_rules
 from windowshop.pipelines.steps.features.vectors import read_vectors, release_encoders
 from windowshop.pipelines.steps.graph import ITEM_FEATURES, SESSIONS
 from windowshop.pipelines.steps.metadata import Drift, FeaturesMetadata
@@ -131,9 +132,14 @@ def _build(data: Dataset, published: dict[str, Vectors], hashes: dict[str, str])
     present = {name: found.present for name, found in vectors.items()}
     present |= {"price": current_levels > 0, "category": categories > 0}
     version = digest(reduced.identities, used)[:12]
+    notes = [f"The split's own matrices give the {', '.join(published)} vectors."] if published else []
+    catalogue: list[object] = [version, file_digest(data.layout.table("item_features"))]
+    if rules := data.run.rules:
+        notes += check_rules(rules, read_listing(data.layout.table("item_features")))
+        catalogue.append(rules.model_dump())
     return FeaturesMetadata(
         items=len(items),
-        notes=[f"The split's own matrices give the {', '.join(published)} vectors."] if published else [],
+        notes=notes,
         changes=changes + reduced.changes,
         coverage={name: float(np.mean(present.get(name, 0))) for name in (*MODALITIES, "price", "category")},
         drift=reduced.drift,
@@ -144,7 +150,7 @@ def _build(data: Dataset, published: dict[str, Vectors], hashes: dict[str, str])
         split=SESSIONS.metadata(data.layout).hash,
         sessions=sessions,
         snapshot=file_digest(data.layout.table(snapshot.TABLE)),
-        catalogue=digest(version, file_digest(data.layout.table("item_features"))),
+        catalogue=digest(*catalogue),
     )
 
 

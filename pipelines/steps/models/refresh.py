@@ -11,7 +11,7 @@ from windowshop.models.data.price_levels import Coding
 from windowshop.models.data.succession import follow, renamed
 from windowshop.models.errors import DamagedModelError
 from windowshop.models.model_folder import is_whole
-from windowshop.models.saved_model import SavedModel
+from windowshop.models.saved_model import SavedModel, describe
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps.features.item_features import current_features, price_levels, read_catalogue
 from windowshop.pipelines.steps.features.pca import REAL, read_pcas
@@ -63,7 +63,8 @@ def refreshed(data: Dataset, folder: Path) -> Path | None:
             if (folder / name).exists():
                 shutil.copy(folder / name, draft)
         export.save_details(data, draft)
-        replace(saved, recommender=model, counts=grown(saved.counts, len(catalogue))).save(draft)
+        counts = grown(saved.counts, len(catalogue))
+        replace(saved, recommender=model, counts=counts, rules=data.run.rules).save(draft)
         _link_unchanged(folder, draft)
     return target
 
@@ -89,7 +90,8 @@ def _own_vectors(data: Dataset, own: Catalogue, record: ModelRecord, folder: Pat
 
 def _link_unchanged(folder: Path, draft: Path) -> None:
     for file in list(draft.iterdir()):
-        if (old := folder / file.name).exists() and filecmp.cmp(old, file, shallow=False):
+        old = folder / file.name
+        if old.exists() and not old.samefile(file) and filecmp.cmp(old, file, shallow=False):
             with suppress(OSError):  # where there are no hard links, the copy stays
                 (link := draft / "link").hardlink_to(old)
                 link.replace(file)
@@ -105,6 +107,8 @@ def what_changed(data: Dataset, old: Path, new: Path) -> str:
     after = export.available(now)
     said = f"It has the present catalogue; products that joined: {len(after - before):,}, and left: "
     said += f"{len(before - after):,}."
+    if describe(old).get("rules", {}) != describe(new).get("rules", {}):
+        said += " Its rules have changed."
     record = ModelRecord.of(new)
     present = current_features(data).encoders
     held = read_table(new / "items.parquet").column_names

@@ -131,7 +131,7 @@ def _fit(data: Dataset, name: str, folder: Path) -> None:
         size = len(split.catalogue)
         dialect = Dialect(data.source.timezone, EVENTS.metadata(data.layout).types)
         sales = Sales.of(sessions, size)
-        SavedModel(name, served, sessions.counts(size), record.model_dump(), sales, dialect).save(draft)
+        SavedModel(name, served, sessions.counts(size), record.model_dump(), sales, dialect, data.run.rules).save(draft)
 
 
 def _refit(data: Dataset, trial: Trial, holdout: Holdout, timeline: Timeline | None) -> Recommender[Any]:
