@@ -12,7 +12,7 @@ from windowshop.storage.store.history import Entry, version_of
 from windowshop.storage.store.layout import Layout
 from windowshop.storage.store.registry import Registry
 
-RECORDED = "seed", "config", "data", "encoders", "pca", "code", "until", "validation", "test"
+RECORDED = "seed", "objective", "config", "data", "encoders", "pca", "code", "until", "validation", "test"
 
 
 class Status(BaseModel):
