@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from windowshop.models import histories
 from windowshop.models.errors import DamagedModelError
@@ -29,7 +30,7 @@ from windowshop.storage.remote import copies
 from windowshop.storage.sessions.customers import read_salt
 from windowshop.storage.sessions.erasure import erase, having_events
 from windowshop.storage.sessions.forgotten import EVERY_DATASET, as_ingested, customer_keys, remember
-from windowshop.storage.sources.shop.events.frames import erase_from_frame
+from windowshop.storage.sources.shop.events.frames import erase_from_frame, reads_frame
 from windowshop.storage.store.database import Connection, connect
 from windowshop.storage.store.disk import DamagedError, read_table, replacing, write_table
 from windowshop.storage.store.layout import Layout
@@ -64,8 +65,10 @@ def forget(project: Path, datasets: dict[str, Dataset], given: Collection[str], 
             remember(db, shared.forgotten, users, only or [EVERY_DATASET])
             for path in stopped:
                 remove(path)
+            if not any(reads_frame(data.source, data.layout) for data in datasets.values()):
+                shared.frame("events").unlink(missing_ok=True)  # no config says which column names the customer
             for layout in layouts:
-                if (layout.dataset in only or not only) and (layout.folder.is_dir() or layout.models.is_dir()):
+                if layout.dataset in only or not only:
                     counts[layout.dataset] = +_forget(db, layout, datasets.get(layout.dataset), users, known)
     return Removed(counts, [place for place, user in enumerate(users, 1) if user not in known])
 
@@ -80,14 +83,16 @@ def _forget(db: Connection, layout: Layout, data: Dataset | None, users: list[st
         found = _forget_histories(folder, users)
         known.update(found)
         counts["histories in model folders"] += len(found)
-        counts["held-out sessions in model folders"] += _forget_in_gate(folder, keys, share)
+        own_keys = [*keys, *_own_keys(folder, users)]
+        counts["held-out sessions in model folders"] += _forget_in_gate(folder, own_keys, share)
         os.utime(folder, ns=(stat.st_atime_ns, stat.st_mtime_ns))  # `gc` tells a model's age by it
+    with suppress(DataError):
+        counts["rows of the table that `train` kept"] = erase_from_frame(data.source, layout) if data else 0
     if not layout.folder.is_dir():
         return counts
 
     counts["rows of exports"] = exports.forget(layout, users)
     counts["copies of a remote event log"] = copies.discard(layout, "events")
-    counts["rows of the table that `train` kept"] = erase_from_frame(data.source, layout) if data else 0
     with_events = having_events(db, layout, users)
     known.update(with_events)
     if with_events or share:
@@ -108,6 +113,14 @@ def _forget_histories(folder: Path, users: list[str]) -> list[str]:
     except DamagedModelError:  # it cannot be cleaned, and the model works without it
         (folder / histories.HISTORIES).unlink()
         return []
+
+
+def _own_keys(folder: Path, users: list[str]) -> list[int]:
+    """A model keeps the salt that it was made with, though the data set's may have been lost since."""
+    if not (path := folder / histories.HISTORIES).exists():
+        return []
+    salt = pq.read_metadata(path).metadata[b"salt"].decode()
+    return [histories.customer_key(salt, user) for user in users]
 
 
 def _share(layout: Layout, keys: list[int]) -> _Share | None:

@@ -80,13 +80,13 @@ class Asking:
         written = {kind: options.pop(kind) for kind in Rules.model_fields}
         given = {name: value for name, value in options.items() if value != ()}
         try:
-            filters = Filters(**given | {"attributes": _by_name(given.get("attributes", ()))})
+            filters = Filters.model_validate(given | {"attributes": _by_name(given.get("attributes", ()))})
             rules = Rules(**_rules(**written))
         except ValidationError as error:
             raise click.UsageError(first_fault(error)) from error
         layout = Layout(project, one_dataset(project, dataset))
         saved = current_model(project, layout.dataset, model)
-        ids = {name: frozenset(true_ids(saved, given[name])) for name in ("allow", "exclude") if name in given}
+        ids = {name: frozenset(true_ids(saved, given[name])) for name in given.keys() & {"allow", "exclude"}}
         atexit.register(gc.freeze)  # or Python searches all of torch for cycles on its way out
         return cls(layout, saved, filters.model_copy(update=ids), rules)
 
@@ -130,7 +130,7 @@ def _by_name(pairs: Iterable[str]) -> dict[str, list[str]]:
 
 
 def _rules(pins: Iterable[str], boosts: Iterable[str], blocks: Iterable[str], caps: Iterable[str]) -> dict[str, Any]:
-    pinned = (_split(pin, "") if "=" in pin else (pin, place) for place, pin in enumerate(pins, 1))
+    pinned = (pin.rsplit("=", 1) if "=" in pin else (pin, place) for place, pin in enumerate(pins, 1))
     boosted = (_split(boost, "--boost ITEMS=FACTOR, such as Brand=Acme=2") for boost in boosts)
     capped = (_split(cap, "--cap NAME=N, such as category=2") for cap in caps)
     return {

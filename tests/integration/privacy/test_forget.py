@@ -104,9 +104,10 @@ def test_a_repeat_finishes_what_an_interruption_left(project, monkeypatch, part)
     assert traces(project, USER, key(project), "theirs-") == set()
 
 
-def test_the_models_are_cleaned_after_the_data_sets_folder_was_deleted(project):
+def test_the_models_are_cleaned_after_the_data_sets_folder_and_salt_were_deleted(project):
     theirs = key(project)
     shutil.rmtree(project / "store/datasets/shop")
+    shutil.rmtree(project / "store/salts")
     assert "histories in model folders: 2" in windowshop(project, "forget", USER).output
     assert traces(project, theirs) == set()
 

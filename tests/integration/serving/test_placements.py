@@ -133,6 +133,7 @@ def test_the_service_takes_events_users_placements_and_rules(project, model):
         {"user": REGULAR},
         {"items": ["007"], "placement": "similar"},
         {"placement": "trending"},
+        {"items": [{"id": "007", "time": "0001-01-01"}, {"id": "008", "time": "9999-12-31T23:59-12:00"}], "user": ""},
     ]
     expected = [as_json(model.recommend(one, 4, rules=Rules(**rules))) for one in sessions]
     assert expected[0]["unknown_categories"] == ["hat"]
