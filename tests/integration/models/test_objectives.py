@@ -94,6 +94,16 @@ def test_the_gate_does_without_what_a_holdout_lacks(project, change):
     assert seen == [items[:place] for items in sessions for place in range(1, len(items))]
 
 
+def test_rules_that_hide_what_shoppers_want_do_not_sway_the_gate(project):
+    shutil.copytree(project, ruled := project.with_name("ruled"))
+    configure_regulars(ruled, rules={"blocks": [{"ids": IDS[:18]}], "pins": [{"id": "023"}]})
+    for shop in project, ruled:
+        add_visits(shop, 4, 100)
+        advance(shop)
+    assert served(ruled).recommend(["002"])[0] == "023"
+    assert decision(ruled).comparisons == decision(project).comparisons != []
+
+
 def test_revenue_weighs_the_training_the_refit_and_the_gate_even_on_sessions_held_out_before(project, monkeypatch):
     live, trusted = served(project), held(project).to_pylist()
     fitted, fit = [], Sknn.fit
