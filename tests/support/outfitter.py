@@ -63,7 +63,7 @@ def visits():
     return found + [(None, 26 + day / 4, f"jeans1 jeans{(0, 2, 3)[day % 3]}") for day in range(30)]
 
 
-def saved_in(folder, items=None, settings=None, repeats=False, **fields):
+def saved_in(folder, items=None, settings=None, repeats=False, name="sknn", **fields):
     items = items or catalogue()
     sessions = sessions_of(visits())
     settings = settings or SknnSettings()
@@ -72,7 +72,7 @@ def saved_in(folder, items=None, settings=None, repeats=False, **fields):
     model.catalogue = items  # a counting model would drop the texts
     folder.mkdir(parents=True, exist_ok=True)
     write_histories(folder, sessions.timeline, SALT)
-    saved = SavedModel("sknn", model, sessions.counts(len(IDS)), {}, Sales.of(sessions, len(IDS)))
+    saved = SavedModel(name, model, sessions.counts(len(IDS)), {}, Sales.of(sessions, len(IDS)))
     replace(saved, **fields).save(folder)
     loaded = load(folder)
     loaded.recommender.catalogue = items

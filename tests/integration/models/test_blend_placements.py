@@ -1,0 +1,40 @@
+"""A saved blend, asked as a shop would ask it."""
+
+import pytest
+from outfitter import BUYABLE, SALT, START, saved_in, sessions_of, visits
+
+from windowshop.models.data.timeline import DAY
+from windowshop.models.histories import write_histories
+from windowshop.models.settings import BlendSettings
+
+PLACEMENTS = "next", "similar", "together", "trending"
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    settings = BlendSettings(width=8, max_epochs=1, ranker_width=8, ranker_epochs=1, ranker_examples=50)
+    return saved_in(tmp_path_factory.mktemp("blend"), settings=settings, repeats=True, name="blend")
+
+
+@pytest.mark.parametrize("placement", PLACEMENTS)
+def test_lists_are_full_and_a_stranger_is_anonymous(model, placement):
+    queries = [["tee0"], {"items": ["tee0"], "user": "nobody"}, {"user": 17850}, {"items": ["gone"], "user": "ann"}]
+    answers = model.recommend_each(queries, 99, placement=placement, explain=True)
+    alone = model.recommend(["tee0"], 99, placement=placement)
+    assert sorted(alone) == sorted({*BUYABLE} - ({"tee0"} if placement in ("similar", "together") else set()))
+    assert all(found == alone and found.scores == pytest.approx(alone.scores, abs=1e-4) for found in answers[:2])
+    assert all(sorted(found) == sorted(BUYABLE) and all(found.reasons) for found in answers[2:])
+    assert sorted(model.rerank(["sock3", "tee1", "tee0"], queries[2])[:2]) == ["tee0", "tee1"]
+
+
+def test_no_event_at_or_after_a_sessions_start_changes_a_score(model):
+    def scores(*later):
+        write_histories(model.histories.folder, sessions_of([*visits(), *later]).timeline, SALT)
+        events = [{"id": "tee0", "time": START + 30 * DAY}, {"id": "tee1", "type": "cart", "time": START + 32 * DAY}]
+        answers = model.recommend_each([{"items": events, "user": user} for user in ("ann", "bob")])
+        return [(list(found), found.scores) for found in answers]
+
+    def buying(*days):
+        return [(user, day, "jeans2:purchase tee0:purchase") for user in ("ann", "bob") for day in days]
+
+    assert scores(*buying(30, 31, 40)) == scores() != scores(*buying(29))
