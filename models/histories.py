@@ -10,9 +10,11 @@ import mmap
 import os
 import re
 import shutil
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from itertools import compress
 from pathlib import Path
 from threading import Lock
 
@@ -69,19 +71,19 @@ def forget(folder: Path, user: User) -> bool:
     return bool(forget_all([folder], [user]))
 
 
-def forget_all(folders: Iterable[Path], users: Collection[User]) -> int:
-    """Remove customers, and count the histories that went. Folders that shared a file share the new one."""
+def forget_all(folders: Iterable[Path], users: Collection[User]) -> Counter[User]:
+    """Remove customers, and count the folders that had each. Folders that shared a file share the new one."""
     sharing: dict[tuple[int, int], list[Path]] = {}
     for folder in folders:
         with suppress(FileNotFoundError):
             stat = (folder / HISTORIES).stat()
             sharing.setdefault((stat.st_dev, stat.st_ino), []).append(folder)
-    removed = 0
+    removed: Counter[User] = Counter()
     for first, *others in sharing.values():
-        if count := _remove(first / HISTORIES, users):
+        if found := _remove(first / HISTORIES, users):
             for folder in others:
                 Histories(first).share_with(folder)
-            removed += count * (1 + len(others))
+            removed.update(found * (1 + len(others)))
     return removed
 
 
@@ -179,15 +181,17 @@ class _Reader:
         return pa.concat_tables(parts) if parts else _SCHEMA.empty_table()
 
 
-def _remove(path: Path, users: Collection[User]) -> int:
+def _remove(path: Path, users: Collection[User]) -> list[User]:
+    """Those of the `users` who were there."""
     if not (reader := _Reader.open(path)):
-        return 0
+        return []
     with reader.file as file:
-        keys = pc.unique(reader.rows(reader.keys(users))["customer"])
-        if len(keys):
+        keys = reader.keys(users)
+        found = pc.unique(reader.rows(keys)["customer"])
+        if len(found):
             groups = map(file.read_row_group, range(file.num_row_groups))
-            _write(path, (group.filter(pc.invert(pc.is_in(group["customer"], keys))) for group in groups), reader.salt)
-    return len(keys)
+            _write(path, (group.filter(pc.invert(pc.is_in(group["customer"], found))) for group in groups), reader.salt)
+    return list(compress(users, np.isin(keys, found.to_numpy())))
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """A saved model: one self-contained folder, which takes and returns the shop's own item IDs."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from itertools import pairwise
 from os import PathLike
@@ -197,6 +197,10 @@ class SavedModel:
             [reasons[rank] for rank in ranks.values()] if explain else None,
             self.unknown_categories(None, rules),
         )
+
+    def without_rules(self) -> Self:
+        """For judging the model: what a shop pins or blocks says nothing of it."""
+        return replace(self, rules=NO_RULES) if self.rules else self
 
     def check(
         self, k: int = 1, placement: Placement = "next", filters: Filters | None = None, rules: Rules | None = None

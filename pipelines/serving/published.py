@@ -10,6 +10,7 @@ from pathlib import Path
 from windowshop.models.errors import ModelError
 from windowshop.models.filters import WHATEVER_THE_STOCK
 from windowshop.models.model_folder import FILES, resolve
+from windowshop.models.placements.routing import PLACEMENTS
 from windowshop.models.saved_model import SavedModel
 from windowshop.pipelines.serving.messages import Served, Source
 from windowshop.storage.errors import DataError
@@ -87,8 +88,11 @@ class Published:
 def _warm(saved: SavedModel, folder: Path) -> None:
     """Do now what a model does only when first asked, and see that it answers."""
     saved.listing.index()
-    popular = saved.recommend([], filters=WHATEVER_THE_STOCK)
+    model = saved.without_rules()
+    popular = model.recommend([], filters=WHATEVER_THE_STOCK)
+    for placement in PLACEMENTS:
+        saved.recommend(popular[:1], user="", placement=placement)  # any user opens the histories
     for count in 1, len(popular):
         sessions = [[item] for item in popular[:count]]
-        if not any(saved.recommend_each(sessions, filters=WHATEVER_THE_STOCK, explain=True)):
+        if not any(model.recommend_each(sessions, filters=WHATEVER_THE_STOCK, explain=True)):
             raise ModelError(f"{folder} loads, but recommends nothing. `windowshop rollback` serves the one before it.")

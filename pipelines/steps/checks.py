@@ -143,7 +143,7 @@ def _best_model_answers(data: Dataset) -> Verdict:
     best = compare(data)[0]
     if is_settled(data.registry, best.folder):
         return True, f"This version of {best.name} has answered before."
-    model = SavedModel.load(best.folder)
+    model = SavedModel.load(best.folder).without_rules()
     popular = model.recommend([], k=1, filters=WHATEVER_THE_STOCK)
     if found := popular and model.recommend(popular, filters=WHATEVER_THE_STOCK):
         return True, f"{best.name} loads from its folder, and follows {popular[0]} with {found[0]}."

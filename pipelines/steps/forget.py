@@ -19,6 +19,7 @@ import pyarrow.parquet as pq
 from windowshop.models import histories
 from windowshop.models.errors import DamagedModelError
 from windowshop.models.model_folder import DESCRIPTION, without_checksums
+from windowshop.models.query import User
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps import exports
 from windowshop.pipelines.steps.gc import holding_store, leftovers, remove
@@ -78,11 +79,11 @@ def _forget(db: Connection, layout: Layout, data: Dataset | None, users: list[st
     counts: Counter[str] = Counter()
     keys = customer_keys(db, users, read_salt(layout))
     share = _share(layout, keys)
-    for folder in Registry(layout.models).saved():
-        stat = folder.stat()
-        found = _forget_histories(folder, users)
-        known.update(found)
-        counts["histories in model folders"] += len(found)
+    stats = {folder: folder.stat() for folder in Registry(layout.models).saved()}
+    found = _forget_histories(list(stats), users)
+    known.update(map(str, found))
+    counts["histories in model folders"] = found.total()
+    for folder, stat in stats.items():
         own_keys = [*keys, *_own_keys(folder, users)]
         counts["held-out sessions in model folders"] += _forget_in_gate(folder, own_keys, share)
         os.utime(folder, ns=(stat.st_atime_ns, stat.st_mtime_ns))  # `gc` tells a model's age by it
@@ -107,12 +108,13 @@ def _forget(db: Connection, layout: Layout, data: Dataset | None, users: list[st
     return counts
 
 
-def _forget_histories(folder: Path, users: list[str]) -> list[str]:
-    try:
-        return [user for user in users if histories.forget(folder, user)]
-    except DamagedModelError:  # it cannot be cleaned, and the model works without it
-        (folder / histories.HISTORIES).unlink()
-        return []
+def _forget_histories(folders: list[Path], users: list[str]) -> Counter[User]:
+    for folder in folders:
+        try:
+            histories.verify_histories(folder)
+        except DamagedModelError:  # it cannot be cleaned, and the model works without it
+            (folder / histories.HISTORIES).unlink()
+    return histories.forget_all(folders, users)
 
 
 def _own_keys(folder: Path, users: list[str]) -> list[int]:

@@ -63,9 +63,9 @@ def visits():
     return found + [(None, 26 + day / 4, f"jeans1 jeans{(0, 2, 3)[day % 3]}") for day in range(30)]
 
 
-def saved_in(folder, items=None, settings=None, repeats=False, name="sknn", **fields):
+def saved_in(folder, items=None, settings=None, repeats=False, name="sknn", later=(), **fields):
     items = items or catalogue()
-    sessions = sessions_of(visits())
+    sessions = sessions_of([*visits(), *later])
     settings = settings or SknnSettings()
     model = create(settings, items, repeats=repeats)
     model.fit(sessions)

@@ -4,7 +4,7 @@ Both are loaded from their folders and asked as a shop would ask them, on sessio
 Products are compared and not their IDs: each is named as the challenger's catalogue names it.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean, median
 
@@ -17,7 +17,6 @@ from windowshop.models.data.succession import predecessors, renamed
 from windowshop.models.evaluation.metrics import CUTOFFS, SELECTION_METRIC, gains
 from windowshop.models.filters import Filters
 from windowshop.models.query import Placement
-from windowshop.models.rules import NO_RULES
 from windowshop.models.saved_model import SavedModel
 from windowshop.pipelines.steps.models.comparison import resample
 from windowshop.pipelines.steps.models.export import Days, Traffic, available, model_listing
@@ -45,7 +44,7 @@ class _Contestant:
     """A model that is asked, and answers, in the IDs of the `products`, of which it may offer the `common` ones."""
 
     def __init__(self, folder: Path, products: Catalogue, common: set[str]) -> None:
-        self._model = replace(SavedModel.load(folder), rules=NO_RULES)  # the shop's choices say nothing of a model
+        self._model = SavedModel.load(folder).without_rules()
         own = self._model.recommender.catalogue
         rows = predecessors(own, products, self._model.counts).tolist()
         self._own_ids = {item: own.ids[row] for item, row in zip(products.ids, rows, strict=True) if row >= 0}

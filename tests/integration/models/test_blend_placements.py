@@ -13,7 +13,8 @@ PLACEMENTS = "next", "similar", "together", "trending"
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     settings = BlendSettings(width=8, max_epochs=1, ranker_width=8, ranker_epochs=1, ranker_examples=50)
-    return saved_in(tmp_path_factory.mktemp("blend"), settings=settings, repeats=True, name="blend")
+    later = [(f"c{day % 4}", day, f"tee{day % 3} jeans{day % 4}:purchase") for day in range(34, 94)]
+    return saved_in(tmp_path_factory.mktemp("blend"), settings=settings, repeats=True, name="blend", later=later)
 
 
 @pytest.mark.parametrize("placement", PLACEMENTS)

@@ -52,7 +52,7 @@ def test_a_loaded_model_loses_a_forgotten_customer_and_a_linked_folder_does_not(
 
 def test_folders_that_shared_the_file_still_do_after_forgetting(tmp_path):
     saved_in(tmp_path / "a").save(tmp_path / "b")
-    assert forget_all([tmp_path / "a", tmp_path / "b", tmp_path], ["ann", "nobody"]) == 2
+    assert forget_all([tmp_path / "a", tmp_path / "b", tmp_path], ["ann", "nobody"]) == {"ann": 2}
     assert (tmp_path / "b" / HISTORIES).samefile(tmp_path / "a" / HISTORIES) and not knows(load(tmp_path / "b"), "ann")
 
 
