@@ -17,7 +17,7 @@ ENOUGH_PURCHASES = 500  # with fewer, all events count
 TIE_BREAK = 1e-6  # what any event is worth beside a purchase
 HALF_LIVES = 365.0, 120.0, 60.0, 30.0, 14.0, 7.0, 4.0, 2.0, 1.0, 0.5  # in days; of equals, the first is chosen
 TRIAL_DAYS = 7.0  # the newest ones choose the half-life,
-TRIAL_SHARE = 0.2  # but at most this share of the events
+TRIAL_SHARES = 0.05, 0.1, 0.2  # in several trials, each of at most this share of the events
 TRIAL_LENGTH = 50  # of the list that is tried
 OFTEN = 3
 RISING = 2.0  # times an item's usual share
@@ -145,13 +145,12 @@ def _decayed(items: Indices, ages: Floats, half_life_days: float, size: int) -> 
 
 
 def _best_half_life(items: Indices, ages: Floats, size: int) -> float:
-    border = min(TRIAL_DAYS, float(np.quantile(ages, TRIAL_SHARE)))
-    is_older = ages > border
-    newest = np.bincount(items[~is_older], minlength=size)
-    older = items[is_older], ages[is_older] - border
-
-    def gain(half_life_days: float) -> float:
-        best = np.argsort(-_decayed(*older, half_life_days, size), kind="stable")[:TRIAL_LENGTH]
-        return float((newest[best] / np.log2(2 + np.arange(len(best)))).sum())
-
-    return max(HALF_LIVES, key=gain)
+    gains = np.zeros(len(HALF_LIVES))
+    for border in np.unique(np.quantile(ages, TRIAL_SHARES, method="lower").clip(max=TRIAL_DAYS)).tolist():
+        is_older = ages > border
+        newest = np.bincount(items[~is_older], minlength=size) / np.count_nonzero(~is_older)
+        older = items[is_older], ages[is_older] - border
+        for place, half_life_days in enumerate(HALF_LIVES):
+            best = np.argsort(-_decayed(*older, half_life_days, size), kind="stable")[:TRIAL_LENGTH]
+            gains[place] += (newest[best] / np.log2(2 + np.arange(len(best)))).sum()
+    return HALF_LIVES[gains.argmax()]

@@ -7,7 +7,8 @@ from windowshop.models.data.sessions import Floats, Indices, Prefixes
 from windowshop.models.placements.explanations import Evidence, Kind
 from windowshop.models.placements.sales import OFTEN, Sales
 
-# What each is worth at most, where the mean cosine of the texts and photos is worth 1.
+# What each is worth at most.
+LIKE_CONTENT = 2.0  # the mean cosine of the texts and the photos
 SAME_CATEGORY = 0.5
 VIEWED_WITH = 0.3
 SAME_PRICE = 0.15
@@ -39,11 +40,13 @@ class Similar:
         """(B, N): for the last item of each non-empty prefix."""
         products = prefixes.items[prefixes.ends - 1]
         categories = self._categories[products, None]
-        scores: Floats = SELLS_NOW * self._sales.standing + SAME_PRICE * self._price_ratios(products[:, None], slice(None))
+        scores: Floats = SELLS_NOW * self._sales.standing + SAME_PRICE * self._price_ratios(
+            products[:, None], slice(None)
+        )
         scores += SAME_CATEGORY * ((categories == self._categories) & (categories > 0))
         if self._vectors:
             cosines = sum(vectors[products] @ vectors.T for vectors in self._vectors.values())
-            scores += cosines / (self._present[:, products].T @ self._present).clip(1)
+            scores += LIKE_CONTENT * cosines / (self._present[:, products].T @ self._present).clip(1)
         rows, partners, counts = self._sales.viewed_with.of(products)
         strengths = counts / self._reach[partners]  # a best seller is seen beside everything
         strongest = np.zeros(len(products))

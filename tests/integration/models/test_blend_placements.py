@@ -20,12 +20,19 @@ def model(tmp_path_factory):
 @pytest.mark.parametrize("placement", PLACEMENTS)
 def test_lists_are_full_and_a_stranger_is_anonymous(model, placement):
     queries = [["tee0"], {"items": ["tee0"], "user": "nobody"}, {"user": 17850}, {"items": ["gone"], "user": "ann"}]
-    answers = model.recommend_each(queries, 99, placement=placement, explain=True)
+    answers = model.recommend_each(queries, 99, placement=placement)
     alone = model.recommend(["tee0"], 99, placement=placement)
     assert sorted(alone) == sorted({*BUYABLE} - ({"tee0"} if placement in ("similar", "together") else set()))
     assert all(found == alone and found.scores == pytest.approx(alone.scores, abs=1e-4) for found in answers[:2])
-    assert all(sorted(found) == sorted(BUYABLE) and all(found.reasons) for found in answers[2:])
+    assert all(sorted(found) == sorted(BUYABLE) for found in answers[2:])
     assert sorted(model.rerank(["sock3", "tee1", "tee0"], queries[2])[:2]) == ["tee0", "tee1"]
+
+
+def test_every_answer_has_reasons(model):
+    queries = [{"items": items, "user": "c1", "placement": name} for name in PLACEMENTS for items in (["tee0"], [])]
+    assert all(
+        all(found.reasons) and len(found.reasons) == 5 for found in model.recommend_each(queries, 5, explain=True)
+    )
 
 
 def test_no_event_at_or_after_a_sessions_start_changes_a_score(model):
