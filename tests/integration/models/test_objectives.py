@@ -7,13 +7,14 @@ import pyarrow as pa
 import pytest
 from lifetime import advance, decision, edit_products, registry, served
 from regulars import add_visits, configure_regulars, make_regulars
-from shop import IDS, run, windowshop
+from shop import IDS, run
 
 from windowshop.models.data.timeline import PURCHASE, TYPES
 from windowshop.models.recommenders.baselines.sknn import Sknn
 from windowshop.pipelines.config.dataset import load_dataset
 from windowshop.pipelines.steps.models.holdout import Reading
 from windowshop.pipelines.steps.models.replay import Examples
+from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import read_table
 
 
@@ -148,5 +149,5 @@ def test_a_run_reports_the_objective_and_each_placement(project):
 
 def test_a_protocol_that_knows_no_types_refuses_to_take_views_for_purchases(project):
     configure_regulars(project, objective="purchases", protocol="srgnn", test_days=3)
-    output = windowshop(project, "run", ok=False).output
-    assert "does not tell purchases from other events" in output and "Traceback" not in output
+    with pytest.raises(DataError, match="does not tell purchases from other events"):
+        advance(project)
