@@ -90,10 +90,10 @@ class Merchandiser:
         """Places in `items`, in their new order."""
         factors = self.factors[items]
         positions = np.arange(1, len(items) + 1) / factors
-        order: Indices = np.lexsort((-factors, positions))
+        order = np.lexsort((-factors, positions))
         order = order[(positions[order] < horizon) & ~np.isin(items[order], pinned)]
         if not self._caps:
-            return order[:wanted]
+            return np.asarray(order[:wanted])
         chosen = self._within_caps(items, order, pinned, wanted)
         return np.concatenate([chosen, order[~np.isin(order, chosen)]])[:wanted] if keep_capped else chosen
 

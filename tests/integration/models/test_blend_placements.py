@@ -5,6 +5,7 @@ from outfitter import BUYABLE, SALT, START, saved_in, sessions_of, visits
 
 from windowshop.models.data.timeline import DAY
 from windowshop.models.histories import write_histories
+from windowshop.models.recommenders.blend.model import MIN_RANKER_EXAMPLES
 from windowshop.models.settings import BlendSettings
 
 PLACEMENTS = "next", "similar", "together", "trending"
@@ -12,9 +13,11 @@ PLACEMENTS = "next", "similar", "together", "trending"
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    settings = BlendSettings(width=8, max_epochs=1, ranker_width=8, ranker_epochs=1, ranker_examples=50)
+    settings = BlendSettings(width=8, max_epochs=1, ranker_width=8, ranker_epochs=1, ranker_examples=12)
     later = [(f"c{day % 4}", day, f"tee{day % 3} jeans{day % 4}:purchase") for day in range(34, 94)]
-    return saved_in(tmp_path_factory.mktemp("blend"), settings=settings, repeats=True, name="blend", later=later)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(MIN_RANKER_EXAMPLES, "next", 1)
+        return saved_in(tmp_path_factory.mktemp("blend"), settings=settings, repeats=True, name="blend", later=later)
 
 
 @pytest.mark.parametrize("placement", PLACEMENTS)

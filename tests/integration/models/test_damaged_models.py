@@ -37,7 +37,7 @@ def flip(file, place=None):
 def test_a_flipped_bit_in_any_file_is_seen_and_the_last_whole_version_answers(project):
     live = registry(project).current()
     files = sorted(live.iterdir())
-    assert len(files) == 10
+    assert len(files) == 11
     for file in files:
         flip(file)
         with pytest.raises(ModelError, match="not a whole saved model"):
