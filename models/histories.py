@@ -99,8 +99,8 @@ def stamp(folder: Path) -> object:
 def verify_histories(folder: Path) -> None:
     if (found := stamp(folder)) and not _is_sealed(folder / HISTORIES, found):
         raise DamagedModelError(
-            f"{folder / HISTORIES} does not match its checksum. `windowshop run` restores or replaces a damaged "
-            "model. Or delete that file, and the model answers without customers' histories."
+            f"{folder} is not a whole saved model ({HISTORIES} does not match its checksum). `windowshop run` "
+            "restores or replaces a damaged one. Without that file, it answers as if it knew no customer."
         )
 
 
