@@ -232,6 +232,8 @@ class SavedModel:
             "record": self.record,
         }
         description |= {"dialect": asdict(self.dialect), "rules": self.rules.model_dump(exclude_defaults=True)}
+        if names := model.feature_names:
+            description["features"] = names
         if self.sales is not None:
             columns, description["sales"] = self.sales.grown(len(items)).to_arrow()
             for name, column in columns.items():

@@ -111,7 +111,7 @@ class Recommender(ABC, Generic[S]):
         """For each non-empty prefix and each of its `items` (prefixes, k): one reason or more, the strongest first."""
         sessions = (set(prefixes.items[a:b].tolist()) for a, b in zip(prefixes.starts, prefixes.ends, strict=True))
         return [
-            [[Reason("seen_before" if item in own else "fits")] for item in row]
+            [[Reason("seen_before" if item in own else "fits" if own else "fits_history")] for item in row]
             for own, row in zip(sessions, items.tolist(), strict=True)
         ]
 

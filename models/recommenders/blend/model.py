@@ -327,5 +327,5 @@ def _catalogue_scores(candidates: Candidates, scores: Tensor) -> Tensor:
 
 
 def _merged_reasons(generic: list[Reason], specific: list[Reason]) -> list[Reason]:
-    """`fits` is given only where there is no other reason."""
-    return specific if specific and generic == [Reason("fits")] else generic + specific
+    """That an item fits is said only where there is no other reason."""
+    return specific if specific and generic[0].kind != "seen_before" else generic + specific

@@ -12,7 +12,8 @@ from windowshop.models.recommenders.base import Task
 BARE = 0.15  # neither the customer, nor types and times
 ANONYMOUS = 0.1
 UNTYPED = 0.1
-MOST_ANSWERS = {"for_you": 30, "together": 6}  # of one question
+USUAL_LENGTH = 10  # longer prefixes are asked about ever less, or a few wholesale orders would be all that is learned
+MOST_ANSWERS = {"next": 6, "for_you": 30, "together": 6}  # of one question
 LONGEST_CART = 4  # that `together` is asked about in training
 
 
@@ -43,15 +44,30 @@ def ask(task: Task, fold: Sessions, answers: int, seed: int) -> Questions:
 
 
 def _next_items(fold: Sessions, answers: int, seed: int) -> Questions:
-    prefixes = fold.examples().sample(answers, seed)
-    prefixes = prefixes[np.argsort(prefixes.lengths, kind="stable")]  # a chunk is padded to its longest session
-    blind = None
-    if prefixes.context:
-        draws = np.random.default_rng(seed).random(len(prefixes))
-        prefixes = replace(prefixes, context=prefixes.context.anonymous(draws < BARE + ANONYMOUS))
-        blind = (draws < BARE) | (draws > 1 - UNTYPED)
-    worth = np.ones(len(prefixes)) if prefixes.weights is None else prefixes.weights
-    return Questions(prefixes, blind, np.arange(len(prefixes)), prefixes.targets, worth)
+    if fold.timeline is None or fold.places is None:
+        prefixes = _by_length(fold.examples().sample(answers, seed))
+        return Questions(prefixes, None, np.arange(len(prefixes)), prefixes.targets, _worth(fold, prefixes.ends))
+    random = np.random.default_rng(seed)
+    prefixes = replace(fold, first_targets=np.ones_like(fold.first_targets)).examples()
+    prefixes = prefixes[random.random(len(prefixes)) * prefixes.lengths < USUAL_LENGTH]
+    # The lines of one order have no order, so each of the rest is as right as the next.
+    times = fold.timeline.events.times[fold.places]
+    is_last_of_time = np.diff(times, append=np.inf) != 0
+    is_last_of_time[fold.offsets[1:] - 1] = True
+    lasts = np.flatnonzero(is_last_of_time)
+
+    def tied(asked: Prefixes) -> Indices:
+        counts: Indices = lasts[np.searchsorted(lasts, asked.ends)] + 1 - asked.ends
+        return counts
+
+    prefixes = prefixes[random.permutation(len(prefixes))]
+    prefixes = _by_length(prefixes[tied(prefixes).clip(max=MOST_ANSWERS["next"]).cumsum() <= answers])
+    rows, places = _sampled(prefixes.ends, tied(prefixes), MOST_ANSWERS["next"], random)
+    worth = _worth(fold, places) / tied(prefixes).clip(max=MOST_ANSWERS["next"])[rows]
+    draws = random.random(len(prefixes))
+    assert prefixes.context
+    prefixes = replace(prefixes, context=prefixes.context.anonymous(draws < BARE + ANONYMOUS))
+    return Questions(prefixes, (draws < BARE) | (draws > 1 - UNTYPED), rows, fold.items[places], worth)
 
 
 def _returning_customers(fold: Sessions, answers: int, seed: int) -> Questions:
@@ -75,12 +91,24 @@ def _rests_of_baskets(fold: Sessions, answers: int, seed: int) -> Questions:
 def _whole_sessions(
     fold: Sessions, sessions: Indices, prefixes: Prefixes, most: int, answers: int, seed: int
 ) -> Questions:
-    """Each prefix has the items of one of `sessions` as its answers, or a sample of about the `most`."""
+    """Each prefix has the items of one of `sessions` as its answers, or a sample of the `most`."""
     random = np.random.default_rng(seed)
     order = random.permutation(len(sessions))
     order = order[fold.lengths[sessions[order]].clip(max=most).cumsum() <= answers]
-    lengths = fold.lengths[sessions[order]]
-    rows, places = spans(fold.offsets[sessions[order]], lengths)
-    worth = np.ones(len(places)) if fold.weights is None else fold.weights[places]
-    kept = random.random(len(rows)) * lengths[rows] < most
-    return Questions(prefixes[order], None, rows[kept], fold.items[places[kept]], worth[kept])
+    rows, places = _sampled(fold.offsets[sessions[order]], fold.lengths[sessions[order]], most, random)
+    return Questions(prefixes[order], None, rows, fold.items[places], _worth(fold, places))
+
+
+def _sampled(starts: Indices, lengths: Indices, most: int, random: np.random.Generator) -> tuple[Indices, Indices]:
+    """As `spans`, with at most so many of each range, from a random place on and round to its start."""
+    rows, steps = spans(random.integers(lengths), lengths.clip(max=most))
+    return rows, starts[rows] + steps % lengths[rows]
+
+
+def _worth(fold: Sessions, places: Indices) -> Floats:
+    return np.ones(len(places)) if fold.weights is None else fold.weights[places]
+
+
+def _by_length(prefixes: Prefixes) -> Prefixes:
+    """A chunk is padded to its longest session."""
+    return prefixes[np.argsort(prefixes.lengths, kind="stable")]

@@ -2,10 +2,12 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from windowshop.models.data.sessions import Indices, Prefixes
+from windowshop.models.data.timeline import CART, PURCHASE, VIEW, Context
 from windowshop.models.nn.session_graphs import paired
 from windowshop.models.recommenders.base import Reason, ReasonKind, Task
 from windowshop.models.recommenders.blend.candidates import CandidateGenerator
@@ -23,17 +25,41 @@ MIN_COUNT = 3
 SIMILAR: dict[str, tuple[ReasonKind, float]] = {"text": ("reads_like", 0.7), "image": ("looks_like", 0.75)}
 TRENDING_RATIO = 2.0  # of an item's recent rate to its overall rate
 TRENDING_HALF_LIFE = 1  # which of POPULARITY_HALF_LIVES
+# The strongest first. Any other type of event counts as a view.
+FROM_HISTORY: dict[int, ReasonKind] = {PURCHASE: "bought_before", CART: "carted_before", VIEW: "viewed_before"}
+
+Reasons = list[list[list[Reason]]]
 
 
 @torch.inference_mode()
-def evidence(
-    generator: CandidateGenerator, task: Task, prefixes: Prefixes, recommended: Indices
-) -> list[list[list[Reason]]]:
+def evidence(generator: CandidateGenerator, task: Task, prefixes: Prefixes, recommended: Indices) -> Reasons:
     """For each session and each of its `recommended` items, (B, C), the reasons that hold. There may be none."""
-    recent = RecentItems.of(prefixes, generator.device)
+    reasons: Reasons = [[[] for _ in row] for row in recommended]
     items = torch.as_tensor(recommended, device=generator.device)
-    reasons: list[list[list[Reason]]] = [[[] for _ in row] for row in recommended]
+    if prefixes.context and task != "together":
+        _add_history(reasons, prefixes.context, recommended)
+    if task != "for_you":
+        _add_session(reasons, generator, task, RecentItems.of(prefixes, generator.device), items)
+    for row, column in _is_trending(generator.counts.sessions.item_counts[items]).nonzero().tolist():
+        reasons[row][column].append(Reason("trending"))
+    return reasons
 
+
+def _add_history(reasons: Reasons, context: Context, recommended: Indices) -> None:
+    rows, events, in_session = context.known()
+    keys = np.arange(len(recommended))[:, None] << 32 | recommended
+    types = np.where(np.isin(events.types, list(FROM_HISTORY)), events.types, VIEW)
+    explained = np.zeros(recommended.shape, dtype=bool)
+    for kind, reason in FROM_HISTORY.items():
+        holds = np.isin(keys, (rows << 32 | events.items)[~in_session & (types == kind)]) & ~explained
+        explained |= holds
+        for row, column in np.argwhere(holds).tolist():
+            reasons[row][column].append(Reason(reason))
+
+
+def _add_session(
+    reasons: Reasons, generator: CandidateGenerator, task: Task, recent: RecentItems, items: Tensor
+) -> None:
     def add_reason(kind: ReasonKind, strengths: Tensor, threshold: float) -> Tensor:
         """Name the recent item with the largest of `strengths`, (B, R, C). Return where the reason holds, (B, C)."""
         strongest, positions = (strengths * (recent.items != items[:, None])).max(1)
@@ -45,17 +71,16 @@ def evidence(
 
     if task == "together":
         baskets = generator.counts.baskets.pairs[paired(recent.items, items[:, None])]
-        add_reason("bought_with", baskets[..., TOGETHER], MIN_COUNT)
-        return reasons
+        habits = generator.counts.habits
+        has_orders = habits is not None and PURCHASE in habits.profile.types
+        add_reason("bought_with" if has_orders else "often_with", baskets[..., TOGETHER], MIN_COUNT)
+        return
     pairs = generator.counts.sessions.pairs[paired(recent.items, items[:, None])]  # (B, R, C, pair columns)
     follows = add_reason("often_follows", pairs[..., NEXT], MIN_COUNT)
     add_reason("often_with", pairs[..., TOGETHER] * ~follows[:, None], MIN_COUNT)
     for name, vectors in generator.content.items():
         kind, min_cosine = SIMILAR[name]
         add_reason(kind, recent.cosines(vectors, items), min_cosine)
-    for row, column in _is_trending(generator.counts.sessions.item_counts[items]).nonzero().tolist():
-        reasons[row][column].append(Reason("trending"))
-    return reasons
 
 
 def _is_trending(item_counts: Tensor) -> Tensor:

@@ -92,6 +92,8 @@ class ShopperFeatures:
         for name, decay in VISIT_DECAYS.items():
             every_visit = (1 - decay**visits) / (1 - decay)
             columns[f"share_of_{name}"] = total(decay**visits_ago * in_history) / every_visit.clamp(min=1)
+        for name, weights in _resemblance_of_visits(shoppers).items():
+            columns[f"in_{name}"] = total(weights[entries]).log1p()
         count = total(in_history)
         first = most(ages * in_history)
         last = (NEVER - most(freshness * in_history)).expm1() / MINUTES * count.sign()
@@ -139,6 +141,23 @@ class ShopperFeatures:
         starts = torch.searchsorted(shoppers.rows, torch.arange(shoppers.count, device=candidates.device))
         means = embedding_bag(shoppers.items, vectors, starts, mode="sum", per_sample_weights=weights)  # (B, width)
         return (embedding(candidates, vectors) @ normalize(means)[..., None])[..., 0]
+
+
+def _resemblance_of_visits(shoppers: Shoppers) -> dict[str, Tensor]:
+    """Weights of the history's events, (E,), by how much of this session their visit had too."""
+    in_history = shoppers.in_history
+    _, visits = torch.unique(paired(shoppers.rows, shoppers.visits_ago.long()), return_inverse=True)
+
+    def of_visit(values: Tensor) -> Tensor:
+        return torch.zeros_like(shoppers.ages).index_add_(0, visits, (values * in_history).float())[visits]
+
+    sizes = of_visit(in_history).clamp(min=1)
+    # An item that is in every visit says little of which one is being repeated.
+    shared = of_visit(shoppers.is_in_session / shoppers.history_counts.clamp(min=1).sqrt()) * in_history
+    weights = {"like_visits": shared, "most_like_visits": shared**3 / sizes.sqrt()}
+    totals = {name: shoppers.total(weight / sizes)[shoppers.rows] for name, weight in weights.items()}
+    shares = {name: weight / (totals[name] + 1e-3) for name, weight in weights.items()}
+    return shares | {"like_visits_by_size": 10 * shared / sizes, "small_visits": 10 * in_history / sizes}
 
 
 def _visits(shoppers: Shoppers) -> Tensor:

@@ -26,6 +26,7 @@ class Shoppers:
     in_history: Tensor  # false for an event of this session
     visits_ago: Tensor  # 0 for this session and for the visit before it
     history_counts: Tensor  # how often the event's item is in the shopper's history
+    is_in_session: Tensor  # whether the event's item is in this session too
 
     @classmethod
     def of(cls, prefixes: Prefixes, habits: Habits, size: int, device: torch.device, blind: Flags | None) -> Self:
@@ -59,6 +60,7 @@ class Shoppers:
             in_history,
             _later_in_row(ends_visit, rows).astype(np.float32),
             np.bincount(inverse, in_history, len(distinct))[inverse].astype(np.float32),
+            np.bincount(inverse, ~in_history, len(distinct))[inverse] > 0,
         )
         return cls(len(prefixes), *(torch.as_tensor(array, device=device) for array in arrays))
 

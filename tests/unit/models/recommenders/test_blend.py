@@ -79,14 +79,15 @@ def test_the_ranker_never_trains_on_statistics_that_hold_its_targets(content, mo
     generate = CandidateGenerator.generate
     trained_targets = []
 
-    def watched(generator, prefixes, *args, **keys):
+    def watched(generator, task, prefixes, *args, **keys):
         if len(prefixes.items) > 1:
             targets = prefixes.targets
             trained_targets.extend(targets)
-            assert not generator.retriever.seen[targets].any() and not generator.cooccurrence.item_counts[targets].any()
-            assert not np.isin(generator.cooccurrence.pairs.keys.cpu() & 0xFFFFFFFF, targets).any()
+            counted = generator.counts.sessions
+            assert not generator.retriever.seen[targets].any() and not counted.item_counts[targets].any()
+            assert not np.isin(counted.pairs.keys.cpu() & 0xFFFFFFFF, targets).any()
             assert content or generator.retriever.seen[targets.min() - 1]  # the session just before is known
-        return generate(generator, prefixes, *args, **keys)
+        return generate(generator, task, prefixes, *args, **keys)
 
     monkeypatch.setattr(CandidateGenerator, "generate", watched)
     model = fitted(
@@ -161,7 +162,7 @@ def test_a_filter_acts_before_candidates_are_chosen_and_changes_no_score(model):
 
 def test_the_session_features_agree_with_values_worked_out_by_hand(model):
     session = [5, *range(20, 32), 5, 7, 5]  # the first 5 is too old to be a recent item
-    candidates = model.generator.generate(Prefixes.of([[1], session]), np.zeros(0, dtype=int), toy.ITEMS, 0)
+    candidates = model.generator.generate("next", Prefixes.of([[1], session]), np.zeros(0, dtype=int), toy.ITEMS, 0)
     groups = model.features.groups(candidates)
 
     def feature(group, name, item):
@@ -170,7 +171,7 @@ def test_the_session_features_agree_with_values_worked_out_by_hand(model):
     assert feature("visits", "count", 5) == pytest.approx([np.log1p(3)])
     assert feature("visits", "decayed_count", 5) == pytest.approx([np.log1p(1 + 0.9**2 + 0.9**15)])
     assert [feature("visits", "any", item) for item in (20, 1)] == [[1], [0]]
-    assert feature("repetition", "at_position", 5) == [1, 0, 1, 0]
+    assert feature("repetition", ("is_last", "is_second_last", "is_third_last", "is_fourth_last"), 5) == [1, 0, 1, 0]
     assert feature("repetition", "share", 5) == pytest.approx([2 / 12])
     assert feature("repetition", "reciprocal_position", 7) == [1 / 2]
     assert groups["session"]["length"].flatten().tolist() == pytest.approx([0, np.log(16)])
