@@ -20,6 +20,8 @@ from windowshop.storage.store.disk import read_json, write_json
 
 ROOT = Path(__file__).parents[3]
 OTHER_VALUES = {
+    "rules": {"pins": [{"id": "001"}]},
+    "exports": {"placements": ["similar"]},
     "features": {"dimensions": 8},
     "crawl": {"timeout": 3},
     "models": ["sknn"],

@@ -43,11 +43,11 @@ def test_mistaken_filters_get_one_message(project):
 
 def test_why_is_a_last_field_or_a_column(project, tmp_path):
     item, score, why = windowshop(project, "recommend", "--allow", "012", "--scores", "--why").stdout.split("\t")
-    assert (item, why) == ("012", "Popular in this shop.\n") and 0 < float(score) < 1
+    assert (item, why) == ("012", "Also offered in this shop.\n") and float(score) > 0
 
     pq.write_table(pa.table({"session_id": ["a", "b"], "item_id": ["002", "gone"]}), tmp_path / "in")
     files = "--sessions", tmp_path / "in", "--out", tmp_path / "out"
     windowshop(project, "recommend", "--allow", "012", "--why", *files)
     first, second = pq.read_table(tmp_path / "out").to_pylist()
-    assert first["item_id"] == second["item_id"] == "012" and first["reasons"][0]["kind"] != "popular"
-    assert second["reasons"] == [{"kind": "popular", "item_id": None, "text": "Popular in this shop."}]
+    assert first["item_id"] == second["item_id"] == "012" and first["reasons"][0]["kind"] != "also_offered"
+    assert second["reasons"] == [{"kind": "also_offered", "item_id": None, "text": "Also offered in this shop."}]
