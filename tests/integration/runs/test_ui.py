@@ -67,7 +67,7 @@ def test_dagster_dev_starts_on_the_workspace_file_alone(tmp_path):
 def test_loading_the_definitions_does_not_import_torch(tmp_path):
     code = (
         "import sys; from windowshop.pipelines.definitions import definitions;"
-        "assert len(definitions().resolve_all_asset_keys()) == 16 and 'torch' not in sys.modules"
+        "assert len(definitions().resolve_all_asset_keys()) == 17 and 'torch' not in sys.modules"
     )
     project = make_shop(tmp_path, models=["mmsbr"])
     subprocess.run([sys.executable, "-c", code], env=os.environ | {"WINDOWSHOP_HOME": str(project)}, check=True)
