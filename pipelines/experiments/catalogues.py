@@ -16,7 +16,7 @@ from windowshop.pipelines.steps.tables import read_items
 from windowshop.storage.store.disk import replacing
 from windowshop.storage.store.layout import Layout
 
-SPLIT_TABLES = "events", "products", "sessions", "items"
+SPLIT_TABLES = "events", "products", "sessions", "items", "timeline"
 FEATURE_STEPS: dict[str, Callable[[Dataset], object]] = {
     "images": photos.crawl_photos,
     "pseudo_images": photos.generate_pseudo_images,

@@ -66,6 +66,7 @@ def test_a_held_out_session_is_replayed_with_its_types_and_times_and_only_the_ea
 def test_both_models_get_the_same_histories_whatever_their_age_and_salt(project, monkeypatch, rebuilt):
     if rebuilt:
         shutil.rmtree(project / "store/datasets")
+        load_dataset(project, "shop").layout.salt.unlink()
     add_visits(project, 4, 200)
     asked = spy_on_top(monkeypatch)
     advance(project)
