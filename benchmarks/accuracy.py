@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from windowshop.models.data.catalogue import Catalogue
+from windowshop.models.data.timeline import Timeline
 from windowshop.models.recommenders import plugin_settings
 from windowshop.models.settings import SETTINGS, ModelSettings
 from windowshop.models.trial import Split, Trial, run_trial
@@ -20,11 +21,14 @@ from windowshop.models.trial import Split, Trial, run_trial
 
 def read_split(folder: Path, hide_items: float = 0) -> Split:
     facts = json.loads((folder / "sessions.json").read_bytes())["facts"]
+    sessions = pq.read_table(folder / "sessions.parquet")
+    timeline = folder / "timeline.parquet"
     split = Split.of(
-        pq.read_table(folder / "sessions.parquet"),
+        sessions,
         Catalogue.from_arrow(pq.read_table(folder / "item_features.parquet")),
         repeats=facts["repeats"] == "keep",
         published=facts["protocol"] == "prepared",
+        timeline=Timeline.from_arrow(pq.read_table(timeline), sessions) if timeline.exists() else None,
     )
     return split.hiding(hide_items) if hide_items else split
 
