@@ -7,7 +7,7 @@ import numpy as np
 from windowshop.models.data.catalogue import Catalogue
 from windowshop.models.data.sessions import Flags, Floats, Indices, Prefixes
 
-LOOK_ALIKE = 0.8  # the cosine of two products' texts, or of their photos where they have no text
+LOOK_ALIKE = 0.55  # the cosine of two products' texts, or of their photos where they have no text
 WIDEST_CATEGORY = 0.5  # one with more of the range, such as "Clothing", makes nothing alike
 COMPARED = 12  # of a basket's newest items
 
@@ -32,12 +32,16 @@ class Likeness:
         return unit
 
     def look_alikes(self, prefixes: Prefixes) -> Flags:
-        """(B, N): the items that share a category with one of a non-empty prefix's, or that read or look like one."""
+        """(B, N): the items in a category of a non-empty prefix's, or, where it has none, that read or look like one.
+
+        A category goes first, since the two halves of a set read alike.
+        """
         rows, items, _ = prefixes.entries(COMPARED)
+        has_kind = self.kinds[items] > 0
         present = np.zeros((len(prefixes), self.kinds.max() + 1), dtype=bool)
-        present[rows, self.kinds[items]] = self.kinds[items] > 0
+        present[rows, self.kinds[items]] = has_kind
         alike: Flags = present[:, self.kinds]
-        if self.vectors is not None:
-            entries, others = np.nonzero(self.vectors[items] @ self.vectors.T >= LOOK_ALIKE)
-            alike[rows[entries], others] = True
+        if not has_kind.all() and self.vectors is not None:
+            entries, others = np.nonzero(self.vectors[items[~has_kind]] @ self.vectors.T >= LOOK_ALIKE)
+            alike[rows[~has_kind][entries], others] = True
         return alike

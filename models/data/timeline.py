@@ -69,6 +69,11 @@ class Context:
         found[found] = ~(self.events.times[self.history_starts[found]] >= self.opened[found])
         return found
 
+    def as_history(self) -> Self:
+        """Of the same shoppers when they come back, at an unknown time."""
+        unknown = np.full(len(self), np.nan)
+        return replace(self, starts=self.ends, opened=unknown, now=unknown)
+
     def anonymous(self, rows: Flags | bool = True) -> Self:
         return replace(self, history_starts=np.where(rows, self.starts, self.history_starts))
 

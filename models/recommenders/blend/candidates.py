@@ -94,8 +94,9 @@ class CandidateGenerator:
         """The best `count` items that are not `excluded`. `boost` is added to the retrieval score of cold items."""
         habits = self.counts.habits
         shoppers = None
-        if habits and task != "together":
-            shoppers = Shoppers.of(prefixes, habits, len(self.cold), self.device, blind)
+        if habits:
+            shoppers = Shoppers.of(prefixes, habits, len(self.cold), self.device, blind, as_basket=task == "together")
+        own = prefixes.entries()[:2] if task != "next" else ()
         if task == "for_you":
             prefixes = _last_of_history(prefixes)
         cooccurrence = self.counts.baskets if task == "together" else self.counts.sessions
@@ -115,10 +116,9 @@ class CandidateGenerator:
         if task == "together":
             look_alikes = torch.as_tensor(self.likeness.look_alikes(prefixes), device=self.device)
             retrieval_scores.sub_(look_alikes.float(), alpha=LOOK_ALIKE_PENALTY)
-            retrieval_scores[
-                tuple(torch.as_tensor(part, device=self.device) for part in prefixes.entries()[:2])
-            ] = -torch.inf
-        elif self.content:
+        if task == "together" or (task == "for_you" and not self.retriever.repeats):
+            retrieval_scores[tuple(torch.as_tensor(part, device=self.device) for part in own)] = -torch.inf
+        if self.content and task != "together":
             query = CONTENT_BONUS * recent.pool(recent.rows_of(self._content_and_cold), DECAYED_MEAN)[:, 0]
             query[:, -1] = boost
             retrieval_scores.addmm_(query, self._content_and_cold.T)
@@ -160,7 +160,7 @@ def _shared_neighbours(cooccurrence: Cooccurrence, session_neighbours: Tensor, i
 
 
 def _last_of_history(prefixes: Prefixes) -> Prefixes:
-    """For shoppers without events, the newest items of their history stand in for a session."""
+    """For shoppers who are between visits, the newest items of their history stand in for a session."""
     assert prefixes.context
     rows, events, _ = prefixes.context.known()
     lengths = np.bincount(rows, minlength=len(prefixes))

@@ -6,11 +6,12 @@ from typing import Self
 import numpy as np
 
 from windowshop.models.data.catalogue import grown
-from windowshop.models.data.sessions import Floats, Indices, Sessions
-from windowshop.models.data.timeline import CART, DAY, PURCHASE, TYPES, VIEW, Past
+from windowshop.models.data.sessions import Flags, Floats, Indices, Sessions, spans
+from windowshop.models.data.timeline import CART, DAY, PURCHASE, TYPES, VIEW, Context, Past
 from windowshop.models.recommenders.base import State
 
 HALF_LIVES = {"3h": 1 / 8, "1d": 1, "7d": 7, "30d": 30}  # in days
+SHORTEST_BREAK = 1800.0  # seconds between two visits
 SMALLEST_SHARE = 1e-6
 
 
@@ -59,6 +60,14 @@ class Habits:
             columns |= _repurchases(past, size, only_purchases=PURCHASE in profile.types)
         until = float(past.events.times[past.ages.argmin()])
         return cls(profile, until, {name: column.astype(np.float32) for name, column in columns.items()})
+
+    def are_over(self, context: Context) -> Flags:
+        """Whose events are several visits, of which even the last had ended before the training data did."""
+        pause = max(self.profile.longest_pause, SHORTEST_BREAK)
+        rows, places = spans(context.starts + 1, (context.ends - context.starts - 1).clip(0))
+        is_break = context.events.times[places] - context.events.times[places - 1] > pause
+        over: Flags = (np.bincount(rows, is_break, len(context)) > 0) & (context.now < self.until - pause)
+        return over
 
     def state(self) -> State:
         return {f"columns.{name}": column for name, column in self.columns.items()} | {

@@ -9,6 +9,7 @@ one for a customer who has no events yet, and one for a basket's complements.
 """
 
 import copy
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Self
@@ -43,8 +44,10 @@ VALIDATION_EXAMPLES = 5000
 MAX_BOOST_COST = 0.02  # the share of accuracy on validation that boosting cold items may cost
 # From fewer, a ranker would learn noise. Only that of the next item is checked on validation.
 MIN_RANKER_EXAMPLES: dict[Task, int] = {"next": 200, "for_you": 500, "together": 500}
-EXAMPLE_SHARES: dict[Task, float] = {"next": 1, "for_you": 1 / 3, "together": 1 / 3}  # of `ranker_examples`
+EXAMPLE_SHARES: dict[Task, float] = {"next": 1, "for_you": 1 / 3, "together": 1}  # of `ranker_examples`
 RANKER_KEYS: dict[Task, str] = {"next": "ranker", "for_you": "for_you_ranker", "together": "together_ranker"}
+DROPOUT = 0.2  # of a ranker
+TIMELINE_DROPOUT = 0.4  # it has more features then, and one session gives it many examples
 CANDIDATES_PER_CHUNK = {"cpu": 25_000, "cuda": 400_000}
 NO_ITEMS = np.zeros(0, dtype=np.int64)
 
@@ -125,7 +128,15 @@ class Blend(Recommender[BlendSettings]):
         return _catalogue_scores(candidates, scores).nan_to_num().cpu().numpy()
 
     def top(self, prefixes: Prefixes, k: int, allowed: Flags | None = None) -> tuple[Indices, Floats]:
-        return self.top_for("next", prefixes, k, allowed)
+        context = prefixes.context
+        habits = self.generator.counts.habits
+        if not (context and habits and "for_you" in self.tasks and (over := habits.are_over(context)).any()):
+            return self.top_for("next", prefixes, k, allowed)
+        returning = replace(prefixes[over], context=context[over].as_history())
+        answers = self.top_for("next", prefixes[~over], k, allowed), self.top_for("for_you", returning, k, allowed)
+        order = np.argsort(np.argsort(over, kind="stable"))
+        items, scores = (np.concatenate(parts)[order] for parts in zip(*answers, strict=True))
+        return items, scores
 
     def top_for(self, task: Task, prefixes: Prefixes, k: int, allowed: Flags | None = None) -> tuple[Indices, Floats]:
         order = np.argsort(prefixes.lengths, kind="stable")  # a chunk is padded to its longest session
@@ -221,7 +232,7 @@ class Blend(Recommender[BlendSettings]):
     def _fit_rankers(self, rankers: dict[Task, Ranker], examples: dict[Task, RankerExamples]) -> None:
         for task, buffer in examples.items():
             if len(buffer) >= MIN_RANKER_EXAMPLES[task]:
-                rankers[task].fit(buffer, self.settings.ranker_epochs)
+                rankers[task].fit(buffer, self.settings.ranker_epochs, TIMELINE_DROPOUT if self.profile else DROPOUT)
 
     def _validate(self, prefixes: Prefixes) -> None:
         """Choose the boost, and keep the ranker only if it does no worse than the retriever alone."""

@@ -84,7 +84,11 @@ def _rests_of_baskets(fold: Sessions, answers: int, seed: int) -> Questions:
     random = np.random.default_rng(seed)
     sessions, ends = spans(baskets.offsets[:-1] + 1, baskets.lengths.clip(max=MOST_ANSWERS["together"]))
     lengths = np.minimum(random.geometric(0.5, len(ends)).clip(max=LONGEST_CART), ends - baskets.offsets[sessions])
-    prefixes = Prefixes(baskets.items, ends - lengths, ends)
+    context = baskets.openings().context
+    assert context
+    prefixes = Prefixes(
+        baskets.items, ends - lengths, ends, context[sessions].anonymous(random.random(len(ends)) < BARE)
+    )
     return _whole_sessions(baskets, sessions, prefixes, MOST_ANSWERS["together"], answers, seed)
 
 

@@ -10,7 +10,6 @@ from windowshop.models.device import fast_products
 from windowshop.models.nn.layers import NEVER
 
 NEGATIVES = 20  # an example keeps this many of the best candidates, and samples as many from the rest
-DROPOUT = 0.2
 STANDARDISING_EXAMPLES = 2000  # about so many give the features' means and standard deviations
 
 
@@ -70,17 +69,17 @@ class Ranker(nn.Module):
         """Make no correction, so that the retriever's scores stand."""
         nn.init.zeros_(self.output.weight)
 
-    def forward(self, features: Tensor, base_scores: Tensor) -> Tensor:
+    def forward(self, features: Tensor, base_scores: Tensor, dropout_rate: float = 0) -> Tensor:
         """(B, C, F) and (B, C) to (B, C)."""
         # Folding the standardisation into the first layer is cheaper than applying it to the features.
         weight = self.input.weight / self.std
         activations = (features @ weight.T).add_(self.input.bias - weight @ self.mean).relu_()  # (B, C, width)
-        if self.training:  # one mask for all candidates of a session
-            activations = activations * dropout(torch.ones_like(activations[:, :1]), DROPOUT)
+        if dropout_rate:  # one mask for all candidates of a session
+            activations = activations * dropout(torch.ones_like(activations[:, :1]), dropout_rate)
         scores: Tensor = base_scores + self.output(self.hidden(activations).relu_())[..., 0]
         return scores
 
-    def fit(self, examples: RankerExamples, epochs: int) -> None:
+    def fit(self, examples: RankerExamples, epochs: int, dropout_rate: float) -> None:
         count = len(examples)
         features = examples.features[:count]
         sample = features[:: max(1, count // STANDARDISING_EXAMPLES)].flatten(0, 1).float()  # (candidates, F)
@@ -93,18 +92,16 @@ class Ranker(nn.Module):
         optimiser = torch.optim.AdamW(self.parameters(), lr=0.005, weight_decay=0.1, fused=True)
         steps = epochs * math.ceil(count / batch_size)
         schedule = torch.optim.lr_scheduler.LinearLR(optimiser, start_factor=1, end_factor=0, total_iters=steps)
-        self.train()
         with fast_products(features.device):
             for _ in range(epochs):
                 for rows in torch.split(torch.randperm(count, device=features.device), batch_size):
-                    scores = self(features.index_select(0, rows).float(), examples.base_scores[rows])
+                    scores = self(features.index_select(0, rows).float(), examples.base_scores[rows], dropout_rate)
                     targets = torch.zeros_like(rows)  # the first of each list
                     optimiser.zero_grad()
                     losses = cross_entropy(scores, targets, reduction="none")
                     (losses * weights[rows]).mean().backward()  # type: ignore[no-untyped-call]
                     optimiser.step()
                     schedule.step()
-        self.eval()
         # A constant feature keeps its random weights, which would act once a changed catalogue makes it vary.
         is_constant = (sample == sample[0]).all(0)
         self.input.weight.data[:, is_constant] = 0

@@ -36,7 +36,7 @@ def evidence(generator: CandidateGenerator, task: Task, prefixes: Prefixes, reco
     """For each session and each of its `recommended` items, (B, C), the reasons that hold. There may be none."""
     reasons: Reasons = [[[] for _ in row] for row in recommended]
     items = torch.as_tensor(recommended, device=generator.device)
-    if prefixes.context and task != "together":
+    if prefixes.context:
         _add_history(reasons, prefixes.context, recommended)
     if task != "for_you":
         _add_session(reasons, generator, task, RecentItems.of(prefixes, generator.device), items)

@@ -9,9 +9,8 @@ from torch import Tensor
 
 from windowshop.models.data.sessions import Flags, Indices, Prefixes
 from windowshop.models.data.timeline import DAY, UNKNOWN, Events, Known
-from windowshop.models.recommenders.blend.habits import Habits
+from windowshop.models.recommenders.blend.habits import SHORTEST_BREAK, Habits
 
-SHORTEST_BREAK = 1800.0  # seconds between two visits
 FURTHEST_FUTURE = 365 * DAY  # a request that is later than the training by more says nothing of a history's age
 
 
@@ -29,11 +28,25 @@ class Shoppers:
     is_in_session: Tensor  # whether the event's item is in this session too
 
     @classmethod
-    def of(cls, prefixes: Prefixes, habits: Habits, size: int, device: torch.device, blind: Flags | None) -> Self:
-        """The sessions of `blind` shoppers lose their types and times, as those of a request with bare IDs do."""
+    def of(
+        cls,
+        prefixes: Prefixes,
+        habits: Habits,
+        size: int,
+        device: torch.device,
+        blind: Flags | None,
+        *,
+        as_basket: bool = False,
+    ) -> Self:
+        """The sessions of `blind` shoppers lose their types and times, as those of a request with bare IDs do.
+
+        A basket is only its items, whatever else the session held.
+        """
         now = np.full(len(prefixes), habits.until)
         if context := prefixes.context:
             rows, events, in_session = context.known()
+            if as_basket:
+                rows, events, in_session = _with_history(_bare(prefixes), Known(rows, events, in_session))
             session_now = context.now[rows]
             now = np.where(context.now < habits.until + FURTHEST_FUTURE, context.now, now)
         else:
@@ -78,6 +91,16 @@ def _bare(prefixes: Prefixes) -> Known:
     rows, items, _ = prefixes.entries()
     events = Events(items, np.full(len(rows), UNKNOWN), np.full(len(rows), np.nan))
     return Known(rows, events, np.ones(len(rows), dtype=bool))
+
+
+def _with_history(session: Known, known: Known) -> Known:
+    """`session` in place of the one that is `known`."""
+    earlier = ~known.in_session
+    rows = np.concatenate([known.rows[earlier], session.rows])
+    order = np.argsort(rows, kind="stable")
+    columns = zip(vars(known.events[earlier]).values(), vars(session.events).values(), strict=True)
+    events = Events(*(np.concatenate(column)[order] for column in columns))
+    return Known(rows[order], events, order >= earlier.sum())
 
 
 def _later_in_row(marks: Flags, rows: Indices) -> Indices:

@@ -9,7 +9,7 @@ import torch
 
 from windowshop.models.data.catalogue import Catalogue
 from windowshop.models.data.sessions import Prefixes, Sessions
-from windowshop.models.data.timeline import CART, DAY, PURCHASE, VIEW, Timeline
+from windowshop.models.data.timeline import CART, DAY, PURCHASE, VIEW, Context, Events, Timeline
 from windowshop.models.evaluation.metrics import accuracy
 from windowshop.models.recommenders import create
 from windowshop.models.recommenders.blend.habits import Habits, Profile
@@ -170,3 +170,18 @@ def test_every_feature_has_a_name_of_its_own(shop):
         candidates = model.generator.generate(task, asked[task][:3], np.zeros(0, int), 5, 0)
         assert len(set(names)) == len(names) == model.features(candidates).shape[2]
     assert "shopper.earlier_purchases" in model.feature_names["next"]
+
+
+def test_several_visits_that_ended_long_ago_are_a_history_and_one_visit_is_a_session(shop):
+    model, _, _ = shop
+    items = np.array([3, 4, 5, 6, 3, 4, 5, 6])
+    times = np.array([0, MINUTE, DAY, DAY + MINUTE, 0, MINUTE, 2 * MINUTE, 3 * MINUTE])
+    starts = np.array([0, 4])
+    context = Context(
+        Events(items, np.full(8, PURCHASE), times), starts, starts, starts + 4, times[starts], times[starts + 3]
+    )
+    asked = Prefixes(items, starts, starts + 4, context)
+    found, scores = model.top(asked, 10)
+    returning = model.top_for("for_you", replace(asked[:1], context=context[:1].as_history()), 10)[1]
+    np.testing.assert_allclose(scores, [returning[0], model.top_for("next", asked[1:], 10)[1][0]], atol=1e-4)
+    assert not np.isin(found, items).any()
