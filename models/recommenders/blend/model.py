@@ -133,10 +133,10 @@ class Blend(Recommender[BlendSettings]):
         if not (context and habits and "for_you" in self.tasks and (over := habits.are_over(context)).any()):
             return self.top_for("next", prefixes, k, allowed)
         returning = replace(prefixes[over], context=context[over].as_history())
-        answers = self.top_for("next", prefixes[~over], k, allowed), self.top_for("for_you", returning, k, allowed)
+        items, scores = self.top_for("next", prefixes[~over], k, allowed)
+        more_items, more_scores = self.top_for("for_you", returning, k, allowed)
         order = np.argsort(np.argsort(over, kind="stable"))
-        items, scores = (np.concatenate(parts)[order] for parts in zip(*answers, strict=True))
-        return items, scores
+        return np.concatenate([items, more_items])[order], np.concatenate([scores, more_scores])[order]
 
     def top_for(self, task: Task, prefixes: Prefixes, k: int, allowed: Flags | None = None) -> tuple[Indices, Floats]:
         order = np.argsort(prefixes.lengths, kind="stable")  # a chunk is padded to its longest session
