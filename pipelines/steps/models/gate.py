@@ -4,6 +4,7 @@ Both are loaded from their folders and asked as a shop would ask them, on sessio
 Products are compared and not their IDs: each is named as the challenger's catalogue names it.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean, median
@@ -95,7 +96,7 @@ def judge(challenger: Path, live: Path) -> Verdict:
     return Verdict(False, f"It is worse than {worse[0]}.", comparisons)
 
 
-def judge_first(challenger: Path) -> Verdict:
+def judge_first(challenger: Path, configured: Collection[str]) -> Verdict:
     """With nothing live, any model is better than none. Best sellers only show what it is worth."""
     reason = "It is the best on validation, and no other model was being served."
     reading = Reading.of(challenger)
@@ -107,7 +108,8 @@ def judge_first(challenger: Path) -> Verdict:
     model = _Contestant(challenger, reading.catalogue, offered)
     found = _compared(POPULARITY, NEW, part, model.ranks(part), model.ranks(part, "trending"))
     if found.ours < found.theirs:
-        reason += f" It does not beat {found}. Supply more events, or add spop to `models`."
+        other_way = "" if "spop" in configured else ", or add spop to `models`"
+        reason += f" It does not beat {found}. Supply more events{other_way}."
     return Verdict(True, reason, [found])
 
 

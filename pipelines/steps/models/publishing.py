@@ -123,7 +123,7 @@ def _verdict(data: Dataset, history: History, best: Path) -> Verdict | None:
     if live is None:
         if history.was_turned_away(version_of(best)):
             return Verdict(False, "It was turned away before, and no accepted model is whole to compare it with.")
-        return judge_first(best)
+        return judge_first(best, data.models)
     if live == best:  # as when a change to the config was taken back
         return Verdict(True, "It is the best on validation again, and was being served.")
     if findings := check_export(data, live):

@@ -10,8 +10,10 @@ from regulars import add_visits, configure_regulars, make_regulars
 from shop import IDS, run
 
 from windowshop.models.data.timeline import PURCHASE, TYPES
+from windowshop.models.placements.baselines import nothing
 from windowshop.models.recommenders.baselines.sknn import Sknn
 from windowshop.pipelines.config.dataset import load_dataset
+from windowshop.pipelines.steps.models.gate import judge_first
 from windowshop.pipelines.steps.models.holdout import Reading
 from windowshop.pipelines.steps.models.replay import Examples
 from windowshop.storage.errors import DataError
@@ -94,6 +96,13 @@ def test_the_gate_does_without_what_a_holdout_lacks(project, change):
     sessions = table["items"].to_pylist()
     seen = [[IDS[item] for item in one.without_repeats().items] for one in prefixes.chunks(1)]
     assert seen == [items[:place] for items in sessions for place in range(1, len(items))]
+
+
+def test_a_first_model_that_loses_to_best_sellers_is_told_of_spop_only_if_that_is_missing(first, monkeypatch):
+    monkeypatch.setattr(Sknn, "top", lambda self, prefixes, k, allowed: nothing(len(prefixes), k))
+    folder = registry(first).current()
+    assert judge_first(folder, ["sknn"]).reason.endswith("Supply more events, or add spop to `models`.")
+    assert judge_first(folder, ["sknn", "spop"]).reason.endswith("Supply more events.")
 
 
 def test_rules_that_hide_what_shoppers_want_do_not_sway_the_gate(project):
