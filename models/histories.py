@@ -122,7 +122,7 @@ class Histories:
             if not (reader := self._current()):
                 nothing = np.zeros(len(users), dtype=np.int64)
                 return NO_EVENTS, nothing, nothing
-            keys = reader.keys(users)
+            keys = self._keys(reader.salt, users)
             table = reader.rows(keys)
         customers, items, types = (table[name].to_numpy() for name in ("customer", "item", "type"))
         starts = np.searchsorted(customers, keys)
@@ -136,6 +136,9 @@ class Histories:
                     temporary.hardlink_to(self.folder / HISTORIES)
                 except OSError:  # another disk, or one without hard links
                     shutil.copy(self.folder / HISTORIES, temporary)
+
+    def _keys(self, salt: str, users: Sequence[User | None]) -> Indices:
+        return _customer_keys(salt, users)
 
     def _current(self) -> "_Reader | None":
         if (found := stamp(self.folder)) != self._stamp:
@@ -164,9 +167,6 @@ class _Reader:
             return cls(pq.ParquetFile(path))
         return None
 
-    def keys(self, users: Iterable[User | None]) -> Indices:
-        return np.array([0 if user is None else customer_key(self.salt, user) for user in users], dtype=np.int64)
-
     def rows(self, keys: Indices) -> pa.Table:
         keys = np.unique(keys)
         firsts = np.searchsorted(keys, self._lowest)
@@ -181,12 +181,16 @@ class _Reader:
         return pa.concat_tables(parts) if parts else _SCHEMA.empty_table()
 
 
+def _customer_keys(salt: str, users: Iterable[User | None]) -> Indices:
+    return np.array([0 if user is None else customer_key(salt, user) for user in users], dtype=np.int64)
+
+
 def _remove(path: Path, users: Collection[User]) -> list[User]:
     """Those of the `users` who were there."""
     if not (reader := _Reader.open(path)):
         return []
     with reader.file as file:
-        keys = reader.keys(users)
+        keys = _customer_keys(reader.salt, users)
         found = pc.unique(reader.rows(keys)["customer"])
         if len(found):
             groups = map(file.read_row_group, range(file.num_row_groups))

@@ -11,13 +11,11 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from windowshop.models.data.catalogue import Catalogue, entries
 from windowshop.models.data.sessions import Floats, Indices, Objective, Prefixes, spans
 from windowshop.models.data.succession import renamed
-from windowshop.models.data.timeline import Events
-from windowshop.models.histories import HISTORIES, NO_EVENTS, Histories
+from windowshop.models.histories import Histories
 from windowshop.models.query import User
 from windowshop.models.requests.shoppers import Shoppers
 from windowshop.models.saved_model import CUSTOMERS_PER_CHUNK
@@ -29,15 +27,8 @@ TARGETS_PER_SESSION = 10  # the last ones, so that a long session decides no mor
 class _HistoriesByKey(Histories):
     """A holdout has no user's ID, only their key."""
 
-    def of(self, users: Sequence[User | None]) -> tuple[Events, Indices, Indices]:
-        keys = np.array(users, dtype=np.int64)
-        if not (path := self.folder / HISTORIES).exists():
-            return NO_EVENTS, 0 * keys, 0 * keys
-        table = pq.read_table(path, filters=[("customer", "in", keys)], partitioning=None)
-        customers, items, types, times = (table[name].to_numpy() for name in ("customer", "item", "type", "time"))
-        starts = np.searchsorted(customers, keys)
-        events = Events(items, types, times.astype(np.int64) / 1e6)
-        return events, starts, np.searchsorted(customers, keys, side="right") - starts
+    def _keys(self, salt: str, users: Sequence[User | None]) -> Indices:
+        return np.array(users, dtype=np.int64)
 
 
 @dataclass(frozen=True)
@@ -82,8 +73,9 @@ class Examples:
         A history holds the held-out session and later ones too. As in serving, it is cut where the session opens.
         """
         shoppers = replace(self.shoppers, items=np.append(rows, -1)[self.shoppers.items])
+        histories = _HistoriesByKey(self.folder)
         for start in range(0, len(shoppers), CUSTOMERS_PER_CHUNK):
-            yield shoppers[start : start + CUSTOMERS_PER_CHUNK].prefixes(_HistoriesByKey(self.folder), lambda: rows)
+            yield shoppers[start : start + CUSTOMERS_PER_CHUNK].prefixes(histories, lambda: rows)
 
 
 def _visits_until(table: pa.Table, sessions: Indices, lengths: Indices) -> Shoppers:
