@@ -9,7 +9,7 @@ from windowshop.models.data.sessions import Flags, Floats, Indices, Prefixes
 
 LOOK_ALIKE = 0.55  # the cosine of two products' texts, or of their photos where they have no text
 WIDEST_CATEGORY = 0.5  # one with more of the range, such as "Clothing", makes nothing alike
-COMPARED = 12  # of a basket's newest items
+COMPARED = 12  # of a basket's newest items are compared by their content
 
 
 class Likeness:
@@ -36,12 +36,13 @@ class Likeness:
 
         A category goes first, since the two halves of a set read alike.
         """
-        rows, items, _ = prefixes.entries(COMPARED)
+        rows, items, ages = prefixes.entries()
         has_kind = self.kinds[items] > 0
         present = np.zeros((len(prefixes), self.kinds.max() + 1), dtype=bool)
         present[rows, self.kinds[items]] = has_kind
         alike: Flags = present[:, self.kinds]
-        if not has_kind.all() and self.vectors is not None:
-            entries, others = np.nonzero(self.vectors[items[~has_kind]] @ self.vectors.T >= LOOK_ALIKE)
-            alike[rows[~has_kind][entries], others] = True
+        by_content = ~has_kind & (ages < COMPARED)
+        if by_content.any() and self.vectors is not None:
+            entries, others = np.nonzero(self.vectors[items[by_content]] @ self.vectors.T >= LOOK_ALIKE)
+            alike[rows[by_content][entries], others] = True
         return alike

@@ -134,11 +134,11 @@ class Sessions:
         return replace(sessions, timeline=self.timeline and self.timeline.without(hidden))
 
     def baskets(self) -> Self:
-        """With only what was bought, or chosen beyond a view. Where no event has a type, that is everything."""
-        if self.timeline is None or self.places is None or VIEW not in self.timeline.events.types:
+        """With only what was bought, or chosen beyond a view. Where all events are of one type, that is everything."""
+        if self.timeline is None or self.places is None:
             return self
-        chosen = (kind for kind in np.unique(self.timeline.events.types).tolist() if kind != VIEW)
-        return self._keeping(self.timeline.reaches(self.places, *chosen))
+        kinds = set(np.unique(self.timeline.events.types).tolist())
+        return self._keeping(self.timeline.reaches(self.places, *kinds - {VIEW})) if kinds > {VIEW} else self
 
     def valued(self, objective: Objective, prices: Floats) -> Self:
         """With each target's worth. `prices` are by item, and an item without one is worth the median."""

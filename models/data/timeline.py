@@ -70,9 +70,11 @@ class Context:
         return found
 
     def as_history(self) -> Self:
-        """Of the same shoppers when they come back, at an unknown time."""
+        """Of the same shoppers when they come back, at an unknown time. What was not known stays unknown."""
+        rows, events, _ = self.known()
+        offsets = np.searchsorted(rows, np.arange(len(self) + 1))
         unknown = np.full(len(self), np.nan)
-        return replace(self, starts=self.ends, opened=unknown, now=unknown)
+        return type(self)(events, offsets[:-1], offsets[1:], offsets[1:], unknown, unknown)
 
     def anonymous(self, rows: Flags | bool = True) -> Self:
         return replace(self, history_starts=np.where(rows, self.starts, self.history_starts))

@@ -161,7 +161,7 @@ def _shared_neighbours(cooccurrence: Cooccurrence, session_neighbours: Tensor, i
 
 def _last_of_history(prefixes: Prefixes) -> Prefixes:
     """For shoppers who are between visits, the newest items of their history stand in for a session."""
-    assert prefixes.context
+    assert prefixes.context is not None
     rows, events, _ = prefixes.context.known()
     lengths = np.bincount(rows, minlength=len(prefixes))
     ends = lengths.cumsum()

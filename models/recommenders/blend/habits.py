@@ -13,6 +13,7 @@ from windowshop.models.recommenders.base import State
 HALF_LIVES = {"3h": 1 / 8, "1d": 1, "7d": 7, "30d": 30}  # in days
 SHORTEST_BREAK = 1800.0  # seconds between two visits
 SMALLEST_SHARE = 1e-6
+STRAY_SHARE = 0.01  # of the events may be dated far ahead
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Profile:
 @dataclass(frozen=True)
 class Habits:
     profile: Profile
-    until: float  # the time of the last event
+    until: float  # the time of the last event, but for stray ones
     columns: dict[str, Floats]  # (N,) each. All are 0 for a product without events.
 
     @classmethod
@@ -58,15 +59,17 @@ class Habits:
             columns[f"{TYPES[kind]}_share_7d"] = _log_share(np.bincount(items, own * decays["7d"], size))
         if profile.has_customers:
             columns |= _repurchases(past, size, only_purchases=PURCHASE in profile.types)
-        until = float(past.events.times[past.ages.argmin()])
+        # Each event's time and age tell when the log ends. They differ only across a silence, as before a stray date.
+        until = float(np.quantile(past.events.times + past.ages * DAY, 1 - STRAY_SHARE, method="lower"))
         return cls(profile, until, {name: column.astype(np.float32) for name, column in columns.items()})
 
     def are_over(self, context: Context) -> Flags:
         """Whose events are several visits, of which even the last had ended before the training data did."""
         pause = max(self.profile.longest_pause, SHORTEST_BREAK)
-        rows, places = spans(context.starts + 1, (context.ends - context.starts - 1).clip(0))
+        has_ended = context.now < self.until - pause
+        rows, places = spans(context.starts + 1, (context.ends - context.starts - 1).clip(0) * has_ended)
         is_break = context.events.times[places] - context.events.times[places - 1] > pause
-        over: Flags = (np.bincount(rows, is_break, len(context)) > 0) & (context.now < self.until - pause)
+        over: Flags = np.bincount(rows, is_break, len(context)) > 0
         return over
 
     def state(self) -> State:

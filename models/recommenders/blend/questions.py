@@ -65,7 +65,7 @@ def _next_items(fold: Sessions, answers: int, seed: int) -> Questions:
     rows, places = _sampled(prefixes.ends, tied(prefixes), MOST_ANSWERS["next"], random)
     worth = _worth(fold, places) / tied(prefixes).clip(max=MOST_ANSWERS["next"])[rows]
     draws = random.random(len(prefixes))
-    assert prefixes.context
+    assert prefixes.context is not None
     prefixes = replace(prefixes, context=prefixes.context.anonymous(draws < BARE + ANONYMOUS))
     return Questions(prefixes, (draws < BARE) | (draws > 1 - UNTYPED), rows, fold.items[places], worth)
 
@@ -73,7 +73,7 @@ def _next_items(fold: Sessions, answers: int, seed: int) -> Questions:
 def _returning_customers(fold: Sessions, answers: int, seed: int) -> Questions:
     """Before a session's first event, all of its items are right."""
     openings = fold.openings()
-    assert openings.context
+    assert openings.context is not None
     sessions = np.flatnonzero(openings.context.has_history)
     return _whole_sessions(fold, sessions, openings[sessions], MOST_ANSWERS["for_you"], answers, seed)
 
@@ -85,7 +85,7 @@ def _rests_of_baskets(fold: Sessions, answers: int, seed: int) -> Questions:
     sessions, ends = spans(baskets.offsets[:-1] + 1, baskets.lengths.clip(max=MOST_ANSWERS["together"]))
     lengths = np.minimum(random.geometric(0.5, len(ends)).clip(max=LONGEST_CART), ends - baskets.offsets[sessions])
     context = baskets.openings().context
-    assert context
+    assert context is not None
     prefixes = Prefixes(
         baskets.items, ends - lengths, ends, context[sessions].anonymous(random.random(len(ends)) < BARE)
     )

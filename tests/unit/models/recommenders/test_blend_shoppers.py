@@ -185,3 +185,47 @@ def test_several_visits_that_ended_long_ago_are_a_history_and_one_visit_is_a_ses
     returning = model.top_for("for_you", replace(asked[:1], context=context[:1].as_history()), 10)[1]
     np.testing.assert_allclose(scores, [returning[0], model.top_for("next", asked[1:], 10)[1][0]], atol=1e-4)
     assert not np.isin(found, items).any()
+
+
+def test_visits_that_are_over_read_neither_themselves_nor_later_ones_in_the_stored_history(shop):
+    model, _, _ = shop
+
+    def scores(stored):
+        items = np.array([*(item for item, _ in stored), 3, 4])
+        times = DAY * np.array([*(day for _, day in stored), 1, 2])
+        starts = np.array([len(stored)])
+        events = Events(items, np.full(len(items), PURCHASE), times)
+        context = Context(events, 0 * starts, starts, starts + 2, times[starts], times[starts + 1])
+        return model.top(Prefixes(items, starts, starts + 2, context), 10)[1]
+
+    np.testing.assert_array_equal(scores([(50, 0), (3, 1), (4, 2), (90, 3)]), scores([(50, 0)]))
+    assert not np.array_equal(scores([(50, 0)]), scores([]))
+
+
+def test_a_stray_date_does_not_age_the_histories_of_requests_without_a_time():
+    visits = [(7, number / 10, [(1, VIEW), (2, VIEW)]) for number in range(201)]
+    for stray, slack in ([], 1e-6), ([(8, 20_000, [(3, VIEW), (2, VIEW)])], 3.1):
+        sessions = sessions_of(visits + stray)
+        until = Habits.of(sessions, 4, Profile.of(sessions.past())).until
+        assert until / DAY == pytest.approx(20 + MINUTE / DAY, abs=slack)
+
+
+@pytest.mark.parametrize(("orders", "objective"), [(0, "next"), (10, "next"), (10, "purchases")])
+def test_a_shop_without_orders_in_its_newest_sessions_is_learned(orders, objective):
+    random = np.random.default_rng(0)
+    visits = [
+        (1 + number % 9, number, [(item, PURCHASE if number < orders else VIEW) for item in random.permutation(20)[:3]])
+        for number in range(50)
+    ]
+    sessions = sessions_of(visits).valued(objective, np.ones(20))
+    assert len(sessions.baskets()) == (orders or len(sessions))
+    model = create(BlendSettings(width=8, max_epochs=1), Catalogue.of(list(map(str, range(20)))), repeats=False)
+    model.fit(sessions)
+    items, scores = model.top_for("together", Prefixes.of([[0]]), 30)
+    assert sorted(items[np.isfinite(scores)]) == list(range(1, 20))
+
+
+def test_a_long_cart_gets_no_look_alike_of_its_first_item(shop):
+    model, _, _ = shop
+    items, _ = model.top_for("together", Prefixes.of([[0, *range(SHELF, 3 * SHELF)]]), ITEMS - 3 * SHELF)
+    assert items.min() == 3 * SHELF
