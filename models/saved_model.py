@@ -232,7 +232,7 @@ class SavedModel:
             "record": self.record,
         }
         description |= {"dialect": asdict(self.dialect), "rules": self.rules.model_dump(exclude_defaults=True)}
-        if names := model.feature_names:
+        if names := model.ranker_feature_names:
             description["features"] = names
         if self.sales is not None:
             columns, description["sales"] = self.sales.grown(len(items)).to_arrow()

@@ -67,7 +67,7 @@ class Placements:
         model = self.recommender
         if route == "next":
             return model.top(prefixes, k, allowed)
-        if (route == "for_you" or route == "together") and route in model.tasks:
+        if (route == "for_you" or route == "together") and route in model.learned_tasks:
             return model.top_for(route, prefixes, k, allowed)
         allowed = model.catalogue.offered if allowed is None else model.catalogue.offered & allowed
         if route == "for_you":
@@ -82,7 +82,7 @@ class Placements:
         model = self.recommender
         if route == "next":
             return model.reasons(prefixes, items)
-        if (route == "for_you" or route == "together") and route in model.tasks:
+        if (route == "for_you" or route == "together") and route in model.learned_tasks:
             return model.reasons(prefixes, items, route)
         return [
             [

@@ -94,12 +94,12 @@ class Recommender(ABC, Generic[S]):
         return items, scores
 
     @property
-    def tasks(self) -> tuple[Task, ...]:
+    def learned_tasks(self) -> tuple[Task, ...]:
         """Those that `top_for` answers. For the others, a saved model counts instead."""
         return ("next",)
 
     @property
-    def feature_names(self) -> dict[str, list[str]]:
+    def ranker_feature_names(self) -> dict[str, list[str]]:
         """For each task, what a ranker is told of a candidate. They are saved with the model."""
         return {}
 

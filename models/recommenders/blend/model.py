@@ -71,14 +71,14 @@ class Blend(Recommender[BlendSettings]):
         return self.generator.retriever
 
     @property
-    def tasks(self) -> tuple[Task, ...]:
+    def learned_tasks(self) -> tuple[Task, ...]:
         if self.profile is None:
             return ("next",)
         return ("next", "for_you", "together") if self.profile.has_customers else ("next", "together")
 
     @property
-    def feature_names(self) -> dict[str, list[str]]:
-        return {task: self.features.names(self._probe(task)) for task in self.tasks}
+    def ranker_feature_names(self) -> dict[str, list[str]]:
+        return {task: self.features.names(self._probe(task)) for task in self.learned_tasks}
 
     def fit(self, sessions: Sessions, validation: Sessions | None = None, *, epochs: int | None = None) -> Training:
         # There are as many folds as it takes to fill the ranker's examples.
@@ -91,7 +91,9 @@ class Blend(Recommender[BlendSettings]):
         self.boost = self.settings.new_item_boost
         self.fitted_sessions = sessions
         self.profile = Profile.of(sessions.past()) if sessions.timeline else None
-        capacities = {task: max(1, round(self.settings.ranker_examples * EXAMPLE_SHARES[task])) for task in self.tasks}
+        capacities = {
+            task: max(1, round(self.settings.ranker_examples * EXAMPLE_SHARES[task])) for task in self.learned_tasks
+        }
         self.ranker_examples = {task: RankerExamples(capacity) for task, capacity in capacities.items()}
         retriever = self._train_out_of_time(retriever, sessions, older, self.ranker_examples, last_epochs=1)
         self._assemble(retriever, self._count(sessions))
@@ -130,7 +132,7 @@ class Blend(Recommender[BlendSettings]):
     def top(self, prefixes: Prefixes, k: int, allowed: Flags | None = None) -> tuple[Indices, Floats]:
         context = prefixes.context
         habits = self.generator.counts.habits
-        if not (context and habits and "for_you" in self.tasks and (over := habits.are_over(context)).any()):
+        if not (context and habits and "for_you" in self.learned_tasks and (over := habits.are_over(context)).any()):
             return self.top_for("next", prefixes, k, allowed)
         returning = replace(prefixes[over], context=context[over].as_history())
         items, scores = self.top_for("next", prefixes[~over], k, allowed)
@@ -170,7 +172,7 @@ class Blend(Recommender[BlendSettings]):
         counts = Counts.restore(state, len(self.catalogue))
         self.profile = counts.habits.profile if counts.habits else None
         rankers = {}
-        for task in self.tasks:
+        for task in self.learned_tasks:
             weights = part(RANKER_KEYS[task], state)
             rankers[task] = Ranker(len(weights["mean"]), self.settings.ranker_width)
             rankers[task].load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
@@ -278,7 +280,10 @@ class Blend(Recommender[BlendSettings]):
         self.generator = CandidateGenerator(retriever, counts, self.trained_cold_count)
         self.features = FeatureExtractor(self.generator)
         if rankers is None:  # the features depend on the catalogue's modalities, and on the profile
-            rankers = {task: Ranker(len(self.feature_names[task]), self.settings.ranker_width) for task in self.tasks}
+            rankers = {
+                task: Ranker(len(self.ranker_feature_names[task]), self.settings.ranker_width)
+                for task in self.learned_tasks
+            }
         self.rankers = {task: ranker.to(best_device()).eval() for task, ranker in rankers.items()}
 
     def _probe(self, task: Task) -> Candidates:

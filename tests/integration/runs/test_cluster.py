@@ -100,10 +100,13 @@ def test_without_the_key_ray_is_not_imported_whatever_the_environment_says(tmp_p
 import pathlib, sys
 from windowshop.pipelines.config import dataset as config
 from windowshop.pipelines.cluster import fan_out
-from windowshop.pipelines.steps.features import photos
-from windowshop.pipelines.steps.features import vectors
+from windowshop.pipelines.steps import ingest, tables
+from windowshop.pipelines.steps.features import photos, vectors
 data = config.load_config(pathlib.Path(sys.argv[1]))["shop"]
-fan_out.spread(data, print, [photos.crawl_locations(data, ["001.jpg"]).computed], None, 1, "")
+ingest.ingest(data)
+ingest.split_sessions(data)
+locations = ["001.jpg"] * len(tables.read_items(data))
+fan_out.spread(data, print, [photos.crawl_locations(data, locations).computed], None, 1, "")
 vectors.release_encoders()
 print("ray" in sys.modules)
 """

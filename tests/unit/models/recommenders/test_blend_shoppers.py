@@ -166,10 +166,10 @@ def test_a_shopper_scores_alike_alone_in_a_batch_and_after_saving(shop):
 def test_every_feature_has_a_name_of_its_own(shop):
     model, later, _ = shop
     asked = {"next": later.examples(), "for_you": later.openings(), "together": later.examples()}
-    for task, names in model.feature_names.items():
+    for task, names in model.ranker_feature_names.items():
         candidates = model.generator.generate(task, asked[task][:3], np.zeros(0, int), 5, 0)
         assert len(set(names)) == len(names) == model.features(candidates).shape[2]
-    assert "shopper.earlier_purchases" in model.feature_names["next"]
+    assert "shopper.earlier_purchases" in model.ranker_feature_names["next"]
 
 
 def test_several_visits_that_ended_long_ago_are_a_history_and_one_visit_is_a_session(shop):

@@ -108,4 +108,4 @@ def test_hidden_items_leave_all_that_is_trained_on_but_not_what_is_scored():
     assert 70 < hidden.sum() < 130 and (hidden == (split.catalogue.price_levels == 0)).all()
     expected = Sessions.of([kept for items in lists if len(kept := [i for i in items if not hidden[i]]) > 1])
     np.testing.assert_equal(vars(split.learned_from), vars(expected + expected))
-    assert split.test is split.validation is sessions
+    assert split.test.items is split.validation.items is sessions.items

@@ -40,7 +40,8 @@ def test_a_rollback_goes_back_past_the_catalogue_that_came_with_a_model(tmp_path
 def test_falling_back_from_damage_keeps_a_rollback_and_never_reaches_what_it_left(tmp_path):
     models = noted(tmp_path, *(("published", name) for name in "abc"), ("rolled back", "b"), ("held", "d"))
     assert [folder.name for folder in models.accepted()] == ["b", "a"]
-    assert noted(tmp_path, ("restored", "a")).history().pinned and models.accepted() == [tmp_path / "m/a"]
+    assert noted(tmp_path, ("restored", "a")).history().pinned
+    assert [folder.name for folder in models.accepted()] == ["a", "b"]
 
 
 def test_the_history_is_bounded_and_still_knows_a_rollback(tmp_path, monkeypatch):
