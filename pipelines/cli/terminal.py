@@ -53,6 +53,8 @@ def print_sample(project: Path, dataset: str) -> None:
     items = read_table(layout.table("items"), ["item_id", "text"]).to_pydict()
     texts = dict(zip(items["item_id"], items["text"], strict=True))
     session = [items["item_id"][row] for row in read_table(layout.table("sessions"))["items"][-1].as_py()[:2]]
-    found = current_model(project, dataset).recommend(session, k=5)
+    model = current_model(project, dataset)
+    found = model.recommend(session, k=5)
+    products = model.recommender.catalogue.ids
     for title, ids in ("A shopper has looked at:", session), ("Recommended next:", found):
-        click.echo("\n".join(["", title, *(f"  {item}  {texts[item]}" for item in ids)]))
+        click.echo("\n".join(["", title, *(f"  {item}  {texts[products[model.listing.rows[item]]]}" for item in ids)]))

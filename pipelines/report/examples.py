@@ -19,8 +19,9 @@ from windowshop.models.data.sessions import Sessions
 from windowshop.models.placements.explanations import Explanation, explanation
 from windowshop.models.saved_model import SavedModel
 from windowshop.pipelines.config.dataset import Dataset
+from windowshop.pipelines.steps.features.photos import usable_pictures
 from windowshop.pipelines.steps.models.export import present_listing
-from windowshop.pipelines.steps.tables import read_by_item, read_items
+from windowshop.pipelines.steps.tables import read_items
 from windowshop.storage.errors import DataError
 from windowshop.storage.images.decode import normalise
 from windowshop.storage.images.local import locate
@@ -101,7 +102,7 @@ class _Shelf:
     @cached_property
     def items(self) -> pa.Table:
         items = read_items(self.data, "item_id", "text", "category", "image")
-        return items.append_column("stored", read_by_item(self.data, "images", "content_hash")["content_hash"])
+        return items.append_column("stored", usable_pictures(self.data))
 
     @cached_property
     def catalogue(self) -> Catalogue:

@@ -15,13 +15,13 @@ from typing import Any
 import pyarrow as pa
 from tqdm import tqdm
 
-from windowshop.storage.images.fetcher import Fetcher, host_name, parse_url
-from windowshop.storage.images.hosts import HostSkippedError
 from windowshop.storage.images.ledger import Entry, Ledger
 from windowshop.storage.images.local import LocalFile, locate, resolve
 from windowshop.storage.images.outcome import FAILURES_OF_HOST, Outcome, PhotoError, Status
 from windowshop.storage.images.settings import CrawlSettings
 from windowshop.storage.images.store import ImageStore
+from windowshop.storage.images.web.fetcher import Fetcher, host_name, parse_url
+from windowshop.storage.images.web.hosts import HostSkippedError
 from windowshop.storage.images.writer import PhotoWriter
 from windowshop.storage.redaction import is_alias, url_alias
 from windowshop.storage.store.disk import digest

@@ -10,8 +10,9 @@ from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.config.features import RIDGE
 from windowshop.pipelines.orchestration.assets.views import table
 from windowshop.pipelines.steps.features.item_features import read_catalogue
+from windowshop.pipelines.steps.features.photos import usable_pictures
 from windowshop.pipelines.steps.features.vectors import pseudo_texts
-from windowshop.pipelines.steps.tables import read_by_item, read_items
+from windowshop.pipelines.steps.tables import read_items
 from windowshop.storage.images.store import ImageStore
 from windowshop.storage.store.disk import DamagedError
 
@@ -20,7 +21,7 @@ THUMBNAIL = 112, 112
 
 
 def gallery(data: Dataset) -> dg.MarkdownMetadataValue:
-    photos, generated = (read_by_item(data, name)["content_hash"].to_pylist() for name in ("images", "pseudo_images"))
+    photos, generated = (usable_pictures(data, name).to_pylist() for name in ("images", "pseudo_images"))
     with_photo = [row for row, photo in enumerate(photos) if photo]
     if not with_photo:
         return dg.MetadataValue.md("No item has a photo.")

@@ -10,10 +10,10 @@ import pytest
 from loopback import Cut, Drop, Endless, Reply, Stall, redirect, throttle
 from PIL import Image
 
-from windowshop.storage.images.addresses import is_allowed, is_public
 from windowshop.storage.images.crawl import crawl
 from windowshop.storage.images.settings import CrawlSettings
 from windowshop.storage.images.store import ImageStore, hash_of
+from windowshop.storage.images.web.addresses import is_allowed, is_public
 
 
 def photo(shade, format="JPEG"):

@@ -11,11 +11,11 @@ from typing import cast
 import aiohttp
 from yarl import URL
 
-from windowshop.storage.images.addresses import NonPublicAddressError, is_allowed, public_socket, resolves_to_public
-from windowshop.storage.images.credentials import Headers, proxy_url
-from windowshop.storage.images.hosts import Host, HostSkippedError
 from windowshop.storage.images.outcome import FAILURES_OF_HOST, Outcome, PhotoError, Status, too_many_bytes
 from windowshop.storage.images.settings import CrawlSettings
+from windowshop.storage.images.web.addresses import NonPublicAddressError, is_allowed, public_socket, resolves_to_public
+from windowshop.storage.images.web.credentials import Headers, proxy_url
+from windowshop.storage.images.web.hosts import Host, HostSkippedError
 from windowshop.storage.images.writer import PhotoWriter
 from windowshop.storage.net import http
 from windowshop.storage.redaction import redact

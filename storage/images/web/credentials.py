@@ -7,8 +7,8 @@ from pydantic import SecretStr
 from yarl import URL
 
 from windowshop.storage.errors import DataError
-from windowshop.storage.images.addresses import is_allowed
 from windowshop.storage.images.settings import CrawlSettings
+from windowshop.storage.images.web.addresses import is_allowed
 
 
 class Headers:
