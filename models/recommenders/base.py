@@ -121,6 +121,13 @@ class Recommender(ABC, Generic[S]):
         model.fit(sessions, epochs=training.epochs)
         return model
 
+    def carried_on(self, sessions: Sessions, catalogue: Catalogue, is_new: Flags) -> Self:
+        """A model of `sessions`, of which this one has learned all but the new ones. Only if `refit_continues`.
+
+        `catalogue` has this model's items in their rows, and may have more at its end.
+        """
+        raise NotImplementedError
+
     def with_catalogue(self, catalogue: Catalogue) -> Self:
         """The same model, without retraining, for a catalogue whose items may have changed or grown at the end."""
         model = self._untrained(catalogue)

@@ -119,6 +119,13 @@ class Blend(Recommender[BlendSettings]):
         model._assemble(retriever, model._count(sessions), rankers)
         return model
 
+    def carried_on(self, sessions: Sessions, catalogue: Catalogue, is_new: Flags) -> Self:
+        """The retriever trains on, and everything is counted anew. The rankers stay as they are."""
+        torch.manual_seed(self.seed)
+        model = self._successor(catalogue)
+        model._assemble(self.retriever.trained_on(sessions, catalogue, 1), model._count(sessions), self.rankers)
+        return model
+
     def with_catalogue(self, catalogue: Catalogue) -> Self:
         model = self._successor(catalogue)
         counts = Counts.restore(self.generator.counts.state(), len(catalogue))
