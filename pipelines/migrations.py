@@ -28,8 +28,8 @@ from windowshop.pipelines.steps.features.provenance import encoders
 from windowshop.pipelines.steps.features.vectors import read_vectors
 from windowshop.pipelines.steps.graph import IMAGES, RAW_FILES
 from windowshop.pipelines.steps.inputs import source_files
-from windowshop.pipelines.steps.models.export import DAYS, count_days, day_numbers, write_days
-from windowshop.pipelines.steps.models.holdout import TRAINED
+from windowshop.pipelines.steps.models.gate.export import DAYS, count_days, day_numbers, write_days
+from windowshop.pipelines.steps.models.gate.holdout import TRAINED
 from windowshop.pipelines.steps.models.refresh import keep_coding
 from windowshop.pipelines.steps.tables import read_items
 from windowshop.storage.errors import DataError

@@ -20,7 +20,7 @@ from windowshop.models.placements.explanations import Explanation, explanation
 from windowshop.models.saved_model import SavedModel
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps.features.photos import usable_pictures
-from windowshop.pipelines.steps.models.export import present_listing
+from windowshop.pipelines.steps.models.gate.export import present_listing
 from windowshop.pipelines.steps.tables import read_items
 from windowshop.storage.errors import DataError
 from windowshop.storage.images.decode import normalise

@@ -16,7 +16,7 @@ from windowshop.models.saved_model import SavedModel
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps.features.item_features import read_catalogue
 from windowshop.pipelines.steps.graph import EVENTS, ITEM_FEATURES, SESSIONS
-from windowshop.pipelines.steps.models.export_check import check_export
+from windowshop.pipelines.steps.models.gate.export_check import check_export
 from windowshop.pipelines.steps.models.publishing import held_back, is_settled
 from windowshop.pipelines.steps.models.refresh import whole_live
 from windowshop.pipelines.steps.models.status import drift_verdict

@@ -24,8 +24,8 @@ from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps import exports
 from windowshop.pipelines.steps.gc import holding_store, leftovers, remove
 from windowshop.pipelines.steps.ingest import split_sessions
-from windowshop.pipelines.steps.models.export import ACTIVITY, DAYS, Days, count_days, day_numbers
-from windowshop.pipelines.steps.models.holdout import HOLDOUT
+from windowshop.pipelines.steps.models.gate.export import ACTIVITY, DAYS, Days, count_days, day_numbers
+from windowshop.pipelines.steps.models.gate.holdout import HOLDOUT
 from windowshop.storage.errors import DataError
 from windowshop.storage.remote import copies
 from windowshop.storage.sessions.customers import read_salt

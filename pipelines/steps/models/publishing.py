@@ -4,8 +4,8 @@ from pathlib import Path
 
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps.features.item_features import current_features
-from windowshop.pipelines.steps.models.export_check import check_export
-from windowshop.pipelines.steps.models.gate import Verdict, judge, judge_first
+from windowshop.pipelines.steps.models.gate.export_check import check_export
+from windowshop.pipelines.steps.models.gate.judge import Verdict, judge, judge_first
 from windowshop.pipelines.steps.models.refresh import has_same_weights, refreshed, what_changed, whole_live
 from windowshop.pipelines.steps.models.training import compare, is_trained
 from windowshop.storage.errors import DataError

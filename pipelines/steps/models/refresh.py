@@ -17,7 +17,7 @@ from windowshop.pipelines.steps.features.item_features import current_features, 
 from windowshop.pipelines.steps.features.pca import REAL, read_pcas
 from windowshop.pipelines.steps.features.provenance import encoders
 from windowshop.pipelines.steps.features.vectors import read_vectors
-from windowshop.pipelines.steps.models import export, holdout
+from windowshop.pipelines.steps.models.gate import export, holdout
 from windowshop.pipelines.steps.models.records import ModelRecord
 from windowshop.pipelines.steps.tables import read_items
 from windowshop.storage.store.disk import read_table, write_table

@@ -23,9 +23,9 @@ from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps.features.item_features import current_features, fit_coding, read_catalogue
 from windowshop.pipelines.steps.graph import EVENTS, SESSIONS
 from windowshop.pipelines.steps.models.comparison import best_first, resample
-from windowshop.pipelines.steps.models.export import Traffic, save_details
-from windowshop.pipelines.steps.models.export_check import has_same_settings
-from windowshop.pipelines.steps.models.holdout import Holdout, Reading
+from windowshop.pipelines.steps.models.gate.export import Traffic, save_details
+from windowshop.pipelines.steps.models.gate.export_check import has_same_settings
+from windowshop.pipelines.steps.models.gate.holdout import Holdout, Reading
 from windowshop.pipelines.steps.models.records import DataHashes, Evaluation, Headline, ModelRecord
 from windowshop.pipelines.steps.models.refresh import keep_coding, refreshed, whole_live
 from windowshop.pipelines.steps.models.trials import ensure_trials, read_prices, read_split, train_trial, trial_key

@@ -13,9 +13,9 @@ from windowshop.models.data.timeline import PURCHASE, TYPES
 from windowshop.models.placements.baselines import nothing
 from windowshop.models.recommenders.baselines.sknn import Sknn
 from windowshop.pipelines.config.dataset import load_dataset
-from windowshop.pipelines.steps.models.gate import judge_first
-from windowshop.pipelines.steps.models.holdout import Reading
-from windowshop.pipelines.steps.models.replay import Examples
+from windowshop.pipelines.steps.models.gate.holdout import Reading
+from windowshop.pipelines.steps.models.gate.judge import judge_first
+from windowshop.pipelines.steps.models.gate.replay import Examples
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import read_table
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from windowshop.pipelines.steps.models import export_check
-from windowshop.pipelines.steps.models.export import Product
-from windowshop.pipelines.steps.models.export_check import lost_share
+from windowshop.pipelines.steps.models.gate import export_check
+from windowshop.pipelines.steps.models.gate.export import Product
+from windowshop.pipelines.steps.models.gate.export_check import lost_share
 
 
 def days(first, last, count=100):

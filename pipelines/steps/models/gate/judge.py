@@ -20,10 +20,10 @@ from windowshop.models.filters import Filters
 from windowshop.models.query import Placement
 from windowshop.models.saved_model import SavedModel
 from windowshop.pipelines.steps.models.comparison import resample
-from windowshop.pipelines.steps.models.export import Days, Traffic, available, model_listing
-from windowshop.pipelines.steps.models.holdout import Reading, new_sessions, trusted_sessions
+from windowshop.pipelines.steps.models.gate.export import Days, Traffic, available, model_listing
+from windowshop.pipelines.steps.models.gate.holdout import Reading, new_sessions, trusted_sessions
+from windowshop.pipelines.steps.models.gate.replay import Examples
 from windowshop.pipelines.steps.models.records import ModelRecord
-from windowshop.pipelines.steps.models.replay import Examples
 from windowshop.storage.store.history import Comparison, version_of
 
 TRUSTED = "trusted"  # the sessions that the live model was accepted on

@@ -26,9 +26,9 @@ from windowshop.pipelines.config.features import OFF
 from windowshop.pipelines.steps.features.item_features import current_features
 from windowshop.pipelines.steps.graph import SESSIONS
 from windowshop.pipelines.steps.metadata import FeaturesMetadata
-from windowshop.pipelines.steps.models import export
-from windowshop.pipelines.steps.models.export import Days, Product, Products, Traffic
-from windowshop.pipelines.steps.models.holdout import changed_share
+from windowshop.pipelines.steps.models.gate import export
+from windowshop.pipelines.steps.models.gate.export import Days, Product, Products, Traffic
+from windowshop.pipelines.steps.models.gate.holdout import changed_share
 from windowshop.pipelines.steps.models.records import ModelRecord
 from windowshop.storage.redaction import redact_config
 from windowshop.storage.store.disk import digest, read_table

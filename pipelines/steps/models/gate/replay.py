@@ -19,7 +19,7 @@ from windowshop.models.histories import Histories
 from windowshop.models.query import User
 from windowshop.models.requests.shoppers import Shoppers
 from windowshop.models.saved_model import CUSTOMERS_PER_CHUNK
-from windowshop.pipelines.steps.models.export import day_numbers, model_listing
+from windowshop.pipelines.steps.models.gate.export import day_numbers, model_listing
 
 TARGETS_PER_SESSION = 10  # the last ones, so that a long session decides no more than others
 

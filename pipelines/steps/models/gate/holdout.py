@@ -27,7 +27,7 @@ from windowshop.models.data.sessions import Flags, Floats, Indices, Objective, S
 from windowshop.models.data.succession import renamed
 from windowshop.models.data.timeline import Timeline
 from windowshop.models.saved_model import describe
-from windowshop.pipelines.steps.models.export import Traffic, day_numbers, model_listing
+from windowshop.pipelines.steps.models.gate.export import Traffic, day_numbers, model_listing
 from windowshop.storage.store.disk import read_table, write_table
 
 HOLDOUT = "holdout.parquet"  # in a model's folder
