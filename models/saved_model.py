@@ -11,9 +11,8 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save
 
+from windowshop.models.data.arrays import map_arrays, write_arrays
 from windowshop.models.data.catalogue import Catalogue
 from windowshop.models.data.sessions import Indices, Prefixes
 from windowshop.models.errors import ModelError
@@ -223,7 +222,8 @@ class SavedModel:
     def save(self, folder: Path) -> None:
         """Files that are in the folder already become part of the model."""
         model = self.recommender
-        items = model.catalogue.to_arrow().append_column("count", [self.counts])
+        items, vectors = model.catalogue.to_saved()
+        items = items.append_column("count", [self.counts])
         description = {
             "windowshop_format": FORMAT_VERSION,
             "model": self.name,
@@ -242,7 +242,7 @@ class SavedModel:
             description["class"] = model.settings.implementation
         folder.mkdir(parents=True, exist_ok=True)
         pq.write_table(items, folder / "items.parquet", compression="zstd")
-        (folder / "weights.safetensors").write_bytes(save(model.state()))
+        write_arrays(model.state() | vectors, folder / "weights.safetensors")
         if self.histories:
             self.histories.share_with(folder)
         write_description(folder, description)
@@ -255,17 +255,17 @@ class SavedModel:
             description = migrate_description(saved)
             with pq.ParquetFile(path / "items.parquet") as file:
                 items = file.read()
-            state = load_file(path / "weights.safetensors")
+            state = map_arrays(path / "weights.safetensors", writable="class" in description)  # a plug-in may write
             kind = plugin_settings(description["class"]) if "class" in description else SETTINGS[description["model"]]
             settings = kind.model_validate(description["settings"])
-            model = create(settings, Catalogue.from_arrow(items), repeats=description["repeats"])
+            model = create(settings, Catalogue.from_saved(items, state), repeats=description["repeats"])
             model.restore(migrate_weights(state, saved["windowshop_format"], type(model)))
             sales = Sales.from_arrow(items, description["sales"]) if "sales" in description else None
             dialect = Dialect(**description.get("dialect", {}))
             rules = Rules.model_validate(description.get("rules", {}))
         except (PermissionError, MemoryError, RuntimeError) as error:  # a full GPU says nothing of the files
             raise ModelError(f"{path} cannot be opened just now ({error}).") from error
-        except (OSError, ValueError, KeyError, SafetensorError) as error:
+        except (OSError, ValueError, KeyError, TypeError) as error:
             raise damaged(path, error) from error
         counts = items["count"].to_numpy()
         return cls(description["model"], model, counts, description["record"], sales, dialect, rules, Histories(path))

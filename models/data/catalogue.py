@@ -9,11 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from windowshop.models.data.arrays import Arrays
 from windowshop.models.data.sessions import Flags, Floats, Indices
 
 MODALITIES = ("text", "image", "pseudo_text", "pseudo_image")
 LISTING = ("category_name", "price", "in_stock", "shown_id", "aliases", "categories", "attributes")
 ROWS_PER_BLOCK = 8192  # of full-width vectors, where they are copied
+_SAVED = "windowshop.catalogue.{}"  # the key of a modality's vectors among a model's weights
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,17 @@ class Vectors:
             rows = slice(start, start + ROWS_PER_BLOCK)
             values[rows][present[rows]] = column[rows].combine_chunks().flatten().to_numpy().reshape(-1, width)
         return cls(values, present)
+
+    @cached_property
+    def inverse_norms(self) -> Floats:
+        inverse: Floats = 1 / np.sqrt(np.einsum("ij,ij->i", self.values, self.values)).clip(1e-9)
+        return inverse
+
+    def cosines(self, items: Indices, others: Indices | slice = slice(None)) -> Floats:
+        """(items, others), by default with every item. A table of unit vectors would be a copy in each process."""
+        cosines: Floats = (self.values[items] * self.inverse_norms[items, None]) @ self.values[others].T
+        cosines *= self.inverse_norms[others]
+        return cosines
 
     def to_arrow(self) -> pa.Array:
         flat = pa.array(self.values.astype(np.float32, copy=False).ravel())
@@ -70,6 +83,23 @@ class Catalogue:
             "offered": self.offered,
         }
         return pa.table(columns | self.listing | {name: vectors.to_arrow() for name, vectors in self.vectors.items()})
+
+    @classmethod
+    def from_saved(cls, table: pa.Table, weights: Arrays) -> Self:
+        """The reverse of `to_saved`. It takes the vectors out of `weights`. In format 1 the table holds them."""
+        names = [name for name in MODALITIES if _SAVED.format(name) in weights]
+        vectors = {name: Vectors(weights.pop(_SAVED.format(name)), table[name].to_numpy()) for name in names}
+        catalogue = cls.from_arrow(table.drop_columns(names))
+        return replace(catalogue, vectors=catalogue.vectors | vectors)
+
+    def to_saved(self) -> tuple[pa.Table, Arrays]:
+        """A table that says only whether an item has a modality, and the vectors as arrays, which can be mapped."""
+        table = replace(self, vectors={}).to_arrow()
+        arrays = {}
+        for name, vectors in self.vectors.items():
+            table = table.append_column(name, [vectors.present])
+            arrays[_SAVED.format(name)] = np.asarray(vectors.values, dtype=np.float32)
+        return table, arrays
 
     @cached_property
     def every_id(self) -> tuple[pa.Array, Indices]:
@@ -116,7 +146,12 @@ class Catalogue:
 
 
 def grown(array: NDArray[Any], size: int) -> NDArray[Any]:
-    """(items, ...) to (size, ...), with zeros for the items that joined after the array was made."""
+    """(items, ...) to (size, ...), with zeros for the items that joined after the array was made.
+
+    Where none has, it is the array itself, which may be mapped and read-only.
+    """
+    if len(array) == size:
+        return array
     return np.pad(array, [(0, size - len(array))] + [(0, 0)] * (array.ndim - 1))
 
 

@@ -64,7 +64,7 @@ def follow(own: Catalogue, shop: Catalogue, counts: Indices) -> Catalogue:
     from_shop = offered | (np.arange(len(ids)) >= len(own))
 
     def merged(old: NDArray[Any], new: NDArray[Any] | None) -> NDArray[Any]:
-        values = grown(old, len(ids))
+        values = grown(old, len(ids)).copy()
         if new is not None:
             values[from_shop] = new[rows[from_shop]]
         return values

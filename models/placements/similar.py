@@ -21,11 +21,7 @@ NEAR_PRICE = 0.8  # the lower as a share of the higher
 class Similar:
     def __init__(self, catalogue: Catalogue, sales: Sales) -> None:
         self._sales = sales
-        self._vectors = {
-            name: found.values / np.linalg.norm(found.values, axis=1, keepdims=True).clip(1e-9)
-            for name in ALIKE
-            if (found := catalogue.vectors.get(name))
-        }
+        self._vectors = {name: catalogue.vectors[name] for name in ALIKE if name in catalogue.vectors}
         self._present = np.array([catalogue.vectors[name].present for name in self._vectors], dtype=np.float32)
         self._categories = catalogue.categories
         if (names := catalogue.listing.get("category_name")) is not None and names.null_count < len(names):
@@ -45,7 +41,7 @@ class Similar:
         )
         scores += SAME_CATEGORY * ((categories == self._categories) & (categories > 0))
         if self._vectors:
-            cosines = sum(vectors[products] @ vectors.T for vectors in self._vectors.values())
+            cosines = sum(vectors.cosines(products) for vectors in self._vectors.values())
             scores += LIKE_CONTENT * cosines / (self._present[:, products].T @ self._present).clip(1)
         rows, partners, counts = self._sales.viewed_with.of(products)
         strengths = counts / self._reach[partners]  # a best seller is seen beside everything
@@ -59,7 +55,7 @@ class Similar:
         """For each of `items`, what holds between it and the `product`. There may be nothing."""
         _, partners, counts = self._sales.viewed_with.of(np.array([product]))
         holds = {
-            ALIKE[name][0]: vectors[items] @ vectors[product] >= ALIKE[name][1]
+            ALIKE[name][0]: vectors.cosines(np.array([product]), items)[0] >= ALIKE[name][1]
             for name, vectors in self._vectors.items()
         }
         holds["same_category"] = (self._categories[items] == self._categories[product]) & (self._categories[items] > 0)

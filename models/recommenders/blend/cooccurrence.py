@@ -116,12 +116,12 @@ class Cooccurrence:
         """For a catalogue of `size` items, which may have grown since."""
 
         def table(name: str) -> SparseTable:
-            keys = torch.as_tensor(state[f"{name}.keys"], device=device)
-            sums = torch.as_tensor(state[f"{name}.sums"], device=device)
+            keys = torch.tensor(state[f"{name}.keys"], device=device)
+            sums = torch.tensor(state[f"{name}.sums"], device=device)
             return SparseTable(keys, sums)
 
         def by_item(name: str) -> Tensor:
-            return torch.as_tensor(grown(state[name], size), device=device)
+            return torch.tensor(grown(state[name], size), device=device)
 
         return cls(
             table("pairs"),

@@ -60,9 +60,7 @@ class FeatureExtractor:
         popularity = self._item_popularity()
         columns = popularity | self._item_attributes() | self._item_content_neighbours()
         if habits := generator.counts.habits:
-            columns |= {
-                name: torch.as_tensor(habits.columns[name], device=self.device) for name in sorted(habits.columns)
-            }
+            columns |= {name: torch.tensor(habits.columns[name], device=self.device) for name in sorted(habits.columns)}
             vectors = {"embedding": self.embeddings} | self.content
             self.of_shoppers = ShopperFeatures(habits.profile, vectors, self.categories)
         self.item_table = torch.stack(list(columns.values()), 1)  # (N, columns)
