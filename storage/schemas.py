@@ -41,6 +41,7 @@ LISTING = pa.schema(
         ("aliases", pa.list_(pa.string())),  # its other IDs, none of which means another product too
         ("categories", pa.list_(pa.string())),  # each a path, such as "Home > Kettles"
         ("attributes", pa.list_(pa.struct([("name", pa.string()), ("value", pa.string())]))),  # a name may repeat
+        ("title", pa.string()),  # the first of the cells that its text is made from
     ]
 )
 

@@ -38,7 +38,7 @@ def _vectors(
 RAW_FILES = Step(name="raw_files", inputs={"files": source_files})
 EVENTS = CachedStep(
     name="events",
-    code_version=3,
+    code_version=4,
     after=("raw_files",),
     inputs={"config": lambda data: (data.source.model_dump(), data.run.max_unmatched, forgotten_keys(data))},
     writes=(

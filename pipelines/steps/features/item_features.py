@@ -220,7 +220,7 @@ def _listing(data: Dataset, items: pa.Table) -> dict[str, Any]:
         listing["in_stock"] = products["in_stock"].take(rows)
     path = data.layout.table("listing")
     if path.exists() and (shop := read_table(path))["item_id"].equals(products["item_id"]):  # or it is another source's
-        listing |= {name: shop[name].take(rows) for name in shop.column_names if name != "item_id"}
+        listing |= {name: shop[name].take(rows) for name in shop.column_names if name not in ("item_id", "title")}
         if not data.source.has_shop_catalogue:  # nothing then says that an ID of one-line orders is a product
             listing["shop_offered"] = listing["offered"]
             listing["offered"] = pc.and_(listing["offered"], snapshot.in_sessions(data, len(items)))

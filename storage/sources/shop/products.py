@@ -29,6 +29,7 @@ class Product:
     item_id: str
     shown_id: str
     text: str | None = None
+    title: str | None = None
     image: str | None = None
     categories: Sequence[str] = ()  # models learn from the first
     attributes: Sequence[tuple[str, str]] = ()
@@ -52,10 +53,12 @@ def describe(rows: dict[str, Row], settings: ShopTable) -> dict[str, Product]:
     products = {}
     for item, row in rows.items():
         own = [(column, value) for column in settings.attributes for value in row[column].split(LIST_SEPARATOR)]
+        cells = [plain_text(row[column].replace(LIST_SEPARATOR, ", ")) for column in settings.text if row[column]]
         products[item] = Product(
             item_id=item,
             shown_id=item,
-            text=_sentences(row[column] for column in settings.text),
+            text=_sentences(cells),
+            title=next(filter(None, cells), None),
             image=template.fill({column: row[column] for column in template.columns}) if template else None,
             categories=[name for column in settings.category for name in categories(column, row[column])],
             attributes=list(dict.fromkeys(attribute(name, value) for name, value in own + row.attributes if value)),
@@ -75,6 +78,7 @@ def merged(item_id: str, variants: Sequence[Product], parent: Product | None = N
         item_id=item_id,
         shown_id=sold[0].shown_id,
         text=_first(one.text for one in [*described, *variants]),
+        title=_first(one.title for one in [*described, *variants]),
         image=_first(one.image for one in [*described, *variants]),
         categories=list(dict.fromkeys(chain.from_iterable(one.categories for one in described))),
         attributes=list(dict.fromkeys(chain.from_iterable(one.attributes for one in described))),
@@ -128,7 +132,7 @@ def as_tables(products: Sequence[Product], aliases: Iterable[tuple[str, str]]) -
 
     details = columns("item_id", "text", "price", "image", "listed", "in_stock")
     details["category"] = [_first(product.categories) for product in products]
-    listing = columns("item_id", "offered", "shown_id", "attributes")
+    listing = columns("item_id", "offered", "shown_id", "attributes", "title")
     listing["aliases"] = [sorted(by_item.get(item, ())) for item in ids]
     listing["categories"] = [
         list(dict.fromkeys(chain.from_iterable(map(spellings, product.categories)))) for product in products
@@ -156,6 +160,5 @@ def _first(values: Iterable[T | None]) -> T | None:
 
 def _sentences(cells: Iterable[str]) -> str | None:
     """The cells as one text, each ended as a sentence but the last, and none said twice."""
-    texts = (plain_text(cell.replace(LIST_SEPARATOR, ", ")) for cell in cells if cell)
-    parts = list(dict.fromkeys(filter(None, texts)))
+    parts = list(dict.fromkeys(filter(None, cells)))
     return " ".join([*(part if part[-1] in ".!?:" else part + "." for part in parts[:-1]), *parts[-1:]]) or None

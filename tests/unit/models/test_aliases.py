@@ -22,7 +22,7 @@ from windowshop.storage.schemas import LISTING
 def product(item, *aliases, offered=True, categories=(), **attributes):
     """It is shown as its first alias."""
     pairs = [{"name": name, "value": value} for name, values in attributes.items() for value in values.split("|")]
-    return dict(zip(LISTING.names, (item, offered, [*aliases, item][0], aliases, categories, pairs), strict=True))
+    return dict(zip(LISTING.names, (item, offered, [*aliases, item][0], aliases, categories, pairs, None), strict=True))
 
 
 def catalogue(*products):
