@@ -35,6 +35,7 @@ class PlacementScore:
     baselines: dict[str, float]
     best_baseline: str
     lead: Difference  # over that one, paired by session or customer
+    over_best_sellers: Difference | None = None  # likewise
 
 
 def evaluate_placements(
@@ -53,6 +54,7 @@ def evaluate_placements(
     lately = partial(best_sellers, sales, repeats=model.repeats)
     own = partial(own_most_bought, sales, repeats=model.repeats)
     with_basket = partial(co_purchase, sales)
+    # The first list of each is its best sellers.
     contests: dict[Route, tuple[tasks.Task, dict[str, Lists]]] = {
         "next": (
             tasks.next_product(held_out),
@@ -62,6 +64,7 @@ def evaluate_placements(
         "together": (
             tasks.completing_baskets(held_out, kinds),
             {
+                "best sellers lately": partial(best_sellers, sales),
                 "co-purchase": with_basket,
                 "co-purchase of other categories": _by_category(with_basket, kinds, same=False),
                 "next": for_next,
@@ -117,4 +120,5 @@ def _scores(route: Route, task: tasks.Task, gains: dict[str, Floats]) -> Iterato
         value = baselines.pop("")
         best = max(baselines, key=baselines.__getitem__)
         lead = found.difference("", best)
-        yield PlacementScore(route, shoppers, task.metric, found.examples, value, baselines, best, lead)
+        gain = found.difference("", next(iter(baselines)))
+        yield PlacementScore(route, shoppers, task.metric, found.examples, value, baselines, best, lead, gain)

@@ -105,10 +105,11 @@ def test_the_figures_match_a_count_on_paper():
     lead = scores["next", "all"].lead
     assert scores["next", "all"].best_baseline == "own most-bought"
     assert lead.value == pytest.approx(-3 / 6) and lead.low < -3 / 6 < lead.high
+    assert scores["next", "all"].over_best_sellers.value == pytest.approx(-2 / 6)
     # Ann's own three and a best seller are bought, and Bob's own one.
     assert figures("for_you", "returning") == pytest.approx([2, (4 + 1) / 20, 1 / 20, (4 + 1) / 20])
     # 35 was bought with 55, which leaves room for the best seller 1; and 21 with 41.
-    assert figures("together", "all") == pytest.approx([2, 1, 1, 1, 1 / 2, 1 / 2])
+    assert figures("together", "all") == pytest.approx([2, 1, 1 / 2, 1, 1, 1 / 2, 1 / 2])
     # Of the visits' purchases, only Ann's first has one of the ten best sellers.
     assert figures("trending", "all") == pytest.approx([4, 1 / 4, 1 / 4])
     # The category of 35 has 21 and then the unsold 20, 22 and so on. That of 41 does not get as far as 59.
