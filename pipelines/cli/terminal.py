@@ -48,13 +48,17 @@ def _outcome(summary: RunSummary) -> str:
 
 
 def print_sample(project: Path, dataset: str) -> None:
-    """The start of the newest session, and what the published model would show next."""
+    """The start of the newest session, and what the published model would show for it."""
     layout = Layout(project, dataset)
     items = read_table(layout.table("items"), ["item_id", "text"]).to_pydict()
     texts = dict(zip(items["item_id"], items["text"], strict=True))
     session = [items["item_id"][row] for row in read_table(layout.table("sessions"))["items"][-1].as_py()[:2]]
     model = current_model(project, dataset)
-    found = model.recommend(session, k=5)
+    lists = {
+        "A shopper has looked at:": session,
+        "Recommended next:": model.recommend(session, k=5),
+        "Bought together with the last of the two:": model.recommend(session[-1:], k=3, placement="together"),
+    }
     products = model.recommender.catalogue.ids
-    for title, ids in ("A shopper has looked at:", session), ("Recommended next:", found):
+    for title, ids in lists.items():
         click.echo("\n".join(["", title, *(f"  {item}  {texts[products[model.listing.rows[item]]]}" for item in ids)]))
