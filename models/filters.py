@@ -1,6 +1,7 @@
 """Which items may be recommended. Python, the command line and the HTTP service share this definition."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Annotated, NamedTuple, Self
@@ -10,6 +11,8 @@ import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from windowshop.models.data.catalogue import Catalogue, entries
+from windowshop.models.data.ids import Rows
+from windowshop.models.data.masks import MASKS_KEPT, read_only
 from windowshop.models.data.sessions import Flags, Floats, Indices
 from windowshop.models.errors import ModelError
 from windowshop.models.rules import Rules, Selection
@@ -98,17 +101,16 @@ class Groups:
     """The items of each category, or of each value of an attribute. An item may be in several groups, or in none."""
 
     def __init__(self, rows: Indices, groups: Indices) -> None:
-        self._rows, self._groups = np.divmod(np.unique(rows << 32 | groups), 1 << 32)
-        by_group = np.argsort(self._groups, kind="stable")
-        self._members = self._rows[by_group]
-        self._member_groups = self._groups[by_group]
+        self._keys = np.unique(rows << 32 | groups)
 
     def of(self, item: int) -> list[int]:
-        groups: list[int] = self._groups[slice(*self._rows.searchsorted([item, item + 1]))].tolist()
-        return groups
+        keys: list[int] = self._keys[slice(*self._keys.searchsorted([item << 32, item + 1 << 32]))].tolist()
+        return [key & 0xFFFFFFFF for key in keys]
 
-    def members(self, group: int) -> Indices:
-        return self._members[slice(*self._member_groups.searchsorted([group, group + 1]))]
+    def holds(self, group: int, items: Indices) -> Flags:
+        keys = items << 32 | group
+        found: Flags = self._keys.take(self._keys.searchsorted(keys), mode="clip") == keys
+        return found
 
 
 class Listing:
@@ -116,18 +118,14 @@ class Listing:
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
-        self._latest: tuple[Filters | None, Flags | None] = None, None  # the chunks of a batch share one mask
+        self._shared: dict[Filters, Flags | None] = {}
         self._latest_shown: tuple[frozenset[str] | None, dict[int, str]] = None, {}
         self._groups: dict[str, Groups] = {}
 
     @cached_property
-    def rows(self) -> dict[str, int]:
+    def rows(self) -> Rows:
         """By ID or alias."""
-        rows = dict(zip(self._catalogue.ids, range(len(self._catalogue)), strict=True))
-        if (column := self._column("aliases")) is not None:
-            aliases, owners = entries(column)
-            rows.update(zip(aliases.to_pylist(), owners.tolist(), strict=True))
-        return rows
+        return Rows(*self._catalogue.every_id)
 
     def index(self) -> None:
         """Make every index now, so that no later request waits for one."""
@@ -197,14 +195,30 @@ class Listing:
                 self._groups[name] = Groups(found.rows[chosen], found.values.of_entries[chosen])
         return self._groups[name]
 
-    def allowed(self, filters: Filters) -> Flags | None:
-        """A mask of the items that pass, or None where nothing is filtered."""
-        latest, mask = self._latest
-        if filters is not latest:
-            self.check(filters)
-            masks = list(self._masks(filters))
-            mask = np.logical_and.reduce(masks) if masks else None
-            self._latest = filters, mask
+    def allowed(self, filters: Filters | None) -> Flags | None:
+        """A mask of the items that pass, or None where all do. Without `exclude`, it is cached and read-only."""
+        if filters is None or filters is NO_FILTERS:
+            return self._usually_allowed
+        if not filters.exclude:
+            return self._allowed(filters)
+        # Each shopper may exclude other items, and that must not drive out the masks that they share.
+        shared = self._allowed(filters.model_copy(update={"exclude": frozenset()}))
+        mask = np.ones(len(self._catalogue), dtype=bool) if shared is None else shared.copy()
+        mask[self._known(filters.exclude)] = False
+        return mask
+
+    @cached_property
+    def _usually_allowed(self) -> Flags | None:
+        return self._allowed(NO_FILTERS)
+
+    def _allowed(self, filters: Filters) -> Flags | None:
+        with suppress(KeyError):
+            return self._shared[filters]
+        self.check(filters)
+        passing: Flags = np.logical_and.reduce(list(self._masks(filters)))
+        if len(self._shared) >= MASKS_KEPT:
+            self._shared.clear()
+        mask = self._shared[filters] = None if passing.all() else read_only(passing)
         return mask
 
     def _check_attributes(self, wanted: Iterable[str]) -> None:
@@ -222,7 +236,7 @@ class Listing:
     ) -> Iterable[Flags]:
         """A mask for the IDs, one for the categories of these `names`, and one for each attribute."""
         if ids is not None:
-            yield self._among(ids)
+            yield self._marked(self._known(ids))
         if names is not None:
             categories = self._categories
             paths = (path for run in set(map(_delimited, names)) for path in categories.matching(run))
@@ -236,8 +250,6 @@ class Listing:
 
     def _masks(self, filters: Filters) -> Iterable[Flags]:
         yield from self._named(filters.allow, filters.categories, filters.attributes)
-        if filters.exclude:
-            yield ~self._among(filters.exclude)
         if filters.min_price is not None and self._prices is not None:
             yield self._prices >= filters.min_price
         if filters.max_price is not None and self._prices is not None:
@@ -245,8 +257,8 @@ class Listing:
         if filters.in_stock_only is not False and self._in_stock is not None:
             yield self._in_stock
 
-    def _among(self, ids: Iterable[str]) -> Flags:
-        return self._marked([row for row in map(self.rows.get, ids) if row is not None])
+    def _known(self, ids: Iterable[str]) -> list[int]:
+        return [row for row in self.rows.find(ids) if row >= 0]
 
     def _marked(self, rows: Indices | list[int]) -> Flags:
         mask = np.zeros(len(self._catalogue), dtype=bool)

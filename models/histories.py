@@ -16,24 +16,19 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import compress
 from pathlib import Path
-from threading import Lock
+from typing import NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from windowshop.models.data.spans import Indices, spans
+from windowshop.models.data.arrays import map_arrays, write_arrays
+from windowshop.models.data.spans import Indices
 from windowshop.models.data.timeline import MAX_HISTORY, Events, Timeline
 from windowshop.models.errors import DamagedModelError
 from windowshop.models.query import User
 
-HISTORIES = "histories.parquet"
-NO_EVENTS = Events(np.zeros(0, dtype=np.int64), np.zeros(0, dtype=np.int64), np.zeros(0))
+HISTORIES = "histories.safetensors"
 
-# In the order of the keys, and each customer's events oldest first. An item is a row of the model's catalogue.
-_SCHEMA = pa.schema([("customer", pa.int64()), ("item", pa.int32()), ("type", pa.int8()), ("time", pa.timestamp("us"))])
-_GROUP_ROWS = 8192  # a request reads one row group
+_FLOAT_SUFFIX = re.compile(r"^([0-9]+)[.,]0$")
 _SEAL = b"sha256 of the rest of this file: "
 _DIGITS = 64
 
@@ -42,7 +37,8 @@ log = logging.getLogger(__name__)
 
 def customer_key(salt: str, user: User) -> int:
     """The value of storage's `customer_key_sql`, for the ID as ingest spells it."""
-    text = re.sub(r"^([0-9]+)[.,]0$", r"\1", str(user).strip())
+    text = str(user).strip()
+    text = whole[1] if (whole := _FLOAT_SUFFIX.match(text)) else text
     return int(hashlib.sha256((salt + text).encode(errors="surrogatepass")).hexdigest()[:15], 16)
 
 
@@ -55,15 +51,14 @@ def write_histories(folder: Path, timeline: Timeline, salt: str) -> None:
     is_newest = np.ones(len(keys), dtype=bool)
     is_newest[:-MAX_HISTORY] = keys[:-MAX_HISTORY] != keys[MAX_HISTORY:]
     places = places[is_newest]
-
-    def group(at: Indices) -> pa.Table:
-        events = timeline.events[at]
-        microseconds = np.round(events.times * 1e6).astype(np.int64)
-        return pa.table([customers[at], events.items, events.types, microseconds], schema=_SCHEMA)
-
     if len(places):
-        starts = range(0, len(places), _GROUP_ROWS)
-        _write(folder / HISTORIES, (group(places[start : start + _GROUP_ROWS]) for start in starts), salt)
+        customers, starts = np.unique(customers[places], return_index=True)
+        _Stored(salt, customers, np.append(starts, len(places)), timeline.events[places]).write(folder)
+
+
+def read_salt(folder: Path) -> str | None:
+    stored = _Stored.open(folder)
+    return stored.salt if stored else None
 
 
 def forget(folder: Path, user: User) -> bool:
@@ -80,7 +75,7 @@ def forget_all(folders: Iterable[Path], users: Collection[User]) -> Counter[User
             sharing.setdefault((stat.st_dev, stat.st_ino), []).append(folder)
     removed: Counter[User] = Counter()
     for first, *others in sharing.values():
-        if found := _remove(first / HISTORIES, users):
+        if found := _remove(first, users):
             for folder in others:
                 Histories(first).share_with(folder)
             removed.update(found * (1 + len(others)))
@@ -89,11 +84,7 @@ def forget_all(folders: Iterable[Path], users: Collection[User]) -> Counter[User
 
 def stamp(folder: Path) -> object:
     """It changes whenever the folder's histories do, and is None where it has none."""
-    try:
-        stat = (folder / HISTORIES).stat()
-    except FileNotFoundError:
-        return None
-    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+    return _stamp(str(folder / HISTORIES))
 
 
 def verify_histories(folder: Path) -> None:
@@ -109,25 +100,20 @@ class Histories:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
-        self._reader: _Reader | None = None
-        self._stamp: object = None
-        self._lock = Lock()
+        self._file = str(self.folder / HISTORIES)
+        self._latest: tuple[object, _Stored | None] = None, None
 
     def __reduce__(self) -> tuple[type["Histories"], tuple[Path]]:
         return Histories, (self.folder,)
 
-    def of(self, users: Sequence[User | None]) -> tuple[Events, Indices, Indices]:
-        """Events, and for each user where theirs start and how many they are."""
-        with self._lock:
-            if not (reader := self._current()):
-                nothing = np.zeros(len(users), dtype=np.int64)
-                return NO_EVENTS, nothing, nothing
-            keys = self._keys(reader.salt, users)
-            table = reader.rows(keys)
-        customers, items, types = (table[name].to_numpy() for name in ("customer", "item", "type"))
-        starts = np.searchsorted(customers, keys)
-        events = Events(items, types, table["time"].to_numpy().astype(np.int64) / 1e6)
-        return events, starts, np.searchsorted(customers, keys, side="right") - starts
+    def of(self, users: Sequence[User | None]) -> list[Events]:
+        """Each user's events, oldest first. The list is empty where the folder has no histories."""
+        if not (stored := self._current()):
+            return []
+        keys = self._keys(stored.salt, users)
+        starts = stored.offsets[stored.customers.searchsorted(keys)].tolist()
+        ends = stored.offsets[stored.customers.searchsorted(keys, "right")].tolist()
+        return [stored.events[start:end] for start, end in zip(starts, ends, strict=True)]
 
     def share_with(self, folder: Path) -> None:
         if stamp(self.folder):
@@ -140,62 +126,82 @@ class Histories:
     def _keys(self, salt: str, users: Sequence[User | None]) -> Indices:
         return _customer_keys(salt, users)
 
-    def _current(self) -> "_Reader | None":
-        if (found := stamp(self.folder)) != self._stamp:
-            self._reader = None
+    def _current(self) -> "_Stored | None":
+        known, stored = self._latest
+        if (found := _stamp(self._file)) != known:
+            stored = None
             try:
-                self._reader = _Reader.open(self.folder / HISTORIES)
+                stored = _Stored.open(self.folder)
             except DamagedModelError as error:  # it was whole when the model was loaded, and shoppers are waiting
                 log.warning("%s", error)
-            self._stamp = found
-        return self._reader
+            self._latest = found, stored
+        return stored
 
 
-class _Reader:
-    def __init__(self, file: pq.ParquetFile) -> None:
-        self.file = file
-        metadata = file.metadata
-        self.salt: str = metadata.metadata[b"salt"].decode()
-        ranges = [metadata.row_group(group).column(0).statistics for group in range(file.num_row_groups)]
-        self._lowest = np.array([keys.min for keys in ranges], dtype=np.int64)
-        self._highest = np.array([keys.max for keys in ranges], dtype=np.int64)
+class _Stored(NamedTuple):
+    """Customer `i` has the events `offsets[i]:offsets[i + 1]`. An item is a row of the model's catalogue."""
+
+    salt: str
+    customers: Indices  # their keys, rising
+    offsets: Indices
+    events: Events
 
     @classmethod
-    def open(cls, path: Path) -> "_Reader | None":
-        verify_histories(path.parent)
-        with suppress(FileNotFoundError):
-            return cls(pq.ParquetFile(path))
-        return None
+    def open(cls, folder: Path) -> Self | None:
+        try:
+            verify_histories(folder)
+            arrays = map_arrays(folder / HISTORIES)
+        except FileNotFoundError:
+            return None
+        events = Events(arrays["items"], arrays["types"], arrays["times"])
+        return cls(arrays["salt"].tobytes().decode(), arrays["customers"], arrays["offsets"], events)
 
-    def rows(self, keys: Indices) -> pa.Table:
-        keys = np.unique(keys)
-        firsts = np.searchsorted(keys, self._lowest)
-        ends = np.searchsorted(keys, self._highest, side="right")
-        parts = []
-        for group in np.flatnonzero(firsts < ends).tolist():
-            table = self.file.read_row_group(group, use_threads=False)
-            wanted = keys[firsts[group] : ends[group]]
-            customers = table["customer"].to_numpy()
-            starts = np.searchsorted(customers, wanted)
-            parts.append(table.take(spans(starts, np.searchsorted(customers, wanted, side="right") - starts)[1]))
-        return pa.concat_tables(parts) if parts else _SCHEMA.empty_table()
+    def write(self, folder: Path) -> None:
+        path = folder / HISTORIES
+        arrays = {
+            "salt": np.frombuffer(self.salt.encode(), np.uint8),
+            "customers": self.customers.astype(np.int64),
+            "offsets": self.offsets.astype(np.int64),
+            "items": self.events.items.astype(np.int32),
+            "types": self.events.types.astype(np.int8),
+            "times": self.events.times,
+            "checksum": np.frombuffer(_SEAL + bytes(_DIGITS), np.uint8),
+        }
+        with _replacing(path) as temporary:
+            write_arrays(arrays, temporary)
+            place, _, checksum = _seal(temporary)
+            with temporary.open("r+b") as file:
+                file.seek(place)
+                file.write(checksum)
+                file.flush()
+                os.fsync(file.fileno())
+            if path.exists():
+                shutil.copymode(path, temporary)
+
+
+def _stamp(file: str) -> object:
+    try:
+        stat = os.stat(file)  # noqa: PTH116, since each request that names a customer asks
+    except FileNotFoundError:
+        return None
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
 def _customer_keys(salt: str, users: Iterable[User | None]) -> Indices:
     return np.array([0 if user is None else customer_key(salt, user) for user in users], dtype=np.int64)
 
 
-def _remove(path: Path, users: Collection[User]) -> list[User]:
+def _remove(folder: Path, users: Collection[User]) -> list[User]:
     """Those of the `users` who were there."""
-    if not (reader := _Reader.open(path)):
+    if not (stored := _Stored.open(folder)):
         return []
-    with reader.file as file:
-        keys = _customer_keys(reader.salt, users)
-        found = pc.unique(reader.rows(keys)["customer"])
-        if len(found):
-            groups = map(file.read_row_group, range(file.num_row_groups))
-            _write(path, (group.filter(pc.invert(pc.is_in(group["customer"], found))) for group in groups), reader.salt)
-    return list(compress(users, np.isin(keys, found.to_numpy())))
+    keys = _customer_keys(stored.salt, users)
+    stays = ~np.isin(stored.customers, keys)
+    if not stays.all():
+        lengths = np.diff(stored.offsets)
+        offsets = np.concatenate([[0], lengths[stays].cumsum()])
+        _Stored(stored.salt, stored.customers[stays], offsets, stored.events[stays.repeat(lengths)]).write(folder)
+    return list(compress(users, np.isin(keys, stored.customers)))
 
 
 @contextmanager
@@ -209,25 +215,8 @@ def _replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def _write(path: Path, groups: Iterable[pa.Table], salt: str) -> None:
-    options = {"use_dictionary": ["customer", "type"], "write_statistics": ["customer"], "store_schema": False}
-    with _replacing(path) as temporary:
-        with pq.ParquetWriter(temporary, _SCHEMA, compression="zstd", **options) as writer:
-            for group in filter(len, groups):
-                writer.write_table(group)
-            writer.add_key_value_metadata({"salt": salt, "checksum": _SEAL + bytes(_DIGITS)})
-        place, _, checksum = _seal(temporary)
-        with temporary.open("r+b") as file:
-            file.seek(place)
-            file.write(checksum)
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, temporary)
-
-
 def _seal(path: Path) -> tuple[int, bytes, bytes]:
-    """Where the footer holds the checksum, what stands there, and what should."""
+    """Where the file holds the checksum, what stands there, and what should."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         place = content.rfind(_SEAL) + len(_SEAL)
         checksum = hashlib.sha256()

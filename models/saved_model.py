@@ -1,9 +1,10 @@
 """A saved model: one self-contained folder, which takes and returns the shop's own item IDs."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property, partial
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, dataclass, field, fields, replace
+from functools import cached_property, lru_cache, partial
+from itertools import compress, islice
+from math import isfinite
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -14,7 +15,7 @@ import pyarrow.parquet as pq
 
 from windowshop.models.data.arrays import map_arrays, write_arrays
 from windowshop.models.data.catalogue import Catalogue
-from windowshop.models.data.sessions import Indices, Prefixes
+from windowshop.models.data.sessions import Flags, Indices, Prefixes
 from windowshop.models.errors import ModelError
 from windowshop.models.filters import NO_FILTERS, Filters, Listing
 from windowshop.models.histories import Histories
@@ -34,6 +35,7 @@ from windowshop.models.settings import SETTINGS
 
 EXPLAINED_PER_CHUNK = 20_000  # reasons are Python objects until they reach their column
 CUSTOMERS_PER_CHUNK = 2048  # each brings a history
+MERCHANDISERS_KEPT = 12
 
 Reasons = list[list[Explanation]]
 
@@ -67,6 +69,10 @@ class SavedModel:
     rules: Rules = NO_RULES  # the config's, which hold for every request
     histories: Histories | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickled copy makes its own indexes."""
+        return {part.name: getattr(self, part.name) for part in fields(self)}
+
     def recommend(
         self,
         session: Session = (),
@@ -95,32 +101,32 @@ class SavedModel:
         explain: bool = False,
     ) -> list[Recommendations]:
         """What `recommend` gives for each session, worked out together."""
-        self.check(k, placement, filters, rules)
+        allowed = self.check(k, placement, filters, rules)
         queries = [Asked.of(session, user, placement) for session in sessions]
-        rows = self.listing.rows
         shown_ids = self.listing.shown_ids(filters)
         unknown_categories = self.unknown_categories(filters, rules)
         places: dict[Placement, list[int]] = {}
         for place, query in enumerate(queries):
             places.setdefault(query.placement, []).append(place)
-        answers: dict[int, Recommendations] = {}
+        answers: list[Any] = [None] * len(queries)
         for own_placement, own_places in places.items():
-            shoppers = Shoppers.of([queries[place] for place in own_places], rows, self.dialect)
-            waiting = iter(own_places)
-            for (items, scores, _), reasons in self._answer(shoppers, own_placement, k, filters, rules, explain):
-                found = np.isfinite(scores)  # (sessions, k)
-                # These hold all sessions' recommendations end to end.
-                best_ids = [shown_ids[item] for item in items[found].tolist()]
-                best_scores = scores[found].tolist()
-                for (start, end), place in zip(pairwise([0, *found.sum(1).cumsum().tolist()]), waiting, strict=False):
-                    answers[place] = Recommendations(
-                        best_ids[start:end],
-                        best_scores[start:end],
-                        [item for item in queries[place].ids if item not in rows],
-                        reasons[start:end] if explain else None,
+            shoppers, unknown = Shoppers.of([queries[place] for place in own_places], self.listing.rows, self.dialect)
+            row = 0
+            for ranking, reasons in self._answer(shoppers, own_placement, k, allowed, rules, explain):
+                explained = iter(reasons)
+                for items, scores in zip(ranking.items.tolist(), ranking.scores.tolist(), strict=True):
+                    if not isfinite(sum(scores)):  # the items have run out
+                        items = list(compress(items, map(isfinite, scores)))
+                        scores = list(filter(isfinite, scores))
+                    answers[own_places[row]] = Recommendations(
+                        [shown_ids[item] for item in items],
+                        scores,
+                        unknown[row],
+                        list(islice(explained, len(items))) if explain else None,
                         unknown_categories,
                     )
-        return [answers[place] for place in range(len(queries))]
+                    row += 1
+        return answers
 
     def recommend_many(
         self,
@@ -138,10 +144,10 @@ class SavedModel:
         A row without an `item_id` is no event, and only names a session and its user.
         """
         sessions, shoppers, unknown = read_events(events, self.recommender.catalogue, self.dialect)
-        self.check(k, placement, filters, rules)
+        allowed = self.check(k, placement, filters, rules)
         tables = []
         start = 0
-        for (items, scores, _), reasons in self._answer(shoppers, placement, k, filters, rules, explain):
+        for (items, scores, _), reasons in self._answer(shoppers, placement, k, allowed, rules, explain):
             found = np.isfinite(scores)  # (sessions, k)
             rows, ranks = np.nonzero(found)
             columns = {
@@ -167,19 +173,18 @@ class SavedModel:
 
         Those that would not be recommended come last in their given order, and score -inf.
         """
-        self.check(rules=rules)
+        in_stock = self.check(rules=rules)
         ids = Asked.of(page, None, "next").ids
         query = Asked.of(session, user, "next")
-        rows = self.listing.rows
+        rows = self.listing.rows.find(ids)
         places: dict[int, list[int]] = {}  # a page may hold a product twice, or several of its variants
-        for place, item in enumerate(ids):
-            if item in rows:
-                places.setdefault(rows[item], []).append(place)
+        for place, row in enumerate(rows):
+            if row >= 0:
+                places.setdefault(row, []).append(place)
         allowed = np.zeros(len(self.counts), dtype=bool)
-        allowed[list(places)] = True
-        if (in_stock := self.listing.allowed(NO_FILTERS)) is not None:
-            allowed &= in_stock
-        prefixes = self._prefixes(Shoppers.of([query], rows, self.dialect), query.placement)
+        allowed[list(places)] = True if in_stock is None else in_stock[list(places)]
+        shoppers, [unknown] = Shoppers.of([query], self.listing.rows, self.dialect)
+        prefixes = self._prefixes(shoppers, query.placement)
         merchandiser = self._merchandiser(rules, "rerank")
         top = partial(self.placements.top, query.placement)
         ranking = merchandiser.rank(top, prefixes, max(1, len(places)), allowed, keep_capped=True)
@@ -192,7 +197,7 @@ class SavedModel:
         return Recommendations(
             [ids[place] for place in ranks],
             [scores[rank] for rank in ranks.values()],
-            [item for item in (*query.ids, *ids) if item not in rows],
+            unknown + [item for item, row in zip(ids, rows, strict=True) if row < 0],
             [reasons[rank] for rank in ranks.values()] if explain else None,
             self.unknown_categories(None, rules),
         )
@@ -203,14 +208,15 @@ class SavedModel:
 
     def check(
         self, k: int = 1, placement: Placement = "next", filters: Filters | None = None, rules: Rules | None = None
-    ) -> None:
-        """Refuse what this model cannot answer."""
+    ) -> Flags | None:
+        """Refuse what this model cannot answer. Return a mask of the items that pass, or None where all do."""
         if k < 1:
             raise ModelError(f"k must be 1 or more, not {k}.")
         check_placement(placement)
-        self.listing.allowed(filters or NO_FILTERS)
+        allowed = self.listing.allowed(filters)
         if rules:
             self.listing.check_rules(rules)
+        return allowed
 
     def unknown_categories(self, filters: Filters | None, rules: Rules | None = None) -> list[str]:
         if filters is None and rules is None:
@@ -222,7 +228,7 @@ class SavedModel:
     def save(self, folder: Path) -> None:
         """Files that are in the folder already become part of the model."""
         model = self.recommender
-        items, vectors = model.catalogue.to_saved()
+        items, arrays = model.catalogue.to_saved()
         items = items.append_column("count", [self.counts])
         description = {
             "windowshop_format": FORMAT_VERSION,
@@ -235,14 +241,13 @@ class SavedModel:
         if names := model.ranker_feature_names:
             description["features"] = names
         if self.sales is not None:
-            columns, description["sales"] = self.sales.grown(len(items)).to_arrow()
-            for name, column in columns.items():
-                items = items.append_column(name, column)
+            sales, description["sales"] = self.sales.grown(len(items)).to_saved()
+            arrays |= sales
         if not model.settings.implementation.startswith("."):
             description["class"] = model.settings.implementation
         folder.mkdir(parents=True, exist_ok=True)
         pq.write_table(items, folder / "items.parquet", compression="zstd")
-        write_arrays(model.state() | vectors, folder / "weights.safetensors")
+        write_arrays(model.state() | arrays, folder / "weights.safetensors")
         if self.histories:
             self.histories.share_with(folder)
         write_description(folder, description)
@@ -259,8 +264,8 @@ class SavedModel:
             kind = plugin_settings(description["class"]) if "class" in description else SETTINGS[description["model"]]
             settings = kind.model_validate(description["settings"])
             model = create(settings, Catalogue.from_saved(items, state), repeats=description["repeats"])
+            sales = Sales.from_saved(state, description.get("sales", {}))
             model.restore(migrate_weights(state, saved["windowshop_format"], type(model)))
-            sales = Sales.from_arrow(items, description["sales"]) if "sales" in description else None
             dialect = Dialect(**description.get("dialect", {}))
             rules = Rules.model_validate(description.get("rules", {}))
         except (PermissionError, MemoryError, RuntimeError) as error:  # a full GPU says nothing of the files
@@ -279,17 +284,17 @@ class SavedModel:
         return Placements(self.recommender, self.sales or Sales.of_counts(self.counts))
 
     @cached_property
-    def _merchandisers(self) -> dict[Scope, tuple[Rules | None, Merchandiser]]:
-        """The latest of each scope. Most requests bring no rules, or the same ones as the last."""
-        return {}
+    def _merchandiser(self) -> Callable[[Rules | None, Scope], Merchandiser]:
+        """For a request's rules. Most requests bring none, or the same ones as many before."""
+        usual = self.rules
+        listing = self.listing
+        offered = self.recommender.catalogue.offered
 
-    def _merchandiser(self, rules: Rules | None, scope: Scope) -> Merchandiser:
-        latest = self._merchandisers.get(scope)
-        if latest is None or latest[0] != rules:
-            combined = (self.rules + rules if rules else self.rules).within(scope)
-            latest = rules, Merchandiser(combined, self.listing, self.recommender.catalogue.offered)
-            self._merchandisers[scope] = latest
-        return latest[1]
+        @lru_cache(MERCHANDISERS_KEPT)
+        def merchandiser(rules: Rules | None, scope: Scope) -> Merchandiser:
+            return Merchandiser((usual + rules if rules else usual).within(scope), listing, offered)
+
+        return merchandiser
 
     def _prefixes(self, shoppers: Shoppers, placement: Placement) -> Prefixes:
         prefixes = shoppers.prefixes(self.histories, lambda: self.placements.products)
@@ -315,19 +320,19 @@ class SavedModel:
         shoppers: Shoppers,
         placement: Placement,
         k: int,
-        filters: Filters | None,
+        allowed: Flags | None,
         rules: Rules | None,
         explain: bool,
     ) -> Iterator[tuple[Ranking, Reasons]]:
         """For one chunk of shoppers after another."""
         k = min(k, len(self.counts))
-        allowed = self.listing.allowed(filters or NO_FILTERS)
         merchandiser = self._merchandiser(rules, placement)
         top = partial(self.placements.top, placement)
-        size = CUSTOMERS_PER_CHUNK if shoppers.users else len(shoppers)
+        count = len(shoppers)
+        size = CUSTOMERS_PER_CHUNK if shoppers.users else count
         size = max(1, min(size, EXPLAINED_PER_CHUNK // k) if explain else size)
-        for start in range(0, max(1, len(shoppers)), size):
-            prefixes = self._prefixes(shoppers if size >= len(shoppers) else shoppers[start : start + size], placement)
+        for start in range(0, count or 1, size):
+            prefixes = self._prefixes(shoppers if size >= count else shoppers[start : start + size], placement)
             ranking = merchandiser.rank(top, prefixes, k, allowed)
             yield ranking, self._explain(placement, prefixes, ranking, merchandiser) if explain else []
 

@@ -116,7 +116,13 @@ class Catalogue:
         """What answers call each item."""
         if "shown_id" not in self.listing:
             return self.ids
-        shown: list[str] = pc.coalesce(self.listing["shown_id"], pa.array(self.ids)).to_pylist()
+        column = self.listing["shown_id"]
+        differs = pc.not_equal(column, pa.array(self.ids, pa.string())).fill_null(False)
+        shown = list(self.ids)  # the others share their strings
+        for row, item in zip(
+            np.flatnonzero(differs.to_numpy()).tolist(), column.filter(differs).to_pylist(), strict=True
+        ):
+            shown[row] = item
         return shown
 
     def content(self) -> Floats:

@@ -20,13 +20,30 @@ def best_sellers(
     sales: Sales, prefixes: Prefixes, k: int, allowed: Flags | None = None, *, repeats: bool = False
 ) -> Top:
     """What sells now, scored by its share. Unless `repeats`, a prefix's own items are left out."""
-    if not repeats and prefixes.lengths.any():
-        return top_of(lambda chunk: np.tile(sales.shares, (len(chunk), 1)), len(sales), prefixes, k, allowed)
-    best = (sales.best_first if allowed is None else sales.best_first[allowed[sales.best_first]])[:k]
     items, scores = nothing(len(prefixes), min(k, len(sales)))
-    items[:, : len(best)] = best
-    scores[:, : len(best)] = sales.shares[best]
+    most_own = 0 if repeats else int(prefixes.lengths.max(initial=0))
+    best = _best_allowed(sales, k + most_own, allowed)
+    if not most_own:
+        items[:, : len(best)] = best
+        scores[:, : len(best)] = sales.shares[best]
+        return items, scores
+    for row, (start, end) in enumerate(zip(prefixes.starts.tolist(), prefixes.ends.tolist(), strict=True)):
+        own = set(prefixes.items[start:end].tolist())
+        others = [item for item in best[: k + len(own)].tolist() if item not in own][:k]
+        items[row, : len(others)] = others
+        scores[row, : len(others)] = sales.shares[others]
     return items, scores
+
+
+def _best_allowed(sales: Sales, count: int, allowed: Flags | None) -> Indices:
+    """It looks only as far down the best sellers as it must."""
+    depth = 4 * count
+    while True:
+        best = sales.best_first[:depth]
+        best = best if allowed is None else best[allowed[best]]
+        if len(best) >= count or depth >= len(sales):
+            return best[:count]
+        depth *= 8
 
 
 def own_most_bought(

@@ -5,9 +5,7 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
 
-from windowshop.models.data.catalogue import entries
 from windowshop.models.data.spans import Indices, spans
 
 PARTNERS = 100  # are kept of each item
@@ -47,21 +45,14 @@ class Pairs:
             parts.append(_commonest(found.row + start, found.col, found.data))
         return cls._of(size, *map(np.concatenate, zip(*parts, strict=True)))
 
-    @classmethod
-    def from_arrow(cls, column: pa.ChunkedArray) -> Self:
-        pairs, owners = entries(column)
-        return cls._of(len(column), owners, pairs.field("item").to_numpy(), pairs.field("count").to_numpy())
-
-    def to_arrow(self) -> pa.Array:
-        pairs = pa.StructArray.from_arrays([self.partners, self.counts], ["item", "count"])
-        return pa.ListArray.from_arrays(self.offsets, pairs)
-
     def of(self, items: Indices) -> tuple[Indices, Indices, Indices]:
         """For each partner of each of `items`: the place in `items`, the partner and the count."""
         owners, places = spans(self.offsets[items], self.offsets[items + 1] - self.offsets[items])
         return owners, self.partners[places], self.counts[places]
 
     def grown(self, size: int) -> Self:
+        if size + 1 == len(self.offsets):
+            return self
         return type(self)(np.pad(self.offsets, (0, size + 1 - len(self.offsets)), "edge"), self.partners, self.counts)
 
     def merged(self, rows: Indices) -> Self:

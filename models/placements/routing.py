@@ -1,13 +1,14 @@
 """Who answers for a placement, the model or a count, and with what reasons."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, get_args
 
 import numpy as np
 
 from windowshop.models.data.catalogue import rows_in
 from windowshop.models.data.likeness import Likeness
+from windowshop.models.data.masks import ByMask, narrowed
 from windowshop.models.data.sessions import Flags, Indices, Prefixes
 from windowshop.models.data.timeline import PURCHASE, UNKNOWN
 from windowshop.models.errors import ModelError
@@ -26,6 +27,7 @@ class Placements:
     def __init__(self, recommender: Recommender[Any], sales: Sales) -> None:
         self.recommender = recommender
         self._counted = sales
+        self._offered = ByMask(partial(narrowed, recommender.catalogue.offered))
 
     @cached_property
     def products(self) -> Indices:
@@ -69,7 +71,7 @@ class Placements:
             return model.top(prefixes, k, allowed)
         if (route == "for_you" or route == "together") and route in model.learned_tasks:
             return model.top_for(route, prefixes, k, allowed)
-        allowed = model.catalogue.offered if allowed is None else model.catalogue.offered & allowed
+        allowed = self._offered(allowed)
         if route == "for_you":
             return own_most_bought(self.sales, prefixes, k, allowed)
         if route == "together":
@@ -122,8 +124,8 @@ def check_placement(placement: str) -> None:
 
 def _routes(placement: Placement, prefixes: Prefixes) -> Iterator[tuple[Route, Flags | slice]]:
     check_placement(placement)
-    has_items = prefixes.lengths > 0
-    if len(prefixes) and (placement == "trending" or has_items.all()):
+    has_items = prefixes.ends > prefixes.starts
+    if len(has_items) and (placement == "trending" or np.count_nonzero(has_items) == len(has_items)):
         yield placement, slice(None)
         return
     is_known = ~has_items & (prefixes.context is not None and prefixes.context.has_history)

@@ -1,12 +1,12 @@
 """What a shop can count without a model: what sells now, and what is bought or looked at together."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 
+from windowshop.models.data.arrays import Arrays
 from windowshop.models.data.catalogue import grown
 from windowshop.models.data.sessions import Flags, Floats, Indices, Sessions
 from windowshop.models.data.timeline import PURCHASE, VIEW, Past
@@ -21,6 +21,8 @@ TRIAL_SHARES = 0.05, 0.1, 0.2  # in several trials, each of at most this share o
 TRIAL_LENGTH = 50  # of the list that is tried
 OFTEN = 3
 RISING = 2.0  # times an item's usual share
+_SAVED = "windowshop.sales."
+_PAIRS = "bought_with", "viewed_with"
 
 
 @dataclass(frozen=True)
@@ -61,24 +63,19 @@ class Sales:
         return cls(counts.astype(float), counts.astype(float), Pairs.none(len(counts)), Pairs.none(len(counts)))
 
     @classmethod
-    def from_arrow(cls, items: pa.Table, description: dict[str, Any]) -> Self:
-        return cls(
-            recent=items["recent_sales"].to_numpy(),
-            overall=items["overall_sales"].to_numpy(),
-            bought_with=Pairs.from_arrow(items["bought_with"]),
-            viewed_with=Pairs.from_arrow(items["viewed_with"]),
-            **description,
-        )
+    def from_saved(cls, weights: Arrays, description: dict[str, Any]) -> Self | None:
+        """The reverse of `to_saved`. It takes its arrays out of `weights`. Format 1 has none."""
+        if not (arrays := {key.removeprefix(_SAVED): weights.pop(key) for key in [*weights] if key.startswith(_SAVED)}):
+            return None
+        bought, viewed = (Pairs(*(arrays[f"{name}.{part.name}"] for part in fields(Pairs))) for name in _PAIRS)
+        return cls(arrays["recent"], arrays["overall"], bought, viewed, **description)
 
-    def to_arrow(self) -> tuple[dict[str, pa.Array], dict[str, Any]]:
-        """Columns with a row for each item, and the rest."""
-        columns = {
-            "recent_sales": pa.array(self.recent),
-            "overall_sales": pa.array(self.overall),
-            "bought_with": self.bought_with.to_arrow(),
-            "viewed_with": self.viewed_with.to_arrow(),
-        }
-        return columns, {"half_life_days": self.half_life_days, "has_purchases": self.has_purchases}
+    def to_saved(self) -> tuple[Arrays, dict[str, Any]]:
+        """Arrays to lie among a model's weights, and the rest."""
+        arrays: Arrays = {"recent": self.recent, "overall": self.overall}
+        arrays |= {f"{name}.{part}": array for name in _PAIRS for part, array in vars(getattr(self, name)).items()}
+        description = {"half_life_days": self.half_life_days, "has_purchases": self.has_purchases}
+        return {_SAVED + key: array for key, array in arrays.items()}, description
 
     def grown(self, size: int) -> Self:
         return replace(

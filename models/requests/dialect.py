@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -51,5 +51,6 @@ class Dialect:
         return {word: TYPES.index(name) for word, name in names.items()}
 
 
+@lru_cache(maxsize=64)
 def _simplified(word: str) -> str:
     return re.sub(r"[\W_]", "", word.casefold()) or word

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from windowshop.models.data.masks import ByMask, narrowed
 from windowshop.models.data.sessions import Flags, Floats, Indices, Prefixes
 from windowshop.models.filters import Listing
 from windowshop.models.placements.baselines import Top, nothing
@@ -26,33 +28,26 @@ class Ranking(NamedTuple):
 
 class Merchandiser:
     def __init__(self, rules: Rules, listing: Listing, offered: Flags) -> None:
-        self._offered = offered
         blocks = [listing.selected(block) for block in rules.blocks]
-        self._unblocked: Flags | None = ~np.logical_or.reduce(blocks) if blocks else None
-        factors = np.ones(len(offered))
+        self._unblocked = ByMask(partial(narrowed, ~np.logical_or.reduce(blocks))) if blocks else None
+        factors = np.ones(len(offered) if rules.boosts else 1)
         for boost in rules.boosts:
             factors[listing.selected(boost)] *= boost.factor
-        self.factors = factors.clip(1 / MAX_FACTOR, MAX_FACTOR)
+        self.factors = np.broadcast_to(factors.clip(1 / MAX_FACTOR, MAX_FACTOR), len(offered))
         self._caps = [(listing.groups(cap.per), cap.max) for cap in rules.caps]
         self._pins = [(pin.position, listing.rows[pin.id]) for pin in rules.pins if pin.id in listing.rows]
         self._reorders = bool(self._pins or self._caps or (factors != 1).any())
-
-    def _unblocked_of(self, allowed: Flags | None) -> Flags | None:
-        if self._unblocked is None:
-            return allowed
-        return self._unblocked if allowed is None else self._unblocked & allowed
+        self._passing = ByMask(partial(_passing, offered, self.factors))
 
     def rank(
         self, top: Ranker, prefixes: Prefixes, k: int, allowed: Flags | None, *, keep_capped: bool = False
     ) -> Ranking:
         """With `keep_capped`, items that are over a cap follow the others, and are not left out."""
-        allowed = self._unblocked_of(allowed)
+        allowed = self._unblocked(allowed) if self._unblocked else allowed
         if not self._reorders:
             items, scores = top(prefixes, k, allowed)
             return Ranking(items, scores, np.zeros(items.shape, dtype=bool))
-        passing = self._offered if allowed is None else self._offered & allowed
-        count = int(passing.sum())
-        strongest = float(self.factors.max(initial=1 / MAX_FACTOR, where=passing))
+        passing, count, strongest = self._passing(allowed)
         ranking = Ranking(*nothing(len(prefixes), k), np.zeros((len(prefixes), k), dtype=bool))
         waiting = list(range(len(prefixes))) if count else []
         depth = int(2 * k * max(1, strongest))
@@ -100,7 +95,7 @@ class Merchandiser:
     def _within_caps(self, items: Indices, order: Indices, pinned: list[int], wanted: int) -> Indices:
         """The first places of the `order` that no cap forbids. The `pinned` items count towards the caps."""
         counts: Counter[tuple[int, int]] = Counter()
-        is_capped = np.zeros(len(self.factors), dtype=bool)
+        is_capped = np.zeros(len(items), dtype=bool)  # by place
 
         def fills_a_group(item: int) -> bool:
             fills = False
@@ -108,19 +103,25 @@ class Merchandiser:
                 for group in groups.of(item):
                     counts[cap, group] += 1
                     if counts[cap, group] == most:
-                        is_capped[groups.members(group)] = fills = True
+                        is_capped[groups.holds(group, items)] = fills = True
             return fills
 
         for item in pinned:
             fills_a_group(item)
-        order = order[~is_capped[items[order]]]
+        order = order[~is_capped[order]]
         chosen: list[int] = []
         while len(order) and len(chosen) < wanted:
             chosen.append(order[0])
             order = order[1:]
             if fills_a_group(items[chosen[-1]]):
-                order = order[~is_capped[items[order]]]
+                order = order[~is_capped[order]]
         return np.array(chosen, dtype=np.int64)
+
+
+def _passing(offered: Flags, factors: Floats, allowed: Flags | None) -> tuple[Flags, int, float]:
+    """The items that may be shown, how many they are, and the largest of their factors."""
+    passing = narrowed(offered, allowed)
+    return passing, int(np.count_nonzero(passing)), float(factors.max(initial=1 / MAX_FACTOR, where=passing))
 
 
 def _fill(ranking: Ranking, row: int, items: Indices, scores: Floats, pins: dict[int, int]) -> None:

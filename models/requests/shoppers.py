@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,10 +12,11 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from windowshop.models.data.catalogue import Catalogue, rows_in
-from windowshop.models.data.sessions import Floats, Indices, Prefixes, spans
+from windowshop.models.data.ids import Rows
+from windowshop.models.data.sessions import Floats, Indices, Prefixes
 from windowshop.models.data.timeline import UNKNOWN, Context, Events
 from windowshop.models.errors import ModelError
-from windowshop.models.histories import NO_EVENTS, Histories
+from windowshop.models.histories import Histories
 from windowshop.models.query import Event, Placement, Query, User
 from windowshop.models.requests.dialect import Dialect
 
@@ -56,18 +58,25 @@ class Shoppers:
     users: Sequence[User | None] | None
 
     @classmethod
-    def of(cls, queries: Sequence[Asked], rows: Mapping[str, int], dialect: Dialect) -> Self:
-        items = np.array([rows.get(item, -1) for query in queries for item in query.ids], dtype=np.int64)
-        offsets = np.cumsum([0, *(len(query.ids) for query in queries)])
-        details = None
-        if any(query.events for query in queries):
-            types, times = details = _no_details(len(items))
-            for query, start in zip(queries, offsets.tolist(), strict=False):
+    def of(cls, queries: Sequence[Asked], rows: Rows, dialect: Dialect) -> tuple[Self, list[list[str]]]:
+        """With the IDs of each query that are unknown."""
+        items: list[int] = []
+        offsets = [0]
+        unknown = []
+        details = users = None
+        for query in queries:
+            found = rows.find(query.ids)
+            unknown.append([item for item, row in zip(query.ids, found, strict=True) if row < 0] if -1 in found else [])
+            if query.events:
+                types, times = details = details or _no_details(sum(len(query.ids) for query in queries))
                 for place, event in query.events.items():
-                    types[start + place] = dialect.type_number(event.type)
-                    times[start + place] = dialect.seconds(event.time)
-        has_users = any(query.user is not None for query in queries)
-        return cls(items, offsets, details, [query.user for query in queries] if has_users else None)
+                    types[len(items) + place] = dialect.type_number(event.type)
+                    times[len(items) + place] = dialect.seconds(event.time)
+            if query.user is not None:
+                users = users or [query.user for query in queries]
+            items += found
+            offsets.append(len(items))
+        return cls(np.array(items, dtype=np.int64), np.array(offsets), details, users), unknown
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -82,29 +91,38 @@ class Shoppers:
         """Of the known items, repeats included. `products` gives the row that now serves each item of a history."""
         if self.details is None and self.users is None:
             return Prefixes(*_known(self.items, self.offsets))
-        lengths = np.diff(self.offsets)
-        session = Events(self.items, *(self.details or _no_details(len(self.items))))
-        owners = np.repeat(np.arange(len(self)), lengths)
-        lacks_a_time = np.bincount(owners, np.isnan(session.times), len(self)) > 0
-        session = session[np.lexsort((np.where(lacks_a_time[owners], 0, session.times), owners))]
-        times = np.append(session.times, np.nan)
-        opened = times[np.where(lengths > 0, self.offsets[:-1], -1)]
-        now = times[np.where(lengths > 0, self.offsets[1:] - 1, -1)]
+        session = self._in_order()
+        firsts = self.offsets[:-1]
+        ends = self.offsets[1:]
+        times = np.concatenate([session.times, [np.nan]])
+        has_events = ends > firsts
+        opened = times[np.where(has_events, firsts, -1)]
+        now = times[ends * has_events - 1]
+        if not (histories and self.users and (earlier := histories.of(self.users))):
+            return Prefixes(*_known(session.items, self.offsets), Context(session, firsts, firsts, ends, opened, now))
 
-        earlier, firsts, counts = NO_EVENTS, np.zeros_like(lengths), np.zeros_like(lengths)
-        if histories and self.users:
-            earlier, firsts, counts = histories.of(self.users)
-        both = Events(
-            np.concatenate([products()[earlier.items], session.items]),
-            np.concatenate([earlier.types, session.types]),
-            np.concatenate([earlier.times, session.times]),
-        )
         # Each shopper's history, and then their session.
-        starts = np.stack([firsts, len(earlier) + self.offsets[:-1]], axis=1).ravel()
-        events = both[spans(starts, np.stack([counts, lengths], axis=1).ravel())[1]]
-        ends = np.cumsum(counts + lengths)
-        context = Context(events, ends - lengths - counts, ends - lengths, ends, opened, now)
+        served = products()
+        parts = []
+        bounds = [0]
+        for history, (first, end) in zip(earlier, pairwise(self.offsets.tolist()), strict=True):
+            parts.append((served[history.items], history.types, history.times))
+            parts.append((session.items[first:end], session.types[first:end], session.times[first:end]))
+            start = bounds[-1] + len(history)
+            bounds += start, start + end - first
+        events = Events(*map(np.concatenate, zip(*parts, strict=True)))
+        places = np.array(bounds)
+        context = Context(events, places[:-1:2].copy(), places[1::2].copy(), places[2::2].copy(), opened, now)
         return Prefixes(*_known(session.items, self.offsets), context)
+
+    def _in_order(self) -> Events:
+        """By time, for each shopper whose events all have one."""
+        events = Events(self.items, *(self.details or _no_details(len(self.items))))
+        if not np.count_nonzero(events.times[1:] < events.times[:-1]):
+            return events
+        owners = np.repeat(np.arange(len(self)), np.diff(self.offsets))
+        lacks_a_time = np.bincount(owners, np.isnan(events.times), len(self)) > 0
+        return events[np.lexsort((np.where(lacks_a_time[owners], 0, events.times), owners))]
 
 
 def read_events(events: Any, catalogue: Catalogue, dialect: Dialect) -> tuple[pa.Array, Shoppers, list[str]]:
@@ -177,9 +195,11 @@ def _no_details(events: int) -> tuple[Indices, Floats]:
 
 
 def _known(items: Indices, offsets: Indices) -> tuple[Indices, Indices, Indices]:
-    known = np.flatnonzero(items >= 0)
-    offsets = known.searchsorted(offsets)
-    return items[known], offsets[:-1], offsets[1:]
+    known = (items >= 0).nonzero()[0]
+    if len(known) < len(items):
+        items = items[known]
+        offsets = known.searchsorted(offsets)
+    return items, offsets[:-1], offsets[1:]
 
 
 def _user(value: Any) -> str | None:

@@ -14,7 +14,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from windowshop.models import histories
 from windowshop.models.errors import DamagedModelError
@@ -119,10 +118,8 @@ def _forget_histories(folders: list[Path], users: list[str]) -> Counter[User]:
 
 def _own_keys(folder: Path, users: list[str]) -> list[int]:
     """A model keeps the salt that it was made with, though the data set's may have been lost since."""
-    if not (path := folder / histories.HISTORIES).exists():
-        return []
-    salt = pq.read_metadata(path).metadata[b"salt"].decode()
-    return [histories.customer_key(salt, user) for user in users]
+    salt = histories.read_salt(folder)
+    return [] if salt is None else [histories.customer_key(salt, user) for user in users]
 
 
 def _share(layout: Layout, keys: list[int]) -> _Share | None:

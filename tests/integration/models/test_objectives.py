@@ -88,7 +88,7 @@ def test_the_gate_does_without_what_a_holdout_lacks(project, change):
     elif change == "forgotten":
         table = table.drop_columns("customer").append_column("customer", pa.nulls(len(table), pa.int64()))
     else:
-        (folder / "histories.parquet").unlink()
+        (folder / "histories.safetensors").unlink()
     catalogue = Reading.of(folder).catalogue
     whole, lacking = (Examples.of(one, folder, catalogue, set(IDS), "next") for one in (held(project), table))
     [prefixes] = lacking.prefixes(np.arange(len(IDS)))

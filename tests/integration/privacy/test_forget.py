@@ -8,9 +8,10 @@ from contextlib import closing
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
+from safetensors.numpy import load_file
 from shop import IDS, configure, make_shop, run, windowshop, write_csv
 
-from windowshop.models.histories import customer_key
+from windowshop.models.histories import HISTORIES, customer_key
 from windowshop.models.model_folder import is_whole
 from windowshop.pipelines import train
 from windowshop.pipelines.config.dataset import load_dataset
@@ -28,6 +29,8 @@ def traces(project, *needles):
     found = set()
     for path in filter(lambda path: path.is_file(), [*project.glob("store/**/*"), project / "windowshop.forgotten"]):
         content = str(pq.read_table(path).to_pydict()).encode() if path.suffix == ".parquet" else path.read_bytes()
+        if path.name == HISTORIES:
+            content += str(load_file(path)["customers"].tolist()).encode()
         found |= {path.name for needle in needles if str(needle).encode() in content}
     return found
 
@@ -65,7 +68,7 @@ def test_no_trace_stays_or_comes_back_and_the_next_model_is_published(project):
     names = {
         "events.parquet",
         "timeline.parquet",
-        "histories.parquet",
+        "histories.safetensors",
         "holdout.parquet",
         "rejected.csv",
         "for-you.csv",

@@ -1,8 +1,8 @@
 import duckdb
 import numpy as np
-import pyarrow.parquet as pq
 import pytest
 from outfitter import SALT, saved_in, sessions_of
+from safetensors.numpy import load_file
 
 from windowshop.models import histories, load
 from windowshop.models.errors import DamagedModelError
@@ -22,13 +22,11 @@ def test_a_customers_key_is_the_stores(user):
     assert duckdb.execute(query, [str(user)]).fetchall() == [(customer_key(SALT, user),)]
 
 
-def test_each_customer_keeps_their_newest_events_across_row_groups(tmp_path, monkeypatch):
+def test_each_customer_keeps_their_newest_events(tmp_path, monkeypatch):
     monkeypatch.setattr(histories, "MAX_HISTORY", 5)
-    monkeypatch.setattr(histories, "_GROUP_ROWS", 3)
     visits = [(user, day, f"tee{day} jeans{user}") for day in range(4) for user in range(1, 5) if day < user]
     write_histories(tmp_path, sessions_of([*visits, (None, 9, "sock0 sock1")]).timeline, SALT)
-    events, starts, counts = Histories(tmp_path).of([4, None, 1, "nobody", 2, 4])
-    found = [events.items[start : start + count].tolist() for start, count in zip(starts, counts, strict=True)]
+    found = [events.items.tolist() for events in Histories(tmp_path).of([4, None, 1, "nobody", 2, 4])]
     assert found == [[9, 2, 9, 3, 9], [], [0, 6], [], [0, 7, 1, 7], [9, 2, 9, 3, 9]]
 
 
@@ -46,7 +44,8 @@ def test_a_loaded_model_loses_a_forgotten_customer_and_a_linked_folder_does_not(
     assert knows(model, 17850) and (tmp_path / "b" / HISTORIES).samefile(tmp_path / "a" / HISTORIES)
     assert forget(tmp_path / "a", "17850.0") and not forget(tmp_path / "a", 17850)
     assert not knows(model, 17850) and knows(model, "ann") and knows(load(tmp_path / "b"), 17850)
-    assert pq.read_table(tmp_path / "a" / HISTORIES)["customer"].to_pylist() == [customer_key(SALT, "ann")] * 2
+    left = load_file(tmp_path / "a" / HISTORIES)
+    assert left["customers"].tolist() == [customer_key(SALT, "ann")] and len(left["items"]) == 2
     assert forget(tmp_path / "a", "ann") and is_whole(tmp_path / "a") and not knows(model, "ann")
 
 
@@ -67,6 +66,6 @@ def test_damage_anywhere_in_the_file_is_noticed(tmp_path, caplog):
         (tmp_path / f"kept{number}").hardlink_to(file)  # so that no two have one inode
         assert not is_whole(tmp_path)
     for action in lambda: load(tmp_path), lambda: forget(tmp_path, "ann"):
-        with pytest.raises(DamagedModelError, match=r"histories\.parquet does not match its checksum"):
+        with pytest.raises(DamagedModelError, match=r"histories\.safetensors does not match its checksum"):
             action()
     assert not knows(model, "ann") and "does not match" in caplog.text
