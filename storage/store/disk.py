@@ -1,5 +1,6 @@
 """Whole-or-nothing writes, each stamped with the format version."""
 
+import errno
 import hashlib
 import json
 import logging
@@ -19,6 +20,9 @@ FORMAT_VERSION = 1
 FORMAT_KEY = "windowshop_format"
 ROWS_AT_ONCE = 32_768  # Arrow needs four times the size of the vectors that it reads or writes in one go
 _STABLE_JSON = json.JSONEncoder(sort_keys=True, default=str)
+_SYNC_ACCESS = os.O_RDWR if os.name == "nt" else os.O_RDONLY  # Windows syncs only what is open for writing
+# Windows cannot open a folder, and some network mounts cannot sync one.
+_FOLDER_REFUSALS = errno.EACCES, errno.EBADF, errno.EINVAL, errno.ENOTSUP, errno.ENOSYS
 
 
 class DamagedError(DataError):
@@ -51,11 +55,15 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
 
 def sync(path: Path) -> None:
     """Wait until a file's content, or a folder's list of names, is on the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        descriptor = os.open(path, _SYNC_ACCESS)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if not (error.errno in _FOLDER_REFUSALS and path.is_dir()):
+            raise
 
 
 def set_aside(path: Path) -> None:
