@@ -18,6 +18,13 @@ if TYPE_CHECKING:
 
 Input = TypeVar("Input")
 
+# Ray reads them on import.
+_RAY_VARIABLES = {
+    "RAY_ENABLE_AUTO_CONNECT": "0",  # or a call without a connection starts a cluster
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # or SIGTERM prints a C++ stack
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or under `uv run` it uploads the working folder, with the shop's exports
+}
+
 _joined: dict[str, "Cluster"] = {}  # at most one, by address
 
 
@@ -56,8 +63,7 @@ def _join(address: str) -> "Cluster":
                 "`ray_address` needs Ray. Install Windowshop with its `ray` extra, or remove the key to work on this "
                 "machine alone."
             )
-        # Read on import. Otherwise a call without a connection starts a cluster, and SIGTERM prints a C++ stack.
-        os.environ.update(RAY_ENABLE_AUTO_CONNECT="0", RAY_DISABLE_FAILURE_SIGNAL_HANDLER="1")
+        os.environ.update(_RAY_VARIABLES)
         from windowshop.pipelines.cluster.ray_cluster import Cluster
 
         leave_cluster()
