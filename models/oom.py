@@ -1,30 +1,53 @@
-"""Batches that shrink when the GPU's memory runs out."""
+"""Batches that shrink when memory runs out."""
 
+import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from windowshop.models.errors import ModelError
 
 Result = TypeVar("Result")
 
+# Only torch's own GPU allocator has a class for it. The others raise a RuntimeError, which has to be read.
+_NO_GPU_MEMORY = re.compile(r"OutOfMemoryError|out of memory|ALLOC(ATION)?_FAILED")
+_ADVICE = {
+    "GPU memory": "Stop other programs on the GPU, choose a smaller model, or set WINDOWSHOP_DEVICE=cpu.",
+    "memory": "Stop other programs, or choose a smaller model.",
+}
+
+
+def _lacking(error: Exception) -> str | None:
+    """The kind of memory that `error` says has run out."""
+    if _NO_GPU_MEMORY.search(repr(error)):
+        return "GPU memory"
+    return "memory" if isinstance(error, MemoryError) or "DefaultCPUAllocator" in str(error) else None
+
+
+@contextmanager
+def needing_memory(what: str, detail: str = "") -> Iterator[None]:
+    """Turn any library's lack of memory into one message, in which `what` names the work."""
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if not (kind := _lacking(error)):
+            raise
+        raise ModelError(
+            f"{what} ran out of {kind}{detail}. {_ADVICE[kind]} Finished steps and cached vectors are kept."
+        ) from error
+
 
 def largest_fitting(what: str, compute: Callable[[int], Result], size: int, smallest: int = 1) -> tuple[int, Result]:
     """The first of `size`, its half and so on for which `compute` has the memory, and what it returned."""
-    while True:
+    while size > smallest:
         try:
             return size, compute(size)
-        except RuntimeError as error:
-            import torch  # not at the top, since the counting models run without it
-
-            if not isinstance(error, torch.OutOfMemoryError):
+        except (RuntimeError, MemoryError) as error:
+            if not _lacking(error):
                 raise
-            if size <= smallest:
-                raise ModelError(
-                    f"{what} ran out of GPU memory on a batch of {size}. Stop other programs on the GPU, choose a "
-                    'smaller model, or hide the GPU with CUDA_VISIBLE_DEVICES="". Finished steps and cached vectors '
-                    "are kept."
-                ) from error
         size = max(size // 2, smallest)  # out here, where the error no longer holds the failed attempt's tensors
+    with needing_memory(what, f" on a batch of {size}"):
+        return size, compute(size)
 
 
 class Passes:

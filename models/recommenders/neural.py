@@ -68,9 +68,7 @@ class NeuralRecommender(Recommender[S]):
         weights = {name: tensor.to("cpu", copy=True) for name, tensor in start.state_dict().items()}
         size, (network, training) = largest_fitting("Training", train, wanted, SMALLEST_BATCH)
         if size < wanted:
-            logging.getLogger(__name__).warning(
-                "GPU memory ran out, so training took batches of %d, not %d.", size, wanted
-            )
+            logging.getLogger(__name__).warning("Memory ran out, so training took batches of %d, not %d.", size, wanted)
         self._use(network)
         return training
 

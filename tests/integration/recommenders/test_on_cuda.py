@@ -24,7 +24,7 @@ def test_a_model_trained_on_a_gpu_learns_and_scores_as_it_does_on_a_cpu(name, mo
     model.fit(toy.sessions(250), epochs=3)
     assert accuracy(model, toy.sessions(100, seed=1).examples())["hit@10"] > 0.9
     scores, state = model.score(QUERIES), model.state()
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setenv("WINDOWSHOP_DEVICE", "cpu")
     on_cpu = create(SETTINGS[name](), toy.catalogue(), repeats=False)
     on_cpu.restore(state)
     np.testing.assert_allclose(on_cpu.score(QUERIES), scores, atol=5e-3)
@@ -41,7 +41,7 @@ def test_replayed_steps_lose_what_the_cpus_steps_lose(monkeypatch):
     on_gpu = stamp_trainer()
     losses = on_gpu.run(1, None)[1].curve[0]["loss"]
     assert on_gpu.cuda_graphs.graphs
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setenv("WINDOWSHOP_DEVICE", "cpu")
     assert stamp_trainer().run(1, None)[1].curve[0]["loss"] == pytest.approx(losses, rel=2e-3)
 
 

@@ -126,6 +126,19 @@ def test_without_ray_or_its_cluster_nothing_is_computed_here(tmp_path, weights, 
 
 
 @needs_ray
+def test_ray_is_told_not_to_upload_the_working_folder_under_uv(closed_port):
+    script = """
+import sys
+from contextlib import suppress
+from windowshop.pipelines.cluster.fan_out import DataError, _join
+with suppress(DataError):
+    _join(sys.argv[1])
+print(sys.modules["ray._private.ray_constants"].RAY_ENABLE_UV_RUN_RUNTIME_ENV)
+"""
+    environment = os.environ | {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "1"}
+    assert subprocess.check_output([sys.executable, "-c", script, closed_port], env=environment) == b"False\n"
+
+
 def test_each_gpu_gets_a_worker_and_without_gpus_each_node():
     from windowshop.pipelines.cluster.ray_cluster import slots
 
@@ -189,9 +202,9 @@ def tolerance():
     """A chunk's batches are not those of the whole, and rounding depends on the batch."""
     import torch
 
-    from windowshop.models.device import best_device, fast_dtype
+    from windowshop.models.device import encoder_device, fast_dtype
 
-    return max(1e-5, 4 * torch.finfo(fast_dtype(best_device())).eps)
+    return max(1e-5, 4 * torch.finfo(fast_dtype(encoder_device())).eps)
 
 
 @needs_ray
