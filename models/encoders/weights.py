@@ -1,6 +1,7 @@
 """Which weights an encoder's name stands for. This needs no torch, so a run with a full cache never imports it."""
 
 import hashlib
+import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import numpy as np
 
 from windowshop.models.data.sessions import Floats
 from windowshop.models.errors import ModelError
+from windowshop.models.oom import needing_memory
 
 GOOGLENET = "googlenet"
 
@@ -25,10 +27,18 @@ class Weights:
     def loading(self) -> Iterator[None]:
         """Turn whatever a library raises while it fetches or reads these weights into one message."""
         try:
-            yield
+            with needing_memory(f"Loading the encoder '{self.name}'"):
+                yield
         except ModelError:
             raise
         except Exception as error:
+            from huggingface_hub.errors import GatedRepoError
+
+            if isinstance(error, GatedRepoError) or isinstance(error.__cause__, GatedRepoError):
+                raise ModelError(
+                    f"The encoder '{self.name}' is gated. Accept its terms on its Hugging Face page, and then log in "
+                    "with `hf auth login` or set HF_TOKEN; or choose other `features`."
+                ) from error
             local = "googlenet-1378be20.pth from torchvision" if self.name == GOOGLENET else "the model"
             cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
             raise ModelError(
@@ -41,7 +51,7 @@ class Weights:
         if not np.isfinite(output).all():
             raise ModelError(
                 f"The encoder '{self.name}' gave values that are not finite. Its weights are damaged, or it overflows "
-                "in half precision: fetch it again, or name another under `features`."
+                "in half precision: fetch it again, set WINDOWSHOP_PRECISION=float32, or name another under `features`."
             )
 
 
@@ -58,11 +68,33 @@ def content_hash(path: Path) -> str:
     return total.hexdigest()
 
 
+def is_distilled(name: str, project_dir: Path) -> bool:
+    """Whether a diffusion model is made for one unguided step, as the Turbo models are.
+
+    A folder may have any name, so its scheduler tells: one step needs Euler's method to start from pure noise.
+    """
+    if "turbo" in name.lower():
+        return True
+    try:
+        scheduler = json.loads((_local_path(name, project_dir) / "scheduler/scheduler_config.json").read_bytes())
+    except (OSError, ValueError):  # a name on the hub, or a folder that loading will refuse
+        return False
+    return (
+        str(scheduler.get("_class_name")).startswith("Euler")
+        and scheduler.get("timestep_spacing") == "trailing"
+        and scheduler.get("prediction_type") != "v_prediction"  # such models start there too, and take many steps
+    )
+
+
+def _local_path(name: str, project_dir: Path) -> Path:
+    return project_dir / Path(name).expanduser()
+
+
 def locate(
     name: str, project_dir: Path, index_file: str = "config.json", identify: Callable[[Path], str] = content_hash
 ) -> Weights:
     """Resolve a path below the project directory, "googlenet", or a hub name with an optional `@revision`."""
-    path = project_dir / Path(name).expanduser()
+    path = _local_path(name, project_dir)
     if path.exists():
         return Weights(name, identify(path), str(path))
     if name == GOOGLENET:

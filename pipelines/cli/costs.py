@@ -145,7 +145,7 @@ def _pseudo_images(data: Dataset, text_of: dict[str, str]) -> Cost:
         return Cost("Stable Diffusion", 0)
     from windowshop.models.encoders.diffusion import ImageGenerator
 
-    generator = ImageGenerator(weights, **data.features.diffusion_options)
+    generator = ImageGenerator(weights, **data.diffusion_options)
     seconds = _seconds_each(generator.generate, [text_of[key] for key in missing[: generator.batch_size]])
     return Cost("Stable Diffusion", len(missing), len(missing) * seconds, len(missing) * PSEUDO_IMAGE_BYTES)
 

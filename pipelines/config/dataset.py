@@ -74,6 +74,10 @@ class Dataset:
         needed = any(settings.reads_content for settings in self.models.values())
         return self.run.features if needed else self.run.features.model_copy(update=PRESETS["none"])
 
+    @property
+    def diffusion_options(self) -> dict[str, Any]:
+        return self.features.diffusion_options(self.layout.project)
+
     def with_run(self, **changes: Any) -> Self:
         return replace(self, run=self.run.model_copy(update=changes))
 

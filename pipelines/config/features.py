@@ -1,10 +1,11 @@
 """The `features` key: which encoders look at the items."""
 
+from pathlib import Path
 from typing import Any
 
 from pydantic import Field, PositiveInt, model_validator
 
-from windowshop.models.encoders.weights import GOOGLENET
+from windowshop.models.encoders.weights import GOOGLENET, is_distilled
 from windowshop.storage.settings import Settings
 
 OFF = "none"
@@ -48,10 +49,8 @@ class Features(Settings):
         """Whether pseudo-images come from a diffusion model."""
         return self.pseudo_image not in (OFF, RIDGE) and self.image != OFF
 
-    @property
-    def diffusion_options(self) -> dict[str, Any]:
-        # Turbo models are distilled for one unguided step; others need many guided ones.
-        steps, guidance = (1, 0.0) if "turbo" in self.pseudo_image.lower() else (25, 7.5)
+    def diffusion_options(self, project_dir: Path) -> dict[str, Any]:
+        steps, guidance = (1, 0.0) if is_distilled(self.pseudo_image, project_dir) else (25, 7.5)
         return {
             "steps": self.steps or steps,
             "guidance": guidance if self.guidance is None else self.guidance,

@@ -70,7 +70,7 @@ IMAGES = Step(
 PSEUDO_IMAGES = CachedStep(
     name="pseudo_images",
     after=("items", "images"),
-    inputs={"config": feature_settings("pseudo_image", "diffusion_options")},
+    inputs={"config": lambda data: [data.features.pseudo_image, data.diffusion_options]},
     writes=("pseudo_images",),
     reports=PseudoImagesMetadata,
 )

@@ -178,6 +178,10 @@ class _Handler(BaseHTTPRequestHandler):
                 while not self.server.stopping.is_set():
                     self.wfile.write(bytes(1 << 16))
 
+    def do_HEAD(self) -> None:
+        self.close_connection = True  # so that the body is not taken for the next answer
+        self.do_GET()
+
     def do_CONNECT(self) -> None:
         self.close_connection = True
         if isinstance(fault := self.server.fault_for(Request(self.path, self.path, dict(self.headers))), Reply):

@@ -81,7 +81,7 @@ def keyed_texts(wanted: list[str], keys: list[str | None], texts: Sequence[str |
 def pseudo_image_cache(data: Dataset) -> tuple[Weights, EmbeddingCache]:
     weights = find_weights(data, "pseudo_image", "model_index.json")
     return weights, EmbeddingCache(
-        data.layout.vectors, KIND, weights.identity, data.features.diffusion_options, *PSEUDO_IMAGES.recipe
+        data.layout.vectors, KIND, weights.identity, data.diffusion_options, *PSEUDO_IMAGES.recipe
     )
 
 
@@ -97,7 +97,7 @@ def generate_pseudo_images(data: Dataset) -> Pictures:
     if any(keys):
         weights, cache = pseudo_image_cache(data)
         if missing := _not_generated(data, cache, keys):
-            work = partial(_generate, weights, data.features.diffusion_options, ImageStore(data.layout.images), cache)
+            work = partial(_generate, weights, data.diffusion_options, ImageStore(data.layout.images), cache)
             try:
                 spread(data, work, keyed_texts(missing, keys, texts), weights, PSEUDO_IMAGES_PER_CHUNK, _LABEL)
             finally:

@@ -25,7 +25,7 @@ def encoders(data: Dataset) -> dict[str, str]:
     image = identity("image") if "image" in made else None
     source = f"ridge from {text}"
     if features.uses_diffusion and "pseudo_image" in made:
-        source = f"{pseudo_image_cache(data)[0].identity}, {features.diffusion_options}"
+        source = f"{pseudo_image_cache(data)[0].identity}, {data.diffusion_options}"
     found = {
         "text": text,
         "image": image,

@@ -1,8 +1,11 @@
+import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 
+import diffusers
 import loopback
 import numpy as np
 import pytest
@@ -17,7 +20,7 @@ from windowshop.models.encoders.moments import unit_length
 from windowshop.models.encoders.text import TextEncoder
 from windowshop.models.encoders.weights import locate
 from windowshop.models.errors import ModelError
-from windowshop.pipelines.config.features import PRESETS
+from windowshop.pipelines.config.features import PRESETS, Features
 
 TEXTS = ["red wool jumper", "a knitted sweater in scarlet", "cast iron frying pan", "very long " * 400]
 PHOTOS = [lambda seed=seed: standins.photo(seed) for seed in range(10)]
@@ -132,6 +135,30 @@ def test_a_pseudo_image_depends_on_its_text_alone(weights):
     assert np.abs(alone - together[1]).mean() < 2 < np.abs(alone - together[0]).mean()
 
 
+def test_a_folder_with_only_half_precision_files_gives_the_same_pictures(weights, tmp_path):
+    whole = ImageGenerator(locate("sd-turbo", weights), steps=1, guidance=0, size=32)
+    whole.pipeline.save_pretrained(tmp_path / "sd", variant="fp16")
+    half = ImageGenerator(locate("sd", tmp_path), steps=1, guidance=0, size=32)
+    assert half.generate(TEXTS[:1]) == whole.generate(TEXTS[:1])
+
+
+def test_a_pipeline_with_three_dimensional_convolutions_loads(weights, monkeypatch):
+    pipeline = diffusers.DiffusionPipeline.from_pretrained(weights / "sd-turbo")
+    pipeline.vae.temporal = torch.nn.Conv3d(2, 2, 3)
+    monkeypatch.setattr(diffusers.DiffusionPipeline, "from_pretrained", lambda *_, **__: pipeline)
+    ImageGenerator(locate("sd-turbo", weights), steps=1, guidance=0, size=32)
+    assert pipeline.unet.conv_in.weight.is_contiguous(memory_format=torch.channels_last)
+
+
+@pytest.mark.parametrize(
+    ("change", "steps"), [({}, 1), ({"timestep_spacing": "leading"}, 25), ({"prediction_type": "v_prediction"}, 25)]
+)
+def test_a_turbo_model_is_known_by_its_scheduler_whatever_its_folder_is_called(weights, tmp_path, change, steps):
+    file = shutil.copytree(weights / "sd-turbo/scheduler", tmp_path / "sd/scheduler") / "scheduler_config.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | change))
+    assert Features(pseudo_image="sd").diffusion_options(tmp_path)["steps"] == steps
+
+
 def test_what_the_safety_checker_blacks_out_is_missing(tmp_path):
     standins.save_stable_diffusion(tmp_path / "sd", blocks_everything=True)
     assert ImageGenerator(locate("sd", tmp_path), steps=1, guidance=0, size=32).generate(["red boot"]) == [None]
@@ -164,13 +191,24 @@ def test_googlenet_that_cannot_be_fetched_names_the_file_and_the_way_out(tmp_pat
             ImageEncoder(locate("googlenet", tmp_path))
 
 
-def test_a_hub_model_that_cannot_be_fetched_names_itself_and_the_way_out(tmp_path):
+@pytest.mark.parametrize(
+    ("reply", "message"),
+    [
+        (loopback.Reply(404), "could not be loaded .* name that folder"),
+        (loopback.Reply(401, {"X-Error-Code": "GatedRepo"}), "is gated.*`hf auth login`"),
+    ],
+)
+def test_a_hub_model_that_cannot_be_fetched_names_itself_and_the_way_out(tmp_path, reply, message):
     code = "from pathlib import Path; from windowshop.models.encoders.weights import locate; locate('acme/sd', Path())"
-    with loopback.serve({}) as server:
+    with loopback.serve({}, lambda *_: reply) as server:
         environment = os.environ | {"HF_ENDPOINT": server.url().rstrip("/"), "HF_HOME": str(tmp_path)}
         result = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
-    last_line = result.stderr.splitlines()[-1]
-    assert "The encoder 'acme/sd' could not be loaded" in last_line and "name that folder" in last_line
+    assert re.search(f"The encoder 'acme/sd' {message}", result.stderr.splitlines()[-1])
+
+
+def test_a_full_gpu_is_not_taken_for_a_fault_of_the_network(weights):
+    with pytest.raises(ModelError, match="'bert' ran out of GPU memory"), locate("bert", weights).loading():
+        raise torch.OutOfMemoryError
 
 
 def test_reduced_precision_gives_nearly_the_same_vectors(weights, tmp_path, monkeypatch):
