@@ -9,13 +9,11 @@ from windowshop.models.placements.explanations import Explanation
 from windowshop.models.query import Event, Placement
 from windowshop.models.rules import Rules
 
-MAX_BODY_BYTES = 2_000_000
-MAX_BODY_SECONDS = 30
-MAX_HEADER_BYTES = 64_000
 MAX_ITEMS = 1_000
 MAX_K = 1_000
 MAX_SESSIONS = 10_000
 MAX_RECOMMENDATIONS = 200_000
+MAX_MARKS = 50_000  # of a data set; every worker reads them all after each change
 
 # Tried in order, so that a bare ID costs no more than in a list of texts.
 Entry = Annotated[str | Event, Field(union_mode="left_to_right")]
@@ -30,7 +28,9 @@ class Shopper(BaseModel):
         fail_fast=True,
         description="The session's IDs or events, oldest first.",
     )
-    user: str | None = Field(default=None, repr=False, description="The customer's ID, as in the events.")
+    user: str | None = Field(
+        default=None, repr=False, description="The customer's ID, as in the events. Needs the API key."
+    )
     rules: Rules | None = Field(default=None, description="Beside those of the config.")
 
 
@@ -45,10 +45,13 @@ class Session(Shopper):
         return self
 
 
-class Query(BaseModel):
+class DatasetQuery(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     dataset: str | None = Field(default=None, description="Needed where several are served.")
+
+
+class Query(DatasetQuery):
     explain: bool = Field(default=False, description="Give each item's reasons.")
 
 
@@ -82,6 +85,18 @@ class RerankQuery(Query, Shopper):
     page: list[str] = Field(max_length=MAX_ITEMS, fail_fast=True, description="The IDs to put in order.")
 
 
+class StockQuery(DatasetQuery):
+    sold_out: list[str] = Field(default=[], max_length=MAX_MARKS, fail_fast=True, description="Any ID of each product.")
+    in_stock: list[str] = Field(default=[], max_length=MAX_MARKS, fail_fast=True, description="Those that are back.")
+    hours: float | None = Field(default=None, gt=0, allow_inf_nan=False, description="End the marks after this time.")
+
+    @model_validator(mode="after")
+    def _is_unambiguous(self) -> Self:
+        if not set(self.sold_out).isdisjoint(self.in_stock):
+            raise ValueError("An ID is both in `sold_out` and in `in_stock`")
+        return self
+
+
 class Source(BaseModel):
     """The model that answered."""
 
@@ -111,6 +126,19 @@ class BatchAnswer(Source):
     sessions: list[Found] = Field(description="In the order asked.")
 
 
+class StockAnswer(Source):
+    unknown: list[str] = Field(description="IDs that the model does not know. Their marks hold for a later one.")
+
+
+class Marks(BaseModel):
+    sold_out: list[str]
+    in_stock: list[str]
+
+
+class StockListing(BaseModel):
+    datasets: dict[str, Marks] = Field(description="Those that have a model.")
+
+
 class Health(BaseModel):
     status: Literal["ok", "waiting"]
     waiting: list[str] = Field(description="The data sets that have no model yet.")
@@ -127,7 +155,3 @@ class Served(BaseModel):
 class Versions(BaseModel):
     windowshop: str
     datasets: dict[str, Served]
-
-
-class Fault(BaseModel):
-    detail: str

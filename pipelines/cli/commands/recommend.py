@@ -1,5 +1,6 @@
 """Asking a model, once or as a service."""
 
+import gc
 import os
 from pathlib import Path
 from typing import Any
@@ -117,18 +118,32 @@ def export(project: Path, placement: Any, customers: bool, out: Path, k: int, wh
 
 @command()
 @datasets_option
-@click.option("--host", default="127.0.0.1", show_default=True, help="The service has no login of its own.")
+@click.option("--host", default="127.0.0.1", show_default=True, help="The service has no TLS of its own.")
 @click.option("--port", "-p", default=8000, show_default=True, type=click.IntRange(0, 65535), help="0 is any free one.")
-@click.option("--threads", default=2, show_default=True, type=click.IntRange(1, 256), help="For a batch's arithmetic.")
-def serve(project: Path, names: tuple[str, ...], host: str, port: int, threads: int) -> None:
-    """Answer over HTTP from the published models, and take up new ones as they are published."""
+@click.option("--workers", type=click.IntRange(1, 256), help="Processes. Default: one for each core, up to 4.")
+@click.option("--threads", default=1, show_default=True, type=click.IntRange(1, 256), help="For a worker's arithmetic.")
+@click.option("--cors-origin", "origins", multiple=True, help="Let this site's pages call it; may be repeated.")
+@click.option("--log-shown", "shown", type=FILE, help="Append what each answer showed to this file, as JSON lines.")
+def serve(
+    project: Path, names: tuple[str, ...], host: str, port: int, workers: int | None, threads: int, **options: Any
+) -> None:
+    """Answer over HTTP from the published models, and take up new ones as they are published.
+
+    A request that names a customer or marks stock needs the key in WINDOWSHOP_API_KEY.
+    """
+    from windowshop.pipelines.serving.web.workers import default_workers
+
     datasets = dataset_names(project, names)
+    workers = workers or default_workers()
     # Read once, when NumPy and torch are imported. Threads that spin between requests would take the clients' cores.
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads)))
     os.environ.setdefault("GOMP_SPINCOUNT", "30000")  # long enough to bridge two operations of a batch
+    if workers > 1:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # CUDA does not survive a fork
+    gc.disable()  # until the models are loaded: what is made until then all lasts
     from windowshop.pipelines.serving.server import run
 
-    run(project, datasets, host, port)
+    run(project, datasets, host, port, workers=workers, **options)
 
 
 COMMANDS = [recommend, rerank, export, serve]

@@ -7,14 +7,13 @@ import numpy as np
 import pytest
 import standins
 from bs4 import BeautifulSoup
-from fastapi.testclient import TestClient
 from lifetime import add_sessions, advance, decision, edit_products, served
+from service import serving
 from shop import IDS, configure, make_shop, run, windowshop, write_csv
 from stepwise import stand_ins
 
 from windowshop.models.filters import Filters
 from windowshop.pipelines.config.dataset import load_config
-from windowshop.pipelines.serving.app import create_app
 from windowshop.pipelines.steps.models.trials import read_split
 
 
@@ -92,7 +91,7 @@ def test_k_items_come_back_under_any_filter_that_leaves_as_many(first_run, short
 
 def test_it_is_served_with_filters_and_reasons(first_run):
     query = {"items": ["007"], "k": 3, "filters": {"categories": ["scarf"], "max_price": 14}, "explain": True}
-    with TestClient(create_app(first_run[0], ["shop"])) as client:
+    with serving(first_run[0]) as client:
         answer = client.post("/recommend", json=query).json()
     assert (answer["model"], sorted(answer["items"])) == ("blend", ["006", "008", "009"])
     assert all(reasons[0]["item_id"] == "007" for reasons in answer["reasons"])

@@ -3,13 +3,12 @@
 import shutil
 
 import pytest
-from fastapi.testclient import TestClient
 from lifetime import add_sessions, advance, decision, edit_products, registry, served
+from service import serving
 from shop import configure, make_shop, run, windowshop
 
 from windowshop.models import load
 from windowshop.models.errors import ModelError
-from windowshop.pipelines.serving.app import create_app
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +50,7 @@ def test_the_command_line_and_a_server_that_starts_fall_back_and_a_run_repairs(p
     flip(registry(project).current() / "weights.safetensors")
     earlier = registry(project).accepted()[1]
     assert windowshop(project, "recommend", "002").stdout.split() == load(earlier).recommend(["002"])
-    with TestClient(create_app(project, ["shop"])) as client:
+    with serving(project) as client:
         assert client.post("/recommend", json={"items": ["002"]}).json()["version"] == earlier.name
     windowshop(project, "gc", "--keep", 1)
     assert served(project).counts.sum() == 615

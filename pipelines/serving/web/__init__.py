@@ -1,0 +1,1 @@
+"""What lies around the endpoints: HTTP, access, the description and the worker processes."""
