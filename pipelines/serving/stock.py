@@ -8,6 +8,7 @@ import logging
 import os
 import time
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -41,6 +42,7 @@ class Stock:
         self._path = project / FOLDER / f"{dataset}.parquet"
         self._marks = _SCHEMA.empty_table()  # as last read
         self._applied: WeakKeyDictionary[Loaded, tuple[object, float]] = WeakKeyDictionary()  # the stamp, and its end
+        self._lookups: WeakKeyDictionary[Loaded, Callable[[str], int]] = WeakKeyDictionary()
 
     def apply(self, model: Loaded) -> None:
         """Bring the model up to date. Unless the marks have changed, this costs one `stat`."""
@@ -53,7 +55,7 @@ class Stock:
         except (DataError, OSError) as error:  # shoppers are waiting
             log.warning("The stock marks stay as they were: %s", error)
         marks = _in_force(self._marks, model)
-        rows = _rows(marks["id"].to_pylist(), model)
+        rows = self._rows(marks["id"].to_pylist(), model)
         in_stock = model.saved.listing.saved_stock()
         in_stock[rows[rows >= 0]] = _flags(marks, "in_stock")[rows >= 0]  # of two marks on a product, the later wins
         model.saved.listing.overrule_stock(in_stock if len(marks) else None)
@@ -68,7 +70,7 @@ class Stock:
     def mark(self, model: Loaded, in_stock: dict[str, bool], seconds: float) -> None:
         """Replace any marks on these products, under whichever of their IDs."""
         ids = list(in_stock)
-        rows = _rows(ids, model)
+        rows = self._rows(ids, model)
         states = np.array(list(in_stock.values()), dtype=bool)
         if np.intersect1d(rows[states], rows[~states]).max(initial=-1) >= 0:
             raise ModelError("Two IDs of one product are marked differently. Stock is known by product.")
@@ -78,7 +80,7 @@ class Stock:
         def replace(marks: pa.Table) -> pa.Table:
             marked = marks["id"].to_pylist()
             same_id = np.array([item in in_stock for item in marked], dtype=bool)
-            kept = marks.filter(~same_id & ~np.isin(_rows(marked, model), rows[rows >= 0]))
+            kept = marks.filter(~same_id & ~np.isin(self._rows(marked, model), rows[rows >= 0]))
             if len(kept) + len(new) > MAX_MARKS:
                 raise ModelError(f"A data set may have at most {MAX_MARKS:,} marks. Put stock in the catalogue.")
             return pa.concat_tables([kept, new])
@@ -89,7 +91,7 @@ class Stock:
         """End the marks that a newly served model makes needless."""
 
         def settle(marks: pa.Table) -> pa.Table:
-            rows = _rows(marks["id"].to_pylist(), model)
+            rows = self._rows(marks["id"].to_pylist(), model)
             agrees = (model.saved.listing.saved_stock()[rows] | (rows < 0)) == _flags(marks, "in_stock")
             ended = _flags(marks, "ended") | (agrees & ~_made_for(marks, model))
             until = np.minimum(marks["until"].to_numpy(), np.where(ended, time.time() + GRACE_SECONDS, np.inf))
@@ -101,6 +103,12 @@ class Stock:
                 self._change(settle)
         except (DataError, OSError) as error:
             log.warning("The stock marks stay as they were: %s", error)
+
+    def _rows(self, ids: list[str], model: Loaded) -> Indices:
+        """-1 for an unknown ID. Each change asks for all marked IDs again, so the answers are kept."""
+        rows = model.saved.listing.rows
+        row_of = self._lookups.setdefault(model, lru_cache(2 * MAX_MARKS)(lambda item: rows.get(item, -1)))
+        return np.array(list(map(row_of, ids)), dtype=np.int64)
 
     def _change(self, change: Callable[[pa.Table], pa.Table]) -> None:
         self._path.parent.mkdir(exist_ok=True)
@@ -134,9 +142,3 @@ def _made_for(marks: pa.Table, model: Loaded) -> Flags:
 def _flags(marks: pa.Table, column: str) -> Flags:
     flags: Flags = marks[column].to_numpy()
     return flags
-
-
-def _rows(ids: list[str], model: Loaded) -> Indices:
-    """-1 for an unknown ID."""
-    rows = model.saved.listing.rows
-    return np.array([rows.get(item, -1) for item in ids], dtype=np.int64)

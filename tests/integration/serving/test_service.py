@@ -269,7 +269,7 @@ def test_a_damaged_model_is_reported_and_the_old_one_serves_until_it_is_repaired
         publish(second)
         reports("spop/two is not a whole saved model")
         silent = load(first)
-        silent.recommender.popularity[:] = np.nan
+        silent.recommender.popularity = silent.recommender.popularity * np.nan
         silent.save(second)
         reports("recommends nothing")
         (second.parents[1] / "current.json").write_text("{")
