@@ -121,6 +121,7 @@ class Listing:
         self._shared: dict[Filters, Flags | None] = {}
         self._latest_shown: tuple[frozenset[str] | None, dict[int, str]] = None, {}
         self._groups: dict[str, Groups] = {}
+        self._overruled_stock: Flags | None = None
 
     @cached_property
     def rows(self) -> Rows:
@@ -130,6 +131,16 @@ class Listing:
     def index(self) -> None:
         """Make every index now, so that no later request waits for one."""
         _ = self.rows, self._catalogue.shown_ids, self._categories, self._attributes, self._prices, self._in_stock
+
+    def saved_stock(self) -> Flags:
+        """A new mask of the items that the catalogue does not know to be out of stock."""
+        return np.ones(len(self._catalogue), dtype=bool) if self._in_stock is None else self._in_stock.copy()
+
+    def overrule_stock(self, in_stock: Flags | None) -> None:
+        """Filter by this in place of the catalogue's stock, or by the catalogue's again."""
+        self._overruled_stock = in_stock
+        self._shared.clear()
+        vars(self).pop("_usually_allowed", None)
 
     def shown_ids(self, filters: Filters | None) -> Sequence[str] | Mapping[int, str]:
         """What to call each row that passes. With `allow`, an ID from that list, preferably the usual one."""
@@ -254,8 +265,9 @@ class Listing:
             yield self._prices >= filters.min_price
         if filters.max_price is not None and self._prices is not None:
             yield self._prices <= filters.max_price
-        if filters.in_stock_only is not False and self._in_stock is not None:
-            yield self._in_stock
+        in_stock = self._in_stock if self._overruled_stock is None else self._overruled_stock
+        if filters.in_stock_only is not False and in_stock is not None:
+            yield in_stock
 
     def _known(self, ids: Iterable[str]) -> list[int]:
         return [row for row in self.rows.find(ids) if row >= 0]
