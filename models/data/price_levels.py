@@ -30,6 +30,16 @@ class Coding:
         np.fmax.at(highest, numbers, prices[known])
         return coding
 
+    def extended(self, later: Self) -> Self:
+        """With the categories and price ranges that only a `later` coding has. The numbers that this one gives stay."""
+        names = list(dict.fromkeys([*self.names, *later.names]))
+        numbers = {name: number for number, name in enumerate(names)}
+        ranges = np.full((2, len(names)), np.nan)
+        ranges[:, [numbers[name] for name in later.names]] = later.lowest, later.highest
+        priced = np.flatnonzero(~np.isnan(self.lowest))
+        ranges[:, priced] = self.lowest[priced], self.highest[priced]
+        return type(self)(names, ranges[0], ranges[1], self.levels)
+
     def numbers(self, categories: pa.Array) -> Indices:
         found = pc.index_in(categories, pa.array(self.names, pa.string()), skip_nulls=True)
         numbers: Indices = found.fill_null(0).to_numpy()

@@ -34,6 +34,13 @@ def renamed(old: Catalogue, new: Catalogue) -> dict[str, str]:
     return {item: new.ids[row] for item, row in pairs if row >= 0 and new.ids[row] != item}
 
 
+def regrouped(old: Catalogue, new: Catalogue) -> Indices:
+    """The old rows of which some ID means another product now."""
+    old_rows, new_rows = shared_ids(old, new)
+    is_other = pc.not_equal(pa.array(old.ids).take(old_rows), pa.array(new.ids).take(new_rows))
+    return np.unique(old_rows[is_other.to_numpy(zero_copy_only=False)])
+
+
 def predecessors(old: Catalogue, new: Catalogue, counts: Indices) -> Indices:
     """The old row of each new one, or -1. Of several, such as variants, it is the one with the highest of `counts`."""
     rows = successors(old, new)
@@ -44,18 +51,19 @@ def predecessors(old: Catalogue, new: Catalogue, counts: Indices) -> Indices:
     return found
 
 
-def follow(own: Catalogue, shop: Catalogue, counts: Indices) -> Catalogue:
+def follow(own: Catalogue, shop: Catalogue, counts: Indices, *, for_training: bool = False) -> Catalogue:
     """`own` with what the `shop` says now, and with the new items at its end. `counts` are those of the training.
 
     The shop's numbers and vectors must be in the model's own coding. A modality that it lacks stays as it was, and is
     masked for new items. A withdrawn item is no longer offered, but keeps its details for the sessions that hold it.
 
     Rows keep the IDs that they were trained under, so that a merger can be undone. A product that several rows have
-    become is served from its predecessor, and the IDs of the others are its aliases.
+    become is served from its predecessor, and the IDs of the others are its aliases. `for_training`, each of the shop's
+    rows gets one of its own, or a session could hold an item twice.
     """
     places = predecessors(own, shop, counts)  # of the shop's products in the result
     # Once a product is deleted, the shop knows its aliases only as IDs in the events. Those are no new items.
-    joining = np.flatnonzero((places < 0) & (shop.offered | (rows_in(own, shop.ids) < 0)))
+    joining = np.flatnonzero((places < 0) & (for_training | shop.offered | (rows_in(own, shop.ids) < 0)))
     places[joining] = len(own) + np.arange(len(joining))
     ids = own.ids + [shop.ids[row] for row in joining.tolist()]
     rows = np.full(len(ids), -1)

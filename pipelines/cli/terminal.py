@@ -31,9 +31,12 @@ def print_summary(name: str, summary: RunSummary) -> None:
         )
     if summary.objective != "next":
         click.echo(f"These figures are for the objective {summary.objective}, so only products that were bought count.")
-    examples = next(iter(summary.models.values())).test["examples"]
+    best = next(iter(summary.models.values()))
+    examples = best.test["examples"]
     click.echo(f"\nPercent of {examples:,} test examples, under the {split.protocol} protocol:")
     click.echo(tabulate(comparison_rows(summary.models), "keys", floatfmt=".2f", missingval="-"))
+    if best.carried_on:
+        click.echo(best.figures_note)
     click.echo(f"\n{_outcome(summary)}\n\nThe report: {summary.report}")
 
 

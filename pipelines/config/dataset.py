@@ -40,6 +40,7 @@ class RunSettings(Settings):
     seeds: int = Field(default=1, ge=1, le=100)  # how many seeds, from `seed` up, comparisons average
     hide_items: float = Field(default=0, ge=0, lt=1)  # the share of items that evaluated models never train on
     max_unmatched: float = Field(default=0.5, ge=0, le=1)  # the share of events whose product the catalogue may lack
+    carry_on_days: int = Field(default=14, ge=0)  # of new events, between two trainings from nothing
     keep_versions: int = Field(default=10, ge=2)  # how many published versions a run leaves in the store
     rules: Rules = Rules()  # for every answer; they are saved with the model
     exports: ExportSettings = ExportSettings()

@@ -7,6 +7,7 @@ from pydantic import BaseModel, field_serializer
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.report.page import report_path
 from windowshop.pipelines.steps.graph import EVENTS, ITEM_FEATURES, SESSIONS
+from windowshop.pipelines.steps.models.plan import present_plan
 from windowshop.pipelines.steps.models.publishing import held_back
 from windowshop.pipelines.steps.models.records import Evaluation, ModelRecord
 from windowshop.storage.sessions.summary import SplitReport
@@ -27,6 +28,7 @@ class RunSummary(BaseModel):
     counts: Counts
     split: SplitReport
     computed: dict[str, int]  # the work of this run, by kind
+    training: str | None  # why it carried a model on, or trained from nothing
     refreshed: int  # model folders that took in the catalogue without training
     hide_items: float
     objective: str
@@ -66,6 +68,7 @@ def summarise(data: Dataset, computed: dict[str, int], refreshed: int, warnings:
             f"Events that name no product of the catalogue: {ingested.unmatched_events:,}. Such a product is "
             "never recommended, and counts as a miss."
         )
+    training = present_plan(data).reason if computed["models"] else None
     counts = Counts(
         events=split.events,
         sessions=split.sessions,
@@ -78,6 +81,7 @@ def summarise(data: Dataset, computed: dict[str, int], refreshed: int, warnings:
         counts=counts,
         split=split,
         computed=computed,
+        training=training,
         refreshed=refreshed,
         hide_items=data.run.hide_items,
         objective=data.run.objective,
@@ -90,6 +94,6 @@ def summarise(data: Dataset, computed: dict[str, int], refreshed: int, warnings:
         decision=history.decision,
         pca=features.pca,
         report=str(report_path(data)),
-        notes=ingested.notes + split.notes + features.notes + (features.changes if computed["models"] else []),
+        notes=ingested.notes + split.notes + features.notes + ([*features.changes, training] if training else []),
         warnings=warnings,
     )

@@ -128,7 +128,7 @@ def _on_change(data: Dataset, context: dg.SensorEvaluationContext) -> Decision:
     if changed is None:
         return dg.SkipReason(f"{data.name} has never been run to the end. Start its first run yourself.")
     # Saving the config or upgrading is no request for hours of training, so those wait for the schedule.
-    if not {"files", "photos"}.intersection(changed):
+    if not {"files", "photos", "forgotten"}.intersection(changed):
         return dg.SkipReason("No source file has changed since the last run.")
 
     inputs = digest(now)

@@ -9,8 +9,8 @@ from windowshop.models.settings import ModelSettings
 from windowshop.models.settings.base import Input
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps.graph import ITEM_FEATURES
-from windowshop.pipelines.steps.models.comparison import best_first
-from windowshop.pipelines.steps.models.training import trained_models
+from windowshop.pipelines.steps.models.plan import FullTraining, earlier_training
+from windowshop.pipelines.steps.models.training import ranked_trials, trained_models
 from windowshop.pipelines.steps.models.trials import (
     Lock,
     Trials,
@@ -28,6 +28,8 @@ class Evidence:
     ablations: dict[str, Trials]  # of the reader without an input
     missing: list[str]  # the inputs whose ablation has not been trained
     placements: list[PlacementScore]  # of the best model
+    earlier: FullTraining | None  # set where the trials are not of the present split, since a model was carried on
+    source: str  # then, which fit and which dates the figures come from
 
 
 def gather(data: Dataset, *, ablate: bool = False, lock: Lock = nullcontext) -> Evidence:
@@ -35,9 +37,8 @@ def gather(data: Dataset, *, ablate: bool = False, lock: Lock = nullcontext) -> 
     with lock():
         records = {name: model.record for name, model in trained_models(data).items()}  # refuses if a run is needed
         inputs = _inputs(data)
-    models = best_first(
-        {name: ensure_trials(data, settings, name, lock=lock) for name, settings in data.models.items()}
-    )
+        earlier = None if ablate else earlier_training(data)
+    models = ranked_trials(data, earlier, lock)
     reader = next((name for name in models if data.models[name].reads_content), None)
     if ablate and not reader:
         raise DataError("--ablate needs a model that reads the products' content. Add blend or mmsbr to `models`.")
@@ -48,12 +49,16 @@ def gather(data: Dataset, *, ablate: bool = False, lock: Lock = nullcontext) -> 
     missing = []
     for name, settings in _ablated(data.models[reader], inputs).items() if reader else ():
         label = f"{reader} without {name}"
-        trials = ensure_trials(data, settings, label, lock=lock) if ablate else stored_trials(data, settings)
+        split = earlier.key if earlier else None
+        trials = ensure_trials(data, settings, label, lock=lock) if ablate else stored_trials(data, settings, split)
         if all(trial.is_tested for trial in trials):
             ablations[name] = trials
         else:
             missing.append(name)
-    return Evidence(models, reader, inputs, ablations, missing, records[next(iter(models))].placements)
+    best = records[next(iter(models))]
+    # Placements are measured only in a full training, so they cannot stand beside trials of a later split.
+    placements = best.placements if best.trial == next(iter(models.values()))[0].key else []
+    return Evidence(models, reader, inputs, ablations, missing, placements, earlier, best.figures_note)
 
 
 def _inputs(data: Dataset) -> dict[str, float]:

@@ -61,11 +61,18 @@ class Example:
     rank: int | None  # of the target in the test; None beyond the deepest that is recorded
 
 
-def examples(data: Dataset, model: SavedModel, ranks: pa.Table) -> list[Example]:
-    """Drawn at random, never by how well the model did. Sessions that show well come first."""
+def examples(data: Dataset, model: SavedModel, ranks: pa.Table | None) -> list[Example]:
+    """Drawn at random, never by how well the model did. Sessions that show well come first.
+
+    There are no `ranks` where the present split has not been tested.
+    """
     table = read_table(data.layout.table("sessions"))
     test = Sessions.from_arrow(table.filter(pc.equal(table["part"], "test")))
     shelf = _Shelf(data)
+    if ranks is None:
+        asked = test.examples()
+        sessions = np.searchsorted(test.offsets, asked.starts)
+        ranks = pa.table({"session": sessions, "length": asked.lengths, "rank": np.full(len(asked), np.inf)})
 
     def items_of(row: dict[str, Any]) -> list[int]:
         """The prefix, and then the target."""

@@ -83,7 +83,7 @@ def _render(data: Dataset, evidence: Evidence, figures: Figures, history: Histor
     return _template().render(
         dataset=data.name,
         run=data.run,
-        split=SESSIONS.metadata(data.layout),
+        split=evidence.earlier.split if evidence.earlier else SESSIONS.metadata(data.layout),
         prepared=data.source.is_published_split,
         evidence=evidence,
         figures=figures,
@@ -97,7 +97,7 @@ def _render(data: Dataset, evidence: Evidence, figures: Figures, history: Histor
         served=served.name,
         served_is_tested=ModelRecord.model_validate(served.record).trial == evidence.models[tested][0].key,
         tested=tested,
-        examples=examples(data, served, evidence.models[tested][0].ranks),
+        examples=examples(data, served, None if evidence.earlier else evidence.models[tested][0].ranks),
     )
 
 

@@ -13,6 +13,7 @@ from windowshop.models.model_folder import is_of_format_1, is_whole
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps.features import snapshot
 from windowshop.pipelines.steps.features.caching import CACHED_STEPS
+from windowshop.pipelines.steps.models.plan import stored_plan
 from windowshop.pipelines.steps.models.records import ModelRecord
 from windowshop.pipelines.steps.models.refresh import whole_live
 from windowshop.pipelines.steps.models.trials import StoredTrial, stored_trials
@@ -136,6 +137,8 @@ def _plan_trials(plan: Plan, data: Dataset, models: set[Path], *, force: bool) -
     """A trial is stale once the sessions have changed. The choices of `tune` and the experiments' results stay."""
     with suppress(DataError):  # the features are not made yet, so nothing can be called stale
         needed = {trial.key for settings in data.models.values() for trial in stored_trials(data, settings)}
+        if last := stored_plan(data):  # the figures of a model that is carried on
+            needed |= {one.key for own in data.models.values() for one in stored_trials(data, own, last.full.key)}
         needed |= {str(ModelRecord.of(folder).trial) for folder in filter(is_whole, models)}
         since = data.layout.table(snapshot.TABLE).stat().st_mtime
         files = data.layout.folder.glob("trials/[!.]*")

@@ -5,7 +5,14 @@ from typing import get_args
 
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.config.exports import PLACEMENTS, Format
-from windowshop.pipelines.steps.inputs import feature_settings, forgotten_keys, local_photos, pca_file, source_files
+from windowshop.pipelines.steps.inputs import (
+    feature_settings,
+    forgotten_keys,
+    last_refit,
+    local_photos,
+    pca_file,
+    source_files,
+)
 from windowshop.pipelines.steps.metadata import (
     ExportMetadata,
     FeaturesMetadata,
@@ -40,7 +47,7 @@ EVENTS = CachedStep(
     name="events",
     code_version=4,
     after=("raw_files",),
-    inputs={"config": lambda data: (data.source.model_dump(), data.run.max_unmatched, forgotten_keys(data))},
+    inputs={"config": lambda data: (data.source.model_dump(), data.run.max_unmatched), "forgotten": forgotten_keys},
     writes=(
         "events",
         "products",
@@ -107,11 +114,17 @@ REPORT = CachedStep(
 
 
 def model_step(name: str) -> Step:
-    """It is skipped while a model of its `trials.trial_key` is in the registry."""
+    """It is skipped while the version that `plan.py` calls for is in the registry."""
 
     def config(data: Dataset) -> object:
         run = data.run
-        return name in data.models and (data.models[name].model_dump(), run.seed, run.hide_items, run.objective)
+        return name in data.models and (
+            data.models[name].model_dump(),
+            run.seed,
+            run.hide_items,
+            run.objective,
+            run.carry_on_days > 0,
+        )
 
     def code(data: Dataset) -> object:
         return name in data.models and data.models[name].code_identity()
@@ -120,7 +133,7 @@ def model_step(name: str) -> Step:
         name=name,
         code_version=TRAINING_CODE_VERSION,
         after=("sessions", "item_features", "refreshed_models"),
-        inputs={"config": config, "code": code, "pca": pca_file},
+        inputs={"config": config, "code": code, "pca": lambda data: pca_file(data) + last_refit(data)},
     )
 
 

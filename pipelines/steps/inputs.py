@@ -10,6 +10,7 @@ from windowshop.storage.images.crawl import is_url
 from windowshop.storage.sessions.forgotten import Forgotten
 from windowshop.storage.store.disk import digest, file_digest, read_table
 
+REFIT = "refit"
 MAX_WATCHED_PHOTOS = 50_000  # each costs a system call at every look
 
 
@@ -33,6 +34,11 @@ def feature_settings(*keys: str) -> Callable[[Dataset], object]:
 def pca_file(data: Dataset) -> str:
     """`windowshop refit` changes it between runs."""
     return file_digest(path) if (path := data.layout.table("pca")).exists() else ""
+
+
+def last_refit(data: Dataset) -> str:
+    """It changes with each `windowshop refit`, also where there is no PCA."""
+    return file_digest(path) if (path := data.layout.metadata(REFIT)).exists() else ""
 
 
 def local_photos(data: Dataset) -> str:

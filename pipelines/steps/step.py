@@ -9,7 +9,7 @@ from windowshop.storage.store.disk import digest, file_digest
 from windowshop.storage.store.layout import Layout
 from windowshop.storage.store.step_cache import Cached, Metadata, StepCache
 
-InputKind = Literal["files", "photos", "config", "code", "pca"]
+InputKind = Literal["files", "photos", "forgotten", "config", "code", "pca"]
 Fingerprint = dict[InputKind, str]
 
 

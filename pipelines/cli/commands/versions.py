@@ -60,15 +60,22 @@ def publish(project: Path, dataset: str | None, resume: bool) -> None:
 @command()
 @datasets_option
 def refit(project: Path, names: tuple[str, ...]) -> None:
-    """Fit the PCA on the present catalogue. The next run then trains every model."""
+    """Fit the PCA on the present catalogue. The next run then trains every model from nothing."""
     from windowshop.pipelines.steps.features import item_features
+    from windowshop.pipelines.steps.models.plan import ask_for_full_training
     from windowshop.storage.store.locks import dataset_lock, run_lock
 
     def work(data: Any) -> None:
         # Between two steps of a run, a new PCA would make that run fail.
         with run_lock(data.layout), dataset_lock(data.layout):
-            version = item_features.refit(data).metadata.pca
-        click.echo(f"{data.name}: the PCA is now version {version}. The next run trains every model on it.")
+            features = item_features.refit(data)
+            ask_for_full_training(data)
+        if features:
+            click.echo(
+                f"{data.name}: the PCA is now version {features.metadata.pca}. The next run trains every model on it."
+            )
+        else:
+            click.echo(f"{data.name} has no PCA. After the next run, every model will have been trained from nothing.")
 
     for_each_dataset(project, names, work)
 

@@ -13,6 +13,7 @@ from windowshop.pipelines.steps import checks, graph
 from windowshop.pipelines.steps.features.item_features import current_features
 from windowshop.pipelines.steps.gc import prune
 from windowshop.pipelines.steps.models import publishing, training
+from windowshop.pipelines.steps.models.plan import present_plan
 from windowshop.pipelines.steps.models.records import ModelRecord
 from windowshop.pipelines.steps.models.summaries import comparison_rows, percentages, slice_rows
 from windowshop.pipelines.steps.models.trials import stored_trial
@@ -28,7 +29,7 @@ def refreshed_models(data: Dataset) -> Made:
 
 def model(name: str) -> Asset:
     def train(data: Dataset) -> Made:
-        """Trained with early stopping on validation, tested, then refitted on all data and saved."""
+        """Trained, tested, then refitted on all data; or carried on from the live one."""
         if name not in data.models:
             return Made("unused", {"note": "This data set does not list the model."})
         trained = training.train(data, name)
@@ -36,6 +37,8 @@ def model(name: str) -> Asset:
         metadata = {f"test {metric} (%)": value for metric, value in percentages(record.test).items()} | {
             "train seconds": round(record.train_seconds, 1),
             COMPUTED: int(not trained.reused),
+            "training": "It was not trained in this run." if trained.reused else present_plan(data).reason,
+            "figures": record.figures_note,
             "test slices": table(slice_rows(record)),
             "folder": dg.MetadataValue.path(trained.folder),
         }
@@ -50,7 +53,9 @@ def evaluation(data: Dataset) -> Made:
     """The models side by side on the test part, best on validation first."""
     records = training.write_comparison(data)
     version = digest([record.model_dump() for record in records.values()])
-    return Made(version, {"best on validation": next(iter(records)), "comparison": table(comparison_rows(records))})
+    best = next(iter(records))
+    comparison = table(comparison_rows(records))
+    return Made(version, {"best on validation": best, "comparison": comparison, "figures": records[best].figures_note})
 
 
 def published_model(data: Dataset) -> Made:

@@ -38,8 +38,8 @@ def build_item_features(data: Dataset) -> Cached[FeaturesMetadata]:
     return ITEM_FEATURES.run(data, lambda: _build(data, published, hashes), given=given)
 
 
-def refit(data: Dataset) -> Cached[FeaturesMetadata]:
-    """Fit the PCAs on the vectors of the last run. That is a new version, so the next run trains every model."""
+def refit(data: Dataset) -> Cached[FeaturesMetadata] | None:
+    """Fit the PCAs on the last run's vectors, if it made any. On the new version, every model is trained again."""
     path = data.layout.table("pca")
     stored = pca.read_pcas(path)
     used = encoders(data)
@@ -49,7 +49,7 @@ def refit(data: Dataset) -> Cached[FeaturesMetadata]:
         if real and (frozen := pca.fit(data, known_vectors(data, real), used[name], stored[name].refits + 1)):
             fitted[name] = frozen
     if not fitted:
-        raise DataError("There is no PCA to refit: the last run made no text or image vectors.")
+        return None
     forget_ridge(data)
     pca.write_pcas(stored | fitted, path)
     return build_item_features(data)

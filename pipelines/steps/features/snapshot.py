@@ -59,17 +59,20 @@ def in_sessions(data: Dataset, items: int) -> Flags:
 def outdated(data: Dataset, now: pa.Table) -> tuple[bool, list[str]]:
     """Whether the stored snapshot must give way to the one taken `now`, and notes on a catalogue that is the cause."""
     path = data.layout.table(TABLE)
-    if not path.exists() or (then := read_table(path))["sessions"][0] != now["sessions"][0]:
+    if not path.exists():
         return True, []
+    then = read_table(path)
+    other_sessions = then["sessions"][0] != now["sessions"][0]
+    then = then.take(pc.index_in(now["item_id"], then["item_id"]))  # null for a new item, which the shares leave out
     # Where no photo is read any more, the models that are left have nothing to learn anew.
     read = [name for name in ("text", "photo", "category", "price") if pc.max(now[name]).as_py()]
     shares = {name: pc.mean(pc.and_(pc.not_equal(then[name], now[name]), now["offered"])).as_py() for name in read}
     notes = [
         f"The {name} is new for {share:.0%} of the items in sessions, which is too much to follow without training."
         for name, share in shares.items()
-        if share > LARGE_CHANGE
+        if share and share > LARGE_CHANGE
     ]
-    return bool(notes), notes
+    return other_sessions or bool(notes), notes
 
 
 def offered_then(data: Dataset, ids: list[str], offered: Flags) -> Flags:

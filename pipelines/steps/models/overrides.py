@@ -6,7 +6,7 @@ from pathlib import Path
 
 from windowshop.models.model_folder import is_whole
 from windowshop.storage.errors import DataError
-from windowshop.storage.store.history import catalogue_of, version_of
+from windowshop.storage.store.history import History, catalogue_of, version_of
 from windowshop.storage.store.layout import Layout
 from windowshop.storage.store.registry import Registry
 
@@ -17,8 +17,9 @@ def roll_back(layout: Layout, wanted: str | None) -> str:
     """Serve the `wanted` version or what was live before, with the catalogue that it had, and keep it."""
     with _changing(layout) as registry:
         folder = _named(registry, wanted) if wanted else _previous(registry)
-        registry.note("rolled back", folder, STAYS)
-    return f"Rolled back to {version_of(folder)}, with the catalogue that it had. {STAYS}"
+        said = f"{_never_accepted(registry.history(), version_of(folder))} {STAYS}".lstrip()
+        registry.note("rolled back", folder, said)
+    return f"Rolled back to {version_of(folder)}, with the catalogue that it had. {said}"
 
 
 def publish_by_hand(layout: Layout) -> str:
@@ -71,6 +72,15 @@ def _named(registry: Registry, wanted: str) -> Path:
     served = {registry.folder / entry.folder for entry in registry.history().served if entry.version == found[0]}
     accepted = [folder for folder in folders if folder in served or not served]  # not one with a held catalogue
     return _whole(found[0], [folder for folder in folders if folder.name == Path(wanted).name] or accepted)
+
+
+def _never_accepted(history: History, version: str) -> str:
+    """A warning, or nothing for a version that was published."""
+    if history.was_turned_away(version):
+        *_, refusal = (one for one in history.entries if (one.version, one.action) == (version, "turned away"))
+        return f"The gate had turned this version away. {refusal.reason}"
+    was_published = any((one.version, one.action) == (version, "published") for one in history.entries)
+    return "" if was_published else "This version has never passed the gate."
 
 
 def _whole(version: str, folders: list[Path]) -> Path:

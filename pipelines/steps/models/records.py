@@ -29,8 +29,28 @@ class DataHashes(BaseModel):
     catalogue: str
 
 
+class Tested(BaseModel):
+    """The fit that a record's figures come from. A published split has no times."""
+
+    version: str
+    trained_until: str | None  # the end of the training part
+    start: str | None  # of the test part
+    end: str | None
+
+
+class CarriedOn(BaseModel):
+    parent: str  # the version that it was carried on from
+    new_sessions: int  # that it has learned beyond that one
+    # These two have come since the full training.
+    days: int
+    sessions: int
+
+
 class ModelRecord(TestedRecord):
-    """Keys that are optional here are those that a model of release 0.1.0 lacks."""
+    """Keys that are optional here are those that a model of release 0.1.0 lacks.
+
+    A model that was carried on has learned the test part, so its figures and `split` are those of the `tested` fit.
+    """
 
     dataset: str
     protocol: str
@@ -45,6 +65,20 @@ class ModelRecord(TestedRecord):
     encoders: dict[str, str] = Field(default_factory=dict)  # by modality
     pca: str | None = None  # its version
     code: str | None = None  # Windowshop's version
+    tested: Tested | None = None
+    carried_on: CarriedOn | None = None
+
+    @property
+    def figures_note(self) -> str:
+        if not (tested := self.tested):
+            return ""
+        note = f"The figures come from the fit of {tested.version}"
+        if tested.trained_until and tested.start and tested.end:
+            note += f" on sessions up to {tested.trained_until[:10]},"
+            note += f" tested on those from {tested.start[:10]} to {tested.end[:10]}"
+        if self.carried_on and self.until:
+            note += f". The model has since been carried on to {self.until[:10]}, and was not tested again"
+        return f"{note}."
 
     @classmethod
     def of(cls, folder: Path) -> Self:

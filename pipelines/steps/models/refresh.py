@@ -45,18 +45,8 @@ def refreshed(data: Dataset, folder: Path) -> Path | None:
         saved = SavedModel.load(folder)
     except DamagedModelError:
         return None
-    own = saved.recommender.catalogue
-    shop = read_catalogue(data, current_prices=True)
-    items = read_items(data)
-    record = ModelRecord.model_validate(saved.record)
-    coding = Coding.from_arrow(read_table(folder / CODING))
-    shop = replace(
-        shop,
-        categories=coding.numbers(items["category"]),
-        price_levels=price_levels(items, coding, "current_price"),
-        vectors=shop.vectors if record.pca == features.pca else _own_vectors(data, own, record, folder),
-    )
-    catalogue = follow(own, shop, saved.counts)
+    coding = read_coding(folder)
+    catalogue = follow(saved.recommender.catalogue, shop_as_coded(data, folder, saved, coding), saved.counts)
     model = saved.recommender.with_catalogue(catalogue)
     with data.registry.adding(target) as draft:
         for name in PCA, CODING, *holdout.FILES, export.DAYS, export.ACTIVITY:
@@ -67,6 +57,24 @@ def refreshed(data: Dataset, folder: Path) -> Path | None:
         replace(saved, recommender=model, counts=counts, rules=data.run.rules).save(draft)
         _link_unchanged(folder, draft)
     return target
+
+
+def shop_as_coded(data: Dataset, folder: Path, saved: SavedModel, coding: Coding) -> Catalogue:
+    """The present catalogue, with the numbers of `coding` and the vectors that the model in `folder` reads."""
+    shop = read_catalogue(data, current_prices=True)
+    items = read_items(data, "category", "current_price", "price_level")
+    record = ModelRecord.model_validate(saved.record)
+    same_pca = record.pca == current_features(data).pca
+    return replace(
+        shop,
+        categories=coding.numbers(items["category"]),
+        price_levels=price_levels(items, coding, "current_price"),
+        vectors=shop.vectors if same_pca else _own_vectors(data, saved.recommender.catalogue, record, folder),
+    )
+
+
+def read_coding(folder: Path) -> Coding:
+    return Coding.from_arrow(read_table(folder / CODING))
 
 
 def keep_coding(data: Dataset, coding: Coding, folder: Path) -> None:

@@ -3,16 +3,31 @@
 import json
 from contextlib import suppress
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
+from windowshop.models.errors import ModelError
 from windowshop.pipelines.steps.graph import ITEM_FEATURES
 from windowshop.pipelines.steps.metadata import Drift
+from windowshop.pipelines.steps.models.records import ModelRecord
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.history import Entry, version_of
 from windowshop.storage.store.layout import Layout
 from windowshop.storage.store.registry import Registry
 
-RECORDED = "seed", "objective", "config", "data", "encoders", "pca", "code", "until", "validation", "test"
+RECORDED = (
+    "seed",
+    "objective",
+    "config",
+    "data",
+    "encoders",
+    "pca",
+    "code",
+    "until",
+    "validation",
+    "test",
+    "tested",
+    "carried_on",
+)
 
 
 class Status(BaseModel):
@@ -20,6 +35,7 @@ class Status(BaseModel):
     version: str | None = None
     folder: str | None = None
     pinned: bool
+    figures: str | None = None  # which fit and which dates the published version's figures come from
     pca: str | None = None
     drift: dict[str, Drift] = {}
     history: list[Entry]
@@ -34,6 +50,8 @@ def read_status(layout: Layout) -> Status:
         status.published = published.parent.name
         status.version = version_of(published)
         status.folder = str(published)
+        with suppress(ModelError, ValidationError):  # it is damaged
+            status.figures = ModelRecord.of(published).figures_note or None
     with suppress(DataError):  # the features have not been made yet
         features = ITEM_FEATURES.metadata(layout)
         status.pca = features.pca
@@ -57,6 +75,8 @@ def status_lines(name: str, status: Status) -> list[str]:
     if not status.published:
         return [f"{name}: no model has been published. Use `windowshop run`."]
     lines = [f"{name}: {status.version} is published, from {status.folder}"]
+    if status.figures:
+        lines.append(status.figures)
     if status.pinned:
         lines.append("A rollback keeps it there. Runs go on training, and publish again after `windowshop publish`.")
     if status.drift:

@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from windowshop.models.data.sessions import Floats
 from windowshop.models.settings import ModelSettings
 from windowshop.models.trial import Split, TestedRecord, Trial, TrialRecord, run_trial, select
 from windowshop.pipelines.config.dataset import Dataset
@@ -20,10 +19,11 @@ from windowshop.pipelines.steps.features.item_features import current_features, 
 from windowshop.pipelines.steps.features.snapshot import in_sessions, offered_then
 from windowshop.pipelines.steps.graph import EVENTS, ITEM_FEATURES, TRAINING_CODE_VERSION
 from windowshop.pipelines.steps.ingest import keeps_repeats
-from windowshop.pipelines.steps.tables import read_items, read_timeline
+from windowshop.pipelines.steps.models.material import Material, read_prices
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import digest, read_json, read_table, write_json, write_table
 
+SplitKey = list[str]
 Lock = Callable[[], AbstractContextManager[None]]  # taken for each trial, by a caller that does not hold the run lock
 
 log = logging.getLogger(__name__)
@@ -68,15 +68,16 @@ class StoredTrial:
 Trials = list[StoredTrial]  # of one model, one for each seed
 
 
-def read_split(data: Dataset, sessions: pa.Table | None = None) -> Split:
+def read_split(data: Dataset, material: Material | None = None) -> Split:
     """As it is evaluated: with the prices of the training part, and without the items that `hide_items` hides."""
+    material = material or Material.read(data)
     catalogue = read_catalogue(data, current_prices=False)
     split = Split.of(
-        read_table(data.layout.table("sessions")) if sessions is None else sessions,
+        material.table,
         replace(catalogue, offered=offered_then(data, catalogue.ids, catalogue.offered)),
         repeats=keeps_repeats(data),
         published=data.source.is_published_split,
-        timeline=read_timeline(data),
+        timeline=material.timeline,
     )
     if data.run.objective != "next" and split.train.timeline is None and EVENTS.metadata(data.layout).types:
         raise DataError(
@@ -87,39 +88,38 @@ def read_split(data: Dataset, sessions: pa.Table | None = None) -> Split:
     return split.hiding(data.run.hide_items) if data.run.hide_items else split
 
 
-def read_prices(data: Dataset, *, current: bool = False) -> Floats:
-    """By item, as known when training ends: with the training part or, for a model that is served, with the events."""
-    prices: Floats = read_items(data, "current_price" if current else "price").column(0).to_numpy()
-    return prices
-
-
-def trial_key(data: Dataset, settings: ModelSettings, seed: int) -> str:
-    """A hash of all that calls for a new trial. A change to the catalogue does so only if it is large."""
+def trial_key(data: Dataset, settings: ModelSettings, seed: int, split: SplitKey | None = None) -> str:
+    """A hash of all that calls for a new trial, on the present `split` or an earlier one."""
     features = current_features(data)
+    snapshot, *objective = split or split_key(data)
     code = ITEM_FEATURES.code_version, TRAINING_CODE_VERSION
-    inputs = features.snapshot, features.pca, features.price_levels, keeps_repeats(data), data.run.hide_items
+    inputs = snapshot, features.pca, features.price_levels, keeps_repeats(data), data.run.hide_items
     # As a saved model's come back: a default of 0 is then 0.0, which would hash differently.
     settings = settings.model_validate(settings.model_dump())
-    return digest(code, inputs, settings.identity(), seed, *_objective_key(data))
+    return digest(code, inputs, settings.identity(), seed, *objective)
 
 
-def _objective_key(data: Dataset) -> list[object]:
-    """Trials can be compared only if each target is worth the same in them, so for revenue a new price counts."""
+def split_key(data: Dataset) -> SplitKey:
+    """Trials can be compared only if it is the same. A change to the catalogue alters it only if that is large.
+
+    Each target must be worth the same in them too, so for revenue a new price counts.
+    """
+    snapshot = current_features(data).snapshot
     if data.run.objective != "revenue":
-        return [] if data.run.objective == "next" else [data.run.objective]
+        return [snapshot] if data.run.objective == "next" else [snapshot, data.run.objective]
     prices = read_prices(data)
     known = prices[~np.isnan(prices)]
     prices = np.nan_to_num(prices, nan=float(np.median(known)) if len(known) else 0)
-    return [data.run.objective, prices[in_sessions(data, len(prices))].tolist()]
+    return [snapshot, data.run.objective, digest(prices[in_sessions(data, len(prices))].tolist())]
 
 
 def stored_trial(data: Dataset, key: str) -> StoredTrial:
     return StoredTrial(data.layout.folder / "trials" / f"{key}.json")
 
 
-def stored_trials(data: Dataset, settings: ModelSettings) -> Trials:
+def stored_trials(data: Dataset, settings: ModelSettings, split: SplitKey | None = None) -> Trials:
     """Where they lie, whether or not they have been trained."""
-    return [stored_trial(data, trial_key(data, settings, seed)) for seed in data.run.all_seeds]
+    return [stored_trial(data, trial_key(data, settings, seed, split)) for seed in data.run.all_seeds]
 
 
 def train_trial(data: Dataset, settings: ModelSettings, seed: int, split: Split) -> Trial:

@@ -70,8 +70,10 @@ def test_products_join_and_leave_without_training_and_new_sessions_pass_the_gate
     assert {"looks_like", "reads_like"} == {reason.kind for reason in found.reasons[found.index("00")]}
 
     add_sessions(project, 4, 70, shelf=lambda session: IDS[session % 2 :: 6])  # tastes have changed
-    assert advance(project) == 2
+    summary = run(project)
+    assert summary["computed"]["models"] == 1 and summary["training"].startswith("Carried blend/")
     assert (decision(project).action, decision(project).comparisons[-1].on) == ("published", "new")
+    assert "has since been carried on to 2024-04-04" in page(project).text and "Test rank" not in page(project).text
 
 
 def test_the_report_measures_each_input(project):

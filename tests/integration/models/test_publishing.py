@@ -94,8 +94,7 @@ def test_a_model_that_trains_on_from_its_trial_has_never_seen_a_held_out_session
     )
     advance(project := make_shop(tmp_path, models=["blend"], settings={"blend": {"max_epochs": 1, "width": 8}}))
     times = read_table(registry(project).current() / "holdout.parquet")["time"].to_numpy()
-    in_training = np.count_nonzero(times < np.datetime64("2024-03-15"))
-    assert in_training and list(map(len, seen)) == [140, 140 - in_training]
+    assert times.min() > np.datetime64("2024-03-15") and list(map(len, seen)) == [140]
 
 
 @pytest.mark.parametrize(("sessions", "action"), [(120, "turned away"), (195, "published")])

@@ -42,7 +42,7 @@ def test_the_store_of_0_3_0_holds_every_kind_of_model():
 def test_status_reads_the_history_of_0_3_0(untouched):
     project = untouched["0.3.0"]
     status = json.loads(windowshop(project, "status", "--json").stdout.replace(f"{project}/", ""))["datasets"]["shop"]
-    assert len(status.pop("versions")) == len(SETTINGS)
+    assert len(status.pop("versions")) == len(SETTINGS) and status.pop("figures") is None
     assert [entry.pop("before") for entry in status["history"]] == [None] * 3
     assert status == ANSWERS["0.3.0"]["status"]
 

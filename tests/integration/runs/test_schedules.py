@@ -181,6 +181,9 @@ def test_triggers_start_a_run_only_for_a_change_and_otherwise_say_why(tmp_path, 
     windowshop(project, "publish", "--resume")
     assert reason(ticks.schedule()) == "a rollback has ended"
 
+    windowshop(project, "forget", "nobody")
+    assert reason(ticks.sensor()) == "changed: forgotten"
+    (project / "windowshop.forgotten").unlink()
     add_session(project)
 
     # Making some of the assets does not bring the published model up to date.

@@ -15,12 +15,11 @@ from statistics import median
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from windowshop.models.data.catalogue import Catalogue, rows_in
-from windowshop.models.data.succession import renamed, shared_ids
+from windowshop.models.data.succession import regrouped, renamed, shared_ids
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.config.features import OFF
 from windowshop.pipelines.steps.features.item_features import current_features
@@ -153,9 +152,7 @@ def _lost_events(data: Dataset, live: Path, record: ModelRecord, old: Catalogue,
     active = np.isin(new_rows, rows_in(new, present.activity["item_id"]))
     heard = {old.ids[row] for row in np.unique(old_rows[active]).tolist()}
     # Where IDs are grouped otherwise, the same events give other sessions, and those of a single product are gone.
-    is_other = pc.not_equal(pa.array(old.ids).take(old_rows), pa.array(new.ids).take(new_rows))
-    regrouped = np.unique(old_rows[is_other.to_numpy(zero_copy_only=False)])
-    touched = int(read_table(live / "items.parquet", ["count"])["count"].to_numpy()[regrouped].sum())
+    touched = int(read_table(live / "items.parquet", ["count"])["count"].to_numpy()[regrouped(old, new)].sum())
     sessions = max(1, sum(accepted.days.values()))
     findings = [
         *_lost_sessions(accepted.days, present.days, min(touched, _dropped_repeats(data)) / sessions),
