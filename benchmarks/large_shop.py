@@ -74,7 +74,7 @@ def run(project: Path, steps: int | None, examples: int | None) -> None:
     from scale import time_epochs
 
     from windowshop.models.data.sessions import Prefixes
-    from windowshop.models.recommenders.blend.ranker import RankerExamples
+    from windowshop.models.recommenders.blend.training.ranker import RankerExamples
     from windowshop.pipelines.config.dataset import load_config
     from windowshop.pipelines.orchestration.runner import run_dataset
     from windowshop.pipelines.progress import showing_progress

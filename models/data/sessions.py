@@ -133,6 +133,9 @@ class Sessions:
         sessions = self._keeping(~hidden[self.items])
         return replace(sessions, timeline=self.timeline and self.timeline.without(hidden))
 
+    def chosen(self, rows: Flags) -> Self:
+        return self._keeping(rows.repeat(self.lengths))
+
     def baskets(self) -> Self:
         """With only what was bought, or chosen beyond a view. Where all events are of one type, that is everything."""
         if self.timeline is None or self.places is None:

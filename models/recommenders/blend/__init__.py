@@ -1,13 +1,16 @@
-"""`blend`: a two-stage recommender. Read its modules in this order.
+"""`blend`: a two-stage recommender. Read its modules in this order. Only `training` needs torch.
 
-model         puts the stages together, and trains them out of time
-retriever     a network that scores the whole catalogue
-cooccurrence  counts of items, pairs and triples
-recent        a session's newest items, and pooling over them
-candidates    the best items by the retriever, co-occurrence and content
+model         puts the stages together
+networks      the formulas of the retriever's attention and of the ranker, for torch and NumPy alike
+entries       a batch of sessions, as flat arrays
+cooccurrence  counts of items, pairs and triples; `habits` and `counts` add those of the timeline
+shoppers      the types and times of a shopper's events, and their earlier visits
+index         finds the items that score highest for a session
+candidates    the best items by the retriever, co-occurrence, content and history
 features      what the ranker is told of each candidate
-ranker        a network that corrects the retriever's score for each candidate
 reasons       the evidence for a recommendation
+training      learns the weights and the counts, out of time
+kernels       what the compiled loops share
 
 Shapes: B sessions, N catalogue items, R recent items of a session, C candidates, F features, D embedding width,
 K neighbours of an item. An item is warm if it occurs in the training sessions, and cold if not.

@@ -8,7 +8,7 @@ import numpy as np
 from windowshop.models.data.catalogue import grown
 from windowshop.models.data.sessions import Flags, Floats, Indices, Sessions, spans
 from windowshop.models.data.timeline import CART, DAY, PURCHASE, TYPES, VIEW, Context, Past
-from windowshop.models.recommenders.base import State
+from windowshop.models.recommenders.base import State, Task
 
 HALF_LIVES = {"3h": 1 / 8, "1d": 1, "7d": 7, "30d": 30}  # in days
 SHORTEST_BREAK = 1800.0  # seconds between two visits
@@ -34,6 +34,13 @@ class Profile:
             has_customers=len(np.unique(customers)) < len(customers),
             longest_pause=float(np.diff(past.events.times)[np.diff(past.visits) == 0].max(initial=0)),
         )
+
+
+def tasks_of(profile: Profile | None) -> tuple[Task, ...]:
+    """What can be learned from a log. Without a timeline it has no profile."""
+    if profile is None:
+        return ("next",)
+    return ("next", "for_you", "together") if profile.has_customers else ("next", "together")
 
 
 @dataclass(frozen=True)

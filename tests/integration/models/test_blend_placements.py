@@ -5,7 +5,7 @@ from outfitter import BUYABLE, SALT, START, saved_in, sessions_of, visits
 
 from windowshop.models.data.timeline import DAY
 from windowshop.models.histories import write_histories
-from windowshop.models.recommenders.blend.model import MIN_RANKER_EXAMPLES
+from windowshop.models.recommenders.blend.training.learner import MIN_RANKER_EXAMPLES
 from windowshop.models.settings import BlendSettings
 
 PLACEMENTS = "next", "similar", "together", "trending"

@@ -55,7 +55,7 @@ def test_hidden_items_are_unseen_targets_and_the_served_model_knows_them_all(fir
     assert unseen["examples"] == np.isin(split.test.examples().targets, hidden).sum() > 0
 
     model = served(project, "blend")
-    assert model.counts.sum() == 600 and model.recommender.retriever.seen[:-1].all()
+    assert model.counts.sum() == 600 and model.recommender.generator.retriever["seen"][:-1].all()
     for item in hidden:
         neighbour = next(other for other in range(item // 6 * 6, 24) if other != item)
         assert IDS[item] in model.recommend([IDS[neighbour]], 10)

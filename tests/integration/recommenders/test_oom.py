@@ -7,7 +7,7 @@ import toy
 
 from windowshop.models.errors import ModelError
 from windowshop.models.recommenders import create
-from windowshop.models.recommenders.blend.retriever import RetrieverNetwork
+from windowshop.models.recommenders.blend.training.retriever import RetrieverNetwork
 from windowshop.models.recommenders.mmsbr import MmsbrNetwork
 from windowshop.models.settings import SETTINGS
 from windowshop.models.training.optimiser import Optimiser

@@ -33,4 +33,6 @@ def test_the_ranker_learns_what_the_retriever_cannot():
     train, test = (Sessions.of(random.integers(0, 200, (count, 4))[:, [0, 1, 2, 3, 2]]) for count in (800, 100))
     train, test = (replace(part, first_targets=part.lengths - 1) for part in (train, test))
     model = fitted(200, train, max_length=1, ranker_epochs=20)
-    assert accuracy(model, test.examples())["mrr@20"] > 0.9 > accuracy(model.retriever, test.examples())["mrr@20"]
+    assert (
+        accuracy(model, test.examples())["mrr@20"] > 0.9 > accuracy(model.learner.retriever, test.examples())["mrr@20"]
+    )

@@ -13,12 +13,12 @@ from windowshop.models.data.catalogue import Catalogue
 from windowshop.models.data.sessions import Prefixes, Sessions
 from windowshop.models.device import best_device
 from windowshop.models.evaluation.metrics import accuracy, evaluate
-from windowshop.models.nn.session_graphs import paired
 from windowshop.models.recommenders import create
 from windowshop.models.recommenders.base import Reason
 from windowshop.models.recommenders.blend import cooccurrence as counts
-from windowshop.models.recommenders.blend.candidates import CandidateGenerator
-from windowshop.models.recommenders.blend.retriever import CONTENT_NEIGHBOURS, ContentEncoder
+from windowshop.models.recommenders.blend.retrieval.candidates import CandidateGenerator
+from windowshop.models.recommenders.blend.training.counting import WINDOW, count_cooccurrence
+from windowshop.models.recommenders.blend.training.retriever import CONTENT_NEIGHBOURS, ContentEncoder
 from windowshop.models.settings import BlendSettings
 from windowshop.models.trial import Split, run_trial
 
@@ -44,25 +44,25 @@ def model():
 def test_counts_agree_with_plain_loops(seed):
     random = np.random.default_rng(seed)
     lists = [random.integers(0, 8, random.integers(2, 14)).tolist() for _ in range(12)]
-    found = counts.Cooccurrence.of(Sessions.of(lists), np.arange(9) % 2, torch.device("cpu"))
+    found = count_cooccurrence(Sessions.of(lists), np.arange(9) % 2)
 
     pairs = np.zeros((9, 9, 8))
     for number, session in enumerate(lists, 1):
         decay = 0.5 ** ((1 - number / 12) / counts.PAIR_HALF_LIFE)
         for (i, a), (j, b) in combinations(enumerate(session), 2):
-            if (gap := j - i) <= counts.WINDOW:
+            if (gap := j - i) <= WINDOW:
                 pairs[a, b, counts.NEXT if gap == 1 else counts.LATER] += 1 / max(gap - 1, 1)
                 pairs[b, a, counts.PREVIOUS if gap == 1 else counts.EARLIER] += 1 / max(gap - 1, 1)
                 pairs[a, b, counts.NEXT_DECAYED] += decay * (gap == 1)
                 for x, y in (a, b), (b, a):
                     pairs[x, y, [counts.TOGETHER, counts.TOGETHER_DECAYED]] += 1, decay / gap**0.5
                     pairs[x, y, counts.TOGETHER_BY_LENGTH] += 1 / (len(session) - 1)
-    every = torch.arange(9)
-    np.testing.assert_allclose(found.pairs[paired(every[:, None], every)], pairs, rtol=2e-3, atol=1e-4)
+    every = np.arange(9)
+    np.testing.assert_allclose(found.of_pairs(every[:, None], every), pairs, rtol=2e-3, atol=1e-4)
 
     runs = Counter(run for session in lists for run in zip(session, session[1:], session[2:], strict=False))
-    counted = found.triples[counts.triple(every[:, None, None], every[:, None], every)][..., 0]
-    assert {tuple(run): counted[*run].item() for run in counted.nonzero().tolist()} == runs
+    counted = found.triples.rows(every[:, None, None] * 2**42 + every[:, None] * 2**21 + every)[..., 0]
+    assert {tuple(run): counted[*run].item() for run in np.argwhere(counted).tolist()} == runs
     for item in range(9):
         times = [session.count(item) for session in lists]
         expected = sum(times), sum(s[0] == item for s in lists), sum(s[-1] == item for s in lists)
@@ -84,9 +84,9 @@ def test_the_ranker_never_trains_on_statistics_that_hold_its_targets(content, mo
             targets = prefixes.targets
             trained_targets.extend(targets)
             counted = generator.counts.sessions
-            assert not generator.retriever.seen[targets].any() and not counted.item_counts[targets].any()
-            assert not np.isin(counted.pairs.keys.cpu() & 0xFFFFFFFF, targets).any()
-            assert content or generator.retriever.seen[targets.min() - 1]  # the session just before is known
+            assert not generator.retriever["seen"][targets].any() and not counted.item_counts[targets].any()
+            assert not np.isin(counted.pairs.keys & 0xFFFFFFFF, targets).any()
+            assert content or generator.retriever["seen"][targets.min() - 1]  # the session just before is known
         return generate(generator, task, prefixes, *args, **keys)
 
     monkeypatch.setattr(CandidateGenerator, "generate", watched)
@@ -96,7 +96,7 @@ def test_the_ranker_never_trains_on_statistics_that_hold_its_targets(content, mo
     assert sorted(trained_targets) == list(range(56, 80))
     model = model.refitted(sessions, model.catalogue, None)
     assert sorted(trained_targets) == list(range(56, 105))
-    assert model.retriever.seen.all()
+    assert model.generator.retriever["seen"].all()
 
 
 @pytest.mark.skipif(best_device().type == "cuda", reason="a GPU adds in no fixed order")
@@ -124,7 +124,10 @@ def test_content_neighbours_that_are_kept_up_to_date_are_the_nearest_of_the_pool
 
 def test_it_recommends_items_that_nobody_has_bought(model):
     to_new_items = Sessions.of([[shelf, shelf + 1, shelf + 9] for shelf in range(0, toy.ITEMS, toy.SHELF)])
-    assert evaluate(model, to_new_items.examples(), model.retriever.seen).slices["unseen target"]["hit@10"] == 1
+    assert (
+        evaluate(model, to_new_items.examples(), model.generator.retriever["seen"]).slices["unseen target"]["hit@10"]
+        == 1
+    )
     grown = model.with_catalogue(toy.with_new_items(toy.catalogue(), like=[31, 42]))
     assert toy.ITEMS in grown.top(Prefixes.of([[32, 33]]), 10)[0]
 
@@ -160,21 +163,25 @@ def test_a_filter_acts_before_candidates_are_chosen_and_changes_no_score(model):
     np.testing.assert_allclose(kept, [items[:, ::2], scores[:, ::2]], atol=1e-4)
 
 
-def test_the_session_features_agree_with_values_worked_out_by_hand(model):
+def test_the_session_features_agree_with_values_worked_out_by_hand():
+    model = fitted(toy.catalogue(), toy.sessions(20), repeats=True, shortlist=toy.ITEMS)
     session = [5, *range(20, 32), 5, 7, 5]  # the first 5 is too old to be a recent item
-    candidates = model.generator.generate("next", Prefixes.of([[1], session]), np.zeros(0, dtype=int), toy.ITEMS, 0)
-    groups = model.features.groups(candidates)
+    candidates = model.generator.generate("next", Prefixes.of([[1], session]), None)
+    features = dict(zip(model.features.names, model.features(candidates)[1].T, strict=True))
 
-    def feature(group, name, item):
-        return groups[group][name][1, :, candidates.items[1].tolist().index(item)].tolist()
+    def feature(name, item):
+        return features[name][candidates.items[1].tolist().index(item)]
 
-    assert feature("visits", "count", 5) == pytest.approx([np.log1p(3)])
-    assert feature("visits", "decayed_count", 5) == pytest.approx([np.log1p(1 + 0.9**2 + 0.9**15)])
-    assert [feature("visits", "any", item) for item in (20, 1)] == [[1], [0]]
-    assert feature("repetition", ("is_last", "is_second_last", "is_third_last", "is_fourth_last"), 5) == [1, 0, 1, 0]
-    assert feature("repetition", "share", 5) == pytest.approx([2 / 12])
-    assert feature("repetition", "reciprocal_position", 7) == [1 / 2]
-    assert groups["session"]["length"].flatten().tolist() == pytest.approx([0, np.log(16)])
+    assert feature("visits.events", 5) == pytest.approx(np.log1p(3))
+    assert feature("visits.decayed_events", 5) == pytest.approx(np.log1p(1 + 0.9**2 + 0.9**15))
+    assert [feature("visits.any", item) for item in (20, 1)] == [1, 0]
+    assert [feature(f"repetition.is_{place}", 5) for place in ("last", "second_last", "third_last")] == [1, 0, 1]
+    assert feature("repetition.share", 5) == pytest.approx(2 / 12)
+    assert feature("repetition.reciprocal_position", 7) == 1 / 2
+    assert feature("session.length", 7) == pytest.approx(np.log(16))
+    texts = toy.catalogue().vectors["text"].values.astype(float)
+    cosine = texts[7] @ texts[5] / np.linalg.norm(texts[7]) / np.linalg.norm(texts[5])
+    assert feature("text.cosine_last", 7) == pytest.approx(cosine, abs=1e-5)
 
 
 def test_each_reason_rests_on_its_evidence():

@@ -5,16 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 import pytest
-import torch
 
 from windowshop.models.data.catalogue import Catalogue
 from windowshop.models.data.sessions import Prefixes, Sessions
 from windowshop.models.data.timeline import CART, DAY, PURCHASE, VIEW, Context, Events, Timeline
 from windowshop.models.evaluation.metrics import accuracy
 from windowshop.models.recommenders import create
+from windowshop.models.recommenders.blend.features.of_shoppers import NEVER
 from windowshop.models.recommenders.blend.habits import Habits, Profile
-from windowshop.models.recommenders.blend.shopper_features import NEVER, ShopperFeatures
-from windowshop.models.recommenders.blend.shoppers import Shoppers
 from windowshop.models.settings import BlendSettings
 
 ITEMS = 120
@@ -76,12 +74,15 @@ def test_the_features_of_one_shopper():
     assert habits.columns["repurchase_rate"][1] == pytest.approx(1 / (2 + 1 + 2))
     assert habits.columns["repurchase_interval"][1] == pytest.approx(np.log(11))
 
-    shoppers = Shoppers.of(sessions.examples()[-1:], habits, 5, torch.device("cpu"), None)  # just before item 4
-    features = ShopperFeatures(profile, {"embedding": torch.eye(5)}, torch.zeros(5, dtype=torch.int64))
-    found = {name: column[0].numpy() for name, column in features(shoppers, torch.tensor([[1, 2, 3, 4]])).items()}
+    model = create(BlendSettings(width=4, max_epochs=1), Catalogue.of(list("01234")), repeats=True)
+    model.fit(sessions)
+    candidates = model.generator.generate("next", sessions.examples()[-1:], None)  # just before item 4
+    found = dict(
+        zip(model.features.names, model.features(candidates)[0, candidates.items[0].argsort()[1:]].T, strict=True)
+    )
     expected = {
-        "earlier_purchases": np.log([3, 1, 1, 1]),
-        "earlier_purchases_7d": np.log1p([0.5 ** (20 / 7) + 0.5 ** (10 / 7), 0, 0, 0]),
+        "earlier_purchase": np.log([3, 1, 1, 1]),
+        "earlier_7d_purchase": np.log1p([0.5 ** (20 / 7) + 0.5 ** (10 / 7), 0, 0, 0]),
         "is_in_cart": [0, 0, 1, 0],
         "freshness_of_view": [0, NEVER - np.log(3), NEVER - np.log(2), 0],
         "days_since_last": np.log([11, 21, 1, 1]),
@@ -93,7 +94,7 @@ def test_the_features_of_one_shopper():
         "minutes_between_last_two": [np.log(2)],
     }
     for name, values in expected.items():
-        np.testing.assert_allclose(found[name], values, atol=2e-3, err_msg=name)
+        np.testing.assert_allclose(found[f"shopper.{name}"], np.broadcast_to(values, 4), atol=2e-3, err_msg=name)
 
 
 def test_popularity_decays_by_the_clock_and_survives_a_stray_date():
@@ -167,9 +168,9 @@ def test_every_feature_has_a_name_of_its_own(shop):
     model, later, _ = shop
     asked = {"next": later.examples(), "for_you": later.openings(), "together": later.examples()}
     for task, names in model.ranker_feature_names.items():
-        candidates = model.generator.generate(task, asked[task][:3], np.zeros(0, int), 5, 0)
+        candidates = model.generator.generate(task, asked[task][:3], None)
         assert len(set(names)) == len(names) == model.features(candidates).shape[2]
-    assert "shopper.earlier_purchases" in model.ranker_feature_names["next"]
+    assert "shopper.earlier_purchase" in model.ranker_feature_names["next"]
 
 
 def test_several_visits_that_ended_long_ago_are_a_history_and_one_visit_is_a_session(shop):

@@ -2,6 +2,7 @@
 
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
@@ -10,8 +11,10 @@ from windowshop.models.data.catalogue import Catalogue
 from windowshop.models.data.sessions import Flags, Sessions
 from windowshop.models.device import best_device
 from windowshop.models.id_network import SPREAD
-from windowshop.models.nn.layers import Gelu, best_columns, dropout, small_embedding
+from windowshop.models.nn.layers import best_columns, dropout, small_embedding
 from windowshop.models.nn.network import Batch, ItemTable, Network, constant
+from windowshop.models.recommenders.blend.networks import attend, session_embedding
+from windowshop.models.recommenders.blend.training.functions import TORCH
 from windowshop.models.recommenders.neural import NeuralRecommender
 from windowshop.models.settings import BlendSettings
 from windowshop.models.training.batches import batch_size
@@ -23,6 +26,8 @@ SEARCH_CHUNK = 128  # items whose neighbours are sought at once
 # Few steps leave the weights noisy. So training on aims at MIN_STEPS, and takes up to MAX_PADDED_EPOCHS to get there.
 MIN_STEPS = 200
 MAX_PADDED_EPOCHS = 2
+REHEARSED = 2  # old sessions for each new one, lest they be forgotten
+FEWEST_REHEARSED = 3000
 
 
 class ContentEncoder(nn.Module):
@@ -108,11 +113,11 @@ class RetrieverNetwork(Network):
         self.content = ContentEncoder(catalogue, d) if catalogue.vectors else None
         self.cold_bias = nn.Parameter(torch.zeros(()))
 
-        # A session's embedding.
+        # A session's embedding, for `networks.attend` and `networks.session_embedding`.
         self.ages = nn.Embedding(settings.max_length, ATTENTION_WIDTH)
         self.key = nn.Linear(d, ATTENTION_WIDTH)
         self.query = nn.Linear(2 * d, ATTENTION_WIDTH, bias=False)
-        self.attention = nn.Sequential(Gelu(), nn.Linear(ATTENTION_WIDTH, 1, bias=False))
+        self.attention = nn.ModuleDict({"1": nn.Linear(ATTENTION_WIDTH, 1, bias=False)})  # a saved model's key
         self.projection = nn.Linear(2 * d, d, bias=False)  # from what was seen to what comes next
         nn.init.zeros_(self.projection.weight)
 
@@ -145,19 +150,10 @@ class RetrieverNetwork(Network):
         """(n, D + 1) to logits, (B, n)."""
         embeddings = vectors.index_select(0, batch.items)[:, :-1]  # (entries, D)
         embeddings = dropout(embeddings, self.settings.dropout, self.training)
-        last = embeddings.index_select(0, batch.last)  # (B, D)
-        # Additive attention, with the last item and the session's mean as the query.
-        keys = self.key(embeddings)
-        queries = batch.spread(self.query(torch.cat([last, batch.mean(embeddings)], 1)))
-        weights = batch.softmax(self.attention(3 * (keys + queries) + self.ages(batch.ages))[:, 0])  # (entries,)
-        sessions = self.session_embedding(batch.sum(weights[:, None] * embeddings), last)
+        weights = dict(self.named_parameters())
+        pooled, last = attend(TORCH, weights, batch, embeddings)
+        sessions = session_embedding(TORCH, weights, pooled, last, bool(self.content))
         return pad(self.settings.scale * sessions, (0, 1), value=1) @ vectors.T  # the 1 multiplies the item's bias
-
-    def session_embedding(self, pooled: Tensor, last: Tensor) -> Tensor:
-        """A unit vector from a session's pooled embeddings and its last item's. All are (..., D)."""
-        # With content, a strong projection would lead away from the session's similar items, and lose the cold ones.
-        strength = 0.2 if self.content else 1
-        return normalize(pooled + strength * self.projection(torch.cat([pooled, last], -1)), dim=-1)
 
 
 class Retriever(NeuralRecommender[BlendSettings]):
@@ -171,24 +167,38 @@ class Retriever(NeuralRecommender[BlendSettings]):
         retriever._use(retriever.network)
         return retriever
 
-    def with_warm_items(self, sessions: Sessions, catalogue: Catalogue) -> Self:
+    def with_warm_items(self, sessions: Sessions) -> Self:
         """A copy, not trained further, to which the items of `sessions` are warm and all others cold."""
-        retriever = self._copy_for_sessions(sessions, catalogue)
+        retriever = self._copy_for_sessions(sessions)
         retriever._use(retriever.network)
         return retriever
 
-    def trained_on(self, sessions: Sessions, catalogue: Catalogue, epochs: int) -> Self:
+    def trained_on(self, sessions: Sessions, epochs: int) -> Self:
         """A copy that has gone on to learn `sessions`, which include those that this one has learned."""
-        retriever = self._copy_for_sessions(sessions, catalogue)
+        retriever = self._copy_for_sessions(sessions)
         examples = len(sessions.items) - len(sessions)
         epochs_for_min_steps = round(MIN_STEPS * batch_size(self.settings, examples) / examples)
         retriever._learn(sessions, None, max(epochs, min(epochs_for_min_steps, MAX_PADDED_EPOCHS)), resumed=True)
         return retriever
 
-    def _copy_for_sessions(self, sessions: Sessions, catalogue: Catalogue) -> Self:
-        """As `_copy`, with the warm items and the neighbour pool of `sessions`."""
-        retriever = self._copy(catalogue, sessions.counts(len(catalogue)) > 0)
+    def trained_on_new(self, sessions: Sessions, is_new: Flags) -> Self:
+        """Likewise, from one pass over the new sessions and a sample of the others."""
+        chance = max(REHEARSED * is_new.sum(), FEWEST_REHEARSED) / max(1, (~is_new).sum())
+        if chance >= 1:
+            return self.trained_on(sessions, 1)
+        retriever = self._copy_for_sessions(sessions)
+        sample = sessions.chosen(is_new | (np.random.default_rng(retriever.seed).random(len(sessions)) < chance))
+        share = len(sample.items) / len(sessions.items)
+        retriever.settings = self.settings.model_copy(update={"item_decay": share * self.settings.item_decay})
+        retriever._learn(sample, None, 1, resumed=True)
+        retriever.settings = self.settings
+        return retriever
+
+    def _copy_for_sessions(self, sessions: Sessions) -> Self:
+        """With the warm items and the neighbour pool of `sessions`."""
+        retriever = self._copy(self.catalogue, sessions.counts(len(self.catalogue)) > 0)
         retriever.seed += 1  # training on should not repeat the last order of the sessions
+        torch.manual_seed(retriever.seed)
         retriever.network.observe(sessions)
         return retriever
 

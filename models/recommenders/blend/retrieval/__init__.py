@@ -1,0 +1,1 @@
+"""The first stage: from a session to its candidates."""

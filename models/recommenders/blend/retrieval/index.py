@@ -1,0 +1,211 @@
+"""Finds the items with the largest product of a query and their vector, roughly. The caller rescores them exactly.
+
+The most popular items are all scanned, as 8-bit codes. Any others are searched through FAISS's inverted lists.
+A vector ends in two columns of another scale, the item's bias and whether it is cold, which the scan keeps as floats.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from importlib import import_module
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from windowshop.models.recommenders.base import State
+from windowshop.models.recommenders.blend.entries import Entries
+from windowshop.models.recommenders.blend.kernels import (
+    LOWEST,
+    NOTHING,
+    Array,
+    frozen,
+    item_of,
+    kernel,
+    rank,
+    replace_worst,
+    routine,
+    score_of,
+)
+
+MAX_SCANNED = 65_536
+BLOCK = 256  # items whose codes stay in the processor's nearest cache for all queries
+STRIDE = 8  # columns that are added at once
+GROUP = 32  # items that are passed over together if none of them is good enough
+LARGEST_SUM = 30_000  # a product must fit 16 bits, with room for rounding
+
+ITEMS_PER_LIST = 400
+PROBED_ITEMS = 12_000  # about so many allowed items of the lists are scored for a query
+SAMPLED_PER_LIST = 40  # items from which the lists' centres are learned
+ITEMS_PER_CHUNK = 32_768
+
+EVERY_ITEM = frozen(np.zeros((1, 0)), bool)  # in place of a mask
+
+
+class Scanned(NamedTuple):
+    items: Array  # (blocks · BLOCK,), the most popular first, and padded with NOTHING
+    codes: Array  # (blocks, width, BLOCK)
+    floats: Array  # (2, blocks · BLOCK)
+    scales: Array  # what a vector was multiplied by, and the largest norm of any code
+
+
+class ItemIndex:
+    def __init__(self, state: State) -> None:
+        self.state = state
+        kinds = {"items": np.int32, "codes": np.int8, "floats": np.float32, "scales": np.float32}
+        self._scanned = Scanned(**{name: frozen(state[name], kind) for name, kind in kinds.items()})
+
+    @classmethod
+    def of(cls, vectors_of: Callable[[Array], Array], by_popularity: Array) -> Self:
+        """`vectors_of` takes items, so that a large catalogue's vectors are never all in memory."""
+        state = _encoded(by_popularity[:MAX_SCANNED], vectors_of)
+        if len(others := by_popularity[MAX_SCANNED:]):
+            state["lists"] = _inverted_lists(others, vectors_of)
+        return cls(state)
+
+    def search(
+        self, queries: Array, sessions: Entries, leading: int, wanted: int, allowed: Array
+    ) -> tuple[Array, Array]:
+        """For each query, the `leading` scanned items, and more that make up the `wanted` best `allowed` ones.
+
+        `allowed` is (1, N), (B, N) or EVERY_ITEM. The sessions' own items take up no place. Both results are in no
+        order, and padded with NOTHING.
+        """
+        needs_more = allowed.size or wanted > leading
+        first, more = _scan(self._scanned, queries, sessions, allowed, leading, wanted if needs_more else 0)
+        if "lists" in self.state:
+            more = np.concatenate([more, self._search_lists(queries, sessions, wanted, allowed)], 1)
+        return first, more
+
+    @cached_property
+    def _lists(self) -> Any:
+        faiss = _faiss()
+        stored = self.state["lists"]  # read in place, so that workers share it
+        return faiss.read_index(faiss.ZeroCopyIOReader(faiss.swig_ptr(stored), len(stored)), faiss.IO_FLAG_MMAP_IFC)
+
+    def _search_lists(self, queries: Array, sessions: Entries, wanted: int, allowed: Array) -> Array:
+        faiss = _faiss()
+        lengths = np.diff(sessions.offsets).tolist()
+        found = np.full((len(queries), wanted + max(lengths)), NOTHING)
+        options = faiss.SearchParametersIVF()
+        share = 1.0
+        for row, length in enumerate(lengths):
+            if allowed.size and row < len(allowed):
+                bits = np.packbits(allowed[row], bitorder="little")
+                options.sel = selector = faiss.IDSelectorBitmap(bits)  # noqa: F841  (FAISS holds no reference)
+                share = max(1, np.count_nonzero(allowed[row])) / allowed.shape[1]
+            count = wanted + length
+            options.nprobe = math.ceil(max(PROBED_ITEMS, 20 * count) / ITEMS_PER_LIST / share)
+            found[row, :count] = self._lists.search(queries[row : row + 1], count, params=options)[1]
+        return found
+
+
+def _faiss() -> Any:
+    """Only a large catalogue pays for the import."""
+    return import_module("faiss")
+
+
+def _encoded(items: Array, vectors_of: Callable[[Array], Array]) -> State:
+    vectors = np.nan_to_num(vectors_of(items))
+    padding = -len(items) % BLOCK
+    scale = 127 / max(np.abs(vectors[:, :-2]).max(), 1e-9)
+    codes = np.pad(np.rint(vectors[:, :-2] * scale), [(0, padding), (0, -(vectors.shape[1] - 2) % STRIDE)])
+    return {
+        "items": np.pad(items, (0, padding), constant_values=NOTHING).astype(np.int32),
+        "codes": np.ascontiguousarray(codes.astype(np.int8).reshape(-1, BLOCK, codes.shape[1]).mT),
+        "floats": np.pad(vectors[:, -2:], [(0, padding), (0, 0)]).T.copy(),
+        "scales": np.array([scale, np.linalg.norm(codes, axis=1).max()], dtype=np.float32),
+    }
+
+
+def _inverted_lists(items: Array, vectors_of: Callable[[Array], Array]) -> Array:
+    faiss = _faiss()
+    count = math.ceil(len(items) / ITEMS_PER_LIST)
+    sample = vectors_of(np.random.default_rng(0).permutation(items)[: SAMPLED_PER_LIST * count])
+    index = faiss.index_factory(sample.shape[1], f"IVF{count},SQ8", faiss.METRIC_INNER_PRODUCT)
+    index.cp.min_points_per_centroid = 1
+    index.train(sample)
+    for start in range(0, len(items), ITEMS_PER_CHUNK):
+        chunk = items[start : start + ITEMS_PER_CHUNK]
+        index.add_with_ids(vectors_of(chunk), chunk)
+    stored: Array = faiss.serialize_index(index)
+    return stored
+
+
+@kernel
+def _scan(
+    scanned: Scanned, queries: Array, sessions: Entries, allowed: Array, leading: int, wanted: int
+) -> tuple[Array, Array]:
+    rows = len(queries)
+    whole_numbers = np.zeros((rows, scanned.codes.shape[1]), np.int16)
+    units = np.zeros(rows, np.float32)
+    for row in range(rows):
+        units[row] = _quantise(queries[row, :-2], scanned.scales[1], whole_numbers[row]) / scanned.scales[0]
+
+    first = np.full((rows, leading), LOWEST)
+    more = np.full((rows, wanted), LOWEST)
+    sums = np.zeros(BLOCK, np.int16)
+    scores = np.zeros(BLOCK, np.float32)
+    for block in range(len(scanned.codes)):
+        items = scanned.items[block * BLOCK :]
+        biases = scanned.floats[0, block * BLOCK :]
+        is_cold = scanned.floats[1, block * BLOCK :]
+        for row in range(rows):
+            _multiply(scanned.codes[block], whole_numbers[row], sums)
+            unit, trust, cold_shift = units[row], queries[row, -2], queries[row, -1]
+            for place in range(BLOCK):
+                scores[place] = unit * np.float32(sums[place]) + trust * biases[place] + cold_shift * is_cold[place]
+            own = sessions.items[sessions.offsets[row] : sessions.offsets[row + 1]]
+            _keep_best(first[row], scores, items, own, allowed[0, :0])
+            if wanted:
+                _keep_best(more[row], scores, items, own, allowed[min(row, len(allowed) - 1)])
+    for found in first, more:
+        for row in range(rows):
+            for place in range(found.shape[1]):
+                found[row, place] = item_of(found[row, place])
+    return first, more
+
+
+@routine
+def _quantise(query: Array, largest_norm: Any, whole_numbers: Array) -> Any:
+    """Return the unit. No product exceeds that of the two norms, so partial sums may wrap around without harm."""
+    squares = 1e-12
+    for value in query:
+        squares += value * value
+    unit = math.sqrt(squares) * max(largest_norm, 1) / LARGEST_SUM
+    for column in range(len(query)):
+        whole_numbers[column] = round(query[column] / unit)
+    return unit
+
+
+@routine
+def _multiply(codes: Array, query: Array, sums: Array) -> None:
+    """In 16 bits, of which any processor handles twice as many at once as of 32."""
+    for place in range(BLOCK):
+        sums[place] = 0
+    for step in range(len(query) // STRIDE):
+        part = codes[step * STRIDE :]
+        a, b, c, d, e, f, g, h = query[step * STRIDE : (step + 1) * STRIDE]
+        for j in range(BLOCK):
+            first_half = a * part[0, j] + b * part[1, j] + c * part[2, j] + d * part[3, j]
+            sums[j] += first_half + e * part[4, j] + f * part[5, j] + g * part[6, j] + h * part[7, j]
+
+
+@routine
+def _keep_best(heap: Array, scores: Array, items: Array, own: Array, allowed: Array) -> None:
+    floor = score_of(heap[0])
+    for group in range(BLOCK // GROUP):
+        better = 0
+        for offset in range(GROUP):
+            better |= (scores[group * GROUP + offset] > floor) << offset
+        place = group * GROUP
+        while better:
+            item = items[place]
+            if better & 1 and scores[place] > floor and item != NOTHING and (not allowed.size or allowed[item]):
+                is_own = False
+                for other in own:
+                    is_own |= other == item
+                if not is_own:
+                    replace_worst(heap, len(heap), rank(scores[place], item))
+                    floor = score_of(heap[0])
+            better >>= 1
+            place += 1

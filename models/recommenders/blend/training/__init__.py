@@ -1,0 +1,1 @@
+"""Learning `blend`'s weights and counts, with torch. `learner` leads."""
