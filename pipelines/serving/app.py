@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
 from windowshop.models.rules import Scope
@@ -37,17 +37,17 @@ from windowshop.pipelines.serving.shown import ShownLog
 from windowshop.pipelines.serving.stock import FOLDER, Stock
 from windowshop.pipelines.serving.web.access import Key
 from windowshop.pipelines.serving.web.description import describe
-from windowshop.pipelines.serving.web.routes import Fault, RefusalError, Reply, Request, Route
+from windowshop.pipelines.serving.web.routes import Answers, Endpoint, Fault, RefusalError, Reply, Request, Route
 from windowshop.storage.errors import DataError
 
 LARGE_BODY_BYTES = 32_000  # a larger one is parsed on a thread, while the loop goes on
 
-_KEY_FAULTS = {
+_KEY_FAULTS: Answers = {
     401: (Fault, "The request needs the API key, which is missing or wrong."),
     403: (Fault, "The request needs an API key, and the service has none."),
     503: (Fault, "The data set has no model yet, or its stock marks cannot be read or written."),
 }
-_FAULTS = _KEY_FAULTS | {
+_FAULTS: Answers = _KEY_FAULTS | {
     404: (Fault, "No such data set is served."),
     408: (Fault, "The body came too slowly."),
     413: (Fault, "The body is too large."),
@@ -178,21 +178,18 @@ class Service:
         return _json(describe(self._described(), "Windowshop", self._version))
 
     def _described(self) -> list[Route]:
-        health = {200: (Health, "A data set has a model."), 503: (Health, "No data set has a model yet.")}
-        listing = {200: (StockListing, "The marks."), **_KEY_FAULTS}
-        stored = {200: (StockAnswer, "The marks are stored."), **_FAULTS}
+        def post(path: str, endpoint: Endpoint, query: type[BaseModel], answer: type[BaseModel]) -> Route:
+            return Route("POST", path, endpoint, {200: (answer, "The answer."), **_FAULTS}, query)
+
+        health: Answers = {200: (Health, "A data set has a model."), 503: (Health, "No data set has a model yet.")}
         return [
-            Route("POST", "/recommend", self.recommend, {200: (SessionAnswer, "The list."), **_FAULTS}, SessionQuery),
+            post("/recommend", self.recommend, SessionQuery, SessionAnswer),
+            post("/recommend/batch", self.recommend_batch, BatchQuery, BatchAnswer),
+            post("/rerank", self.rerank, RerankQuery, RerankAnswer),
+            post("/stock", self.mark_stock, StockQuery, StockAnswer)._replace(always_keyed=True),
             Route(
-                "POST",
-                "/recommend/batch",
-                self.recommend_batch,
-                {200: (BatchAnswer, "The lists."), **_FAULTS},
-                BatchQuery,
+                "GET", "/stock", self.list_stock, {200: (StockListing, "The marks."), **_KEY_FAULTS}, always_keyed=True
             ),
-            Route("POST", "/rerank", self.rerank, {200: (RerankAnswer, "The page."), **_FAULTS}, RerankQuery),
-            Route("POST", "/stock", self.mark_stock, stored, StockQuery, always_keyed=True),
-            Route("GET", "/stock", self.list_stock, listing, always_keyed=True),
             Route("GET", "/health", self.health, health),
             Route("GET", "/version", self.versions, {200: (Versions, "The versions.")}),
             Route("GET", "/metrics", self.metrics, {200: (None, "The metrics.")}, media_type=MEDIA_TYPE),

@@ -58,7 +58,7 @@ def answer(
     for (placement, filters, rules), places in groups.items():
         while some := places[:size]:
             del places[:size]
-            started = time.perf_counter()
+            started = time.thread_time()  # by the clock, a busy machine would shrink the calls, and get busier
             sessions = (query.sessions[place] for place in some)
             found = model().recommend_each(
                 [one.items if one.user is None else Query(items=one.items, user=one.user) for one in sessions],
@@ -70,7 +70,7 @@ def answer(
             )
             for place, answered in zip(some, found, strict=True):
                 keep(place, answered)
-            seconds = time.perf_counter() - started
+            seconds = max(time.thread_time() - started, 1e-6)
             # A slow model gets longer slices, or the fixed cost of its calls would be all that it spends.
             budget = budget or min(MAX_SLICE_SECONDS, max(SLICE_SECONDS, 4 * seconds))
             if len(some) == size:

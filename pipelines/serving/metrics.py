@@ -86,7 +86,7 @@ class Metrics:
             yield from family(name, "counter", meaning, samples)
 
     def _add(self, series: tuple[object, ...], amount: float) -> None:
-        self._own[self._places[series]] += amount  # type: ignore[call-overload]
+        self._own[self._places[series]] += amount
 
 
 def family(name: str, kind: str, meaning: str, samples: Iterable[Sample]) -> Iterator[str]:

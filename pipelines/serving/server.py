@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import os
+import signal
 import socket
 import sys
 from collections.abc import Awaitable, Callable, Collection
@@ -22,7 +23,7 @@ from windowshop.pipelines.serving.published import Published
 from windowshop.pipelines.serving.shown import ShownLog
 from windowshop.pipelines.serving.web.access import KEY_VARIABLE, Key, Origins
 from windowshop.pipelines.serving.web.asgi import Application, BoundedHeaders
-from windowshop.pipelines.serving.web.workers import SHUTDOWN_SECONDS, Workers, interrupt_on_signals, listen
+from windowshop.pipelines.serving.web.workers import SHUTDOWN_SECONDS, Workers, listen, on_stop
 from windowshop.storage.store.layout import Layout
 
 POLL_SECONDS = 1.0
@@ -117,7 +118,7 @@ def run(
         Server(loaded(), setup).run([listeners[number]])
 
     with suppress(KeyboardInterrupt):  # uvicorn raises its signal again once it has shut down
-        interrupt_on_signals()
+        on_stop(signal.default_int_handler)
         log.info("Listening on http://%s:%d", f"[{host}]" if ":" in host else host, listeners[0].getsockname()[1])
         if workers == 1:
             work(0)

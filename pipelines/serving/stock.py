@@ -92,7 +92,8 @@ class Stock:
 
         def settle(marks: pa.Table) -> pa.Table:
             rows = self._rows(marks["id"].to_pylist(), model)
-            agrees = (model.saved.listing.saved_stock()[rows] | (rows < 0)) == _flags(marks, "in_stock")
+            available = model.saved.listing.saved_stock() & model.saved.recommender.catalogue.offered
+            agrees = (available[rows] | (rows < 0)) == _flags(marks, "in_stock")
             ended = _flags(marks, "ended") | (agrees & ~_made_for(marks, model))
             until = np.minimum(marks["until"].to_numpy(), np.where(ended, time.time() + GRACE_SECONDS, np.inf))
             versions = np.where(ended, marks["version"].to_numpy(), model.source.version)
@@ -127,6 +128,8 @@ class Stock:
             stat = self._path.stat()
         except FileNotFoundError:
             return None
+        except OSError as error:  # reading will report it
+            return error.errno
         return stat.st_ino, stat.st_mtime_ns, stat.st_size
 
 

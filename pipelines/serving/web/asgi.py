@@ -19,6 +19,7 @@ MAX_BODY_BYTES = 2_000_000
 MAX_BODY_SECONDS = 30
 MAX_HEADER_BYTES = 64_000
 
+_ARRIVED = "windowshop.arrived"  # in the scope of a request that is all there, and so needs no timer
 _REQUEST_ID = re.compile(rb"[\w.:=+/-]{1,128}")
 
 log = logging.getLogger(__name__)
@@ -47,7 +48,8 @@ class Application:
                 reply = self._preflight(given.get(b"origin"), headers)
             else:
                 route = self._route(path, method)
-                reply = await route.endpoint(Request(request_id.decode(), given, await _body(given, receive), receive))
+                body = (await receive()).get("body", b"") if _ARRIVED in scope else await _body(given, receive)
+                reply = await route.endpoint(Request(request_id.decode(), given, body, receive))
                 media_type = route.media_type
         except (RefusalError, ModelError) as error:
             refusal = error if isinstance(error, RefusalError) else RefusalError(422, str(error))
@@ -113,4 +115,6 @@ class BoundedHeaders(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         self._header_bytes = 0
+        if len(self.cycle.body) <= MAX_BODY_BYTES:
+            self.scope[_ARRIVED] = True  # type: ignore[literal-required]
         super().on_message_complete()

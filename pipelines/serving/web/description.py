@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from pydantic import BaseModel
-from pydantic.json_schema import models_json_schema
+from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from windowshop.pipelines.serving.web.routes import JSON, Route
 
@@ -16,9 +16,17 @@ _KEYS = {
 _REQUEST_ID = {"description": "The request's own, if that was usable.", "schema": {"type": "string"}}
 
 
+class _Schemas(GenerateJsonSchema):
+    def frozenset_schema(self, schema: Any) -> dict[str, Any]:
+        """A list that is read as a set may repeat an entry."""
+        return self.list_schema(schema)
+
+
 def describe(routes: Collection[Route], title: str, version: str) -> dict[str, Any]:
     kinds = [route.query for route in routes] + [kind for route in routes for kind, _ in route.answers.values()]
-    _, schemas = models_json_schema([(kind, "validation") for kind in kinds if kind], ref_template=_SCHEMAS)
+    _, schemas = models_json_schema(
+        [(kind, "validation") for kind in kinds if kind], ref_template=_SCHEMAS, schema_generator=_Schemas
+    )
     paths: dict[str, dict[str, Any]] = {}
     for route in routes:
         paths.setdefault(route.path, {})[route.method.lower()] = _operation(route)

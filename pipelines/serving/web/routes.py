@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
+Answers = dict[int, tuple[type[BaseModel] | None, str]]  # by status: the body's class, and its meaning
 Headers = list[tuple[bytes, bytes]]
 Receive = Callable[[], Awaitable[dict[str, Any]]]
 
@@ -23,6 +24,9 @@ class Reply(NamedTuple):
     status: int = 200
 
 
+Endpoint = Callable[[Request], Awaitable[Reply]]
+
+
 class Fault(BaseModel):
     detail: str
 
@@ -37,12 +41,12 @@ class RefusalError(Exception):
 
 
 class Route(NamedTuple):
-    """The endpoint's name and docstring, and all the fields after it, go into the description."""
+    """The endpoint's name and docstring, and the fields after it, go into the description."""
 
     method: str
     path: str
-    endpoint: Callable[[Request], Awaitable[Reply]]
-    answers: Mapping[int, tuple[type[BaseModel] | None, str]]  # by status: the body's class, and its meaning
+    endpoint: Endpoint
+    answers: Answers
     query: type[BaseModel] | None = None
     media_type: str = JSON
     always_keyed: bool = False

@@ -13,13 +13,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.process import BaseProcess
 from pathlib import Path
+from typing import Any
 
 from windowshop.storage.errors import DataError
 
 MAX_DEFAULT_WORKERS = 4  # each takes memory, and four answer more than most shops ask
 SHUTDOWN_SECONDS = 30
 RESTART_SECONDS = 1.0  # between two starts of one worker, which may crash at once
-STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 _PR_SET_PDEATHSIG = 1
@@ -56,9 +56,9 @@ def listen(host: str, port: int, workers: int = 1) -> list[socket.socket]:
     return listeners
 
 
-def interrupt_on_signals() -> None:
-    for number in STOP_SIGNALS:
-        signal.signal(number, signal.default_int_handler)
+def on_stop(handler: Any) -> None:
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, handler)
 
 
 class Workers:
@@ -68,8 +68,7 @@ class Workers:
         self._listeners = listeners
         self._work = work
         self._stopping = False
-        for number in STOP_SIGNALS:
-            signal.signal(number, self._ask_to_stop)
+        on_stop(self._ask_to_stop)
         self._started = [0.0] * len(listeners)
         self._processes = [self._start(number) for number in range(len(listeners))]
 
@@ -89,19 +88,20 @@ class Workers:
         self._stopping = True
 
     def _start(self, number: int) -> BaseProcess:
-        process = multiprocessing.get_context("fork").Process(target=self._run, args=(number, os.getpid()))
+        process = multiprocessing.get_context("fork").Process(target=self._run, args=(number, os.getpid()), daemon=True)
         process.start()
         self._started[number] = time.monotonic()
         return process
 
     def _run(self, number: int, parent: int) -> None:
         with suppress(KeyboardInterrupt):
-            interrupt_on_signals()
+            on_stop(signal.default_int_handler)
             ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
             for listener in set(self._listeners) - {self._listeners[number]}:
                 listener.close()
             if os.getppid() == parent and not self._stopping:  # either may have changed since the fork
                 self._work(number)
+        on_stop(signal.SIG_IGN)  # a terminal or systemd signals every process, and then the parent does too
 
     def _stop(self) -> None:
         for listener in self._listeners:

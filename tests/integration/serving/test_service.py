@@ -73,7 +73,7 @@ def test_a_batch_keeps_its_order_and_sessions_that_share_filters_go_together(sho
         for number in range(300)
     ]
     answer = client.post("/recommend/batch", json={"sessions": sessions, "k": 3}).json()
-    assert sum(calls) == 300 and len(calls) <= 100
+    assert sum(calls) == 300 and len(calls) <= 60
     expected = [model.recommend(one["items"], 3, filters=Filters(**one["filters"] or {})) for one in sessions]
     assert answer == {"dataset": "shop", "model": "sknn", "version": "one", "sessions": list(map(as_json, expected))}
     messages.BatchAnswer.model_validate(answer)
@@ -184,6 +184,7 @@ def test_the_description_is_whole_and_no_page_needs_another_host(shop):
     assert set(paths) == {"/recommend", "/recommend/batch", "/rerank", "/stock", "/health", "/version", "/metrics"}
     assert set(re.findall(r"#/components/schemas/([\w-]+)", reply.text)) == set(schemas)
     assert set(schemas["Filters"]["properties"]) == set(Filters.model_fields)
+    assert "uniqueItems" not in reply.text
     assert schemas["SessionQuery"]["properties"]["items"]["maxItems"] == messages.MAX_ITEMS
     assert shop[0].get("/docs").status_code == shop[0].get("/redoc").status_code == 404
 
