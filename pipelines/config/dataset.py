@@ -1,8 +1,9 @@
 """`windowshop.toml`, checked."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -13,9 +14,10 @@ from windowshop.models.rules import Rules
 from windowshop.models.settings import DEFAULT_MODELS, SETTINGS, ModelSettings
 from windowshop.pipelines.config.exports import ExportSettings
 from windowshop.pipelines.config.features import PRESETS, Features
+from windowshop.pipelines.config.misplaced import where_it_belongs
 from windowshop.pipelines.config.project import CONFIG_NAME, allow_plugins, chosen, dataset_tables, read_toml
 from windowshop.pipelines.config.ray_settings import RayAddress
-from windowshop.pipelines.config.schedule import ScheduleSettings
+from windowshop.pipelines.config.schedule import ScheduleSettings, is_zone
 from windowshop.storage.errors import DataError
 from windowshop.storage.images.settings import CrawlSettings
 from windowshop.storage.sessions.protocols import SplitSettings
@@ -110,12 +112,15 @@ def _dataset(layout: Layout, table: dict[str, Any]) -> Dataset:
     check_dataset_name(layout.dataset)
     if (kind := source_kinds().get(str(table.get("source")))) is None:
         raise DataError(f"{CONFIG_NAME}: `{place}.source` must be one of {', '.join(source_kinds())}.")
-    keys = [key for part in (kind, SplitSettings, RunSettings, ScheduleSettings) for key in part.model_fields]
+    parts = kind, SplitSettings, RunSettings, ScheduleSettings
+    home = partial(where_it_belongs, dataset=place, parts=parts)
+    keys = [key for part in parts for key in part.model_fields]
     if unknown := [key for key in table if key not in keys]:
-        raise DataError(f"{CONFIG_NAME}: unknown key `{place}.{unknown[0]}`. The keys here are: {', '.join(keys)}.")
+        advice = home(unknown[0]) or f"The keys here are: {', '.join(keys)}"
+        raise DataError(f"{CONFIG_NAME}: unknown key `{place}.{unknown[0]}`. {advice}.")
 
     def part(settings: type[BaseModel]) -> Any:
-        return _validated(settings, {key: table[key] for key in table if key in settings.model_fields}, place)
+        return _validated(settings, {key: table[key] for key in table if key in settings.model_fields}, place, home)
 
     run: RunSettings = part(RunSettings)
     if unfit := [name for name in run.plugins if name in SETTINGS or not re.fullmatch(r"[a-z][a-z0-9_]*", name)]:
@@ -128,27 +133,31 @@ def _dataset(layout: Layout, table: dict[str, Any]) -> Dataset:
         if unknown := [name for name in names if name not in kinds]:
             raise DataError(f"{CONFIG_NAME}: `{place}.{key}` has {unknown[0]}. The models are {', '.join(kinds)}.")
     settings = {
-        name: _validated(kinds[name], run.settings.get(name, {}), f"{place}.settings.{name}")
+        name: _validated(kinds[name], run.settings.get(name, {}), f"{place}.settings.{name}", home)
         for name in (*run.models, *run.settings)
     }
     split: SplitSettings = part(SplitSettings)
     if split.protocol != "default":
         table = kind.as_logged() | table
     source: Source = part(kind)
-    if "schedule" in table:
+    if "schedule" in table or is_zone(source.timezone):  # DuckDB knows more names than Dagster does
         table = {"schedule_timezone": source.timezone} | table
     listed = {name: settings[name] for name in run.models}
     return Dataset(layout, source, split, run, listed, part(ScheduleSettings), kinds)
 
 
-def _validated(settings: type[BaseModel], given: dict[str, Any], place: str) -> Any:
+def _validated(settings: type[BaseModel], given: dict[str, Any], place: str, home: Callable[[str], str | None]) -> Any:
     try:
         return settings.model_validate(given)
     except ValidationError as error:
         plain = {"extra_forbidden": "unknown key", "missing": "this key is required"}
-        faults = [
-            f"`{'.'.join([place, *map(str, fault['loc'])])}`: "
-            + plain.get(fault["type"], fault["msg"].removeprefix("Value error, "))
-            for fault in error.errors()
-        ]
+        faults = []
+        for fault in error.errors():
+            path = [place, *map(str, fault["loc"])]
+            words = plain.get(fault["type"], fault["msg"].removeprefix("Value error, "))
+            # A model has a `schedule` of its own, and under `settings` itself any name counts as a model's.
+            is_timing = settings is not ScheduleSettings and path[-1] in ScheduleSettings.model_fields
+            stray = fault["type"] == "extra_forbidden" or is_timing
+            advice = home(path[-1]) if stray else None
+            faults.append(f"`{'.'.join(path)}`: {words}" + (f". {advice}" if advice else ""))
         raise DataError(f"{CONFIG_NAME}: {'; '.join(faults)}.") from error

@@ -15,9 +15,15 @@ class ScheduleSettings(Settings):
 
     @field_validator("schedule_timezone")
     @classmethod
-    def _is_zone(cls, zone: str) -> str:
-        try:
-            ZoneInfo(zone)
-        except (KeyError, ValueError, OSError):
-            raise ValueError(f'"{zone}" is not a time zone; write a name like "Europe/Berlin"') from None
+    def _check_zone(cls, zone: str) -> str:
+        if not is_zone(zone):
+            raise ValueError(f'"{zone}" is not a time zone; write a name like "Europe/Berlin"')
         return zone
+
+
+def is_zone(name: str) -> bool:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        return False
+    return True

@@ -5,40 +5,47 @@ from pathlib import Path
 
 import dagster as dg
 
-from windowshop.pipelines.config.dataset import load_config
 from windowshop.pipelines.config.project import CONFIG_NAME
 from windowshop.pipelines.orchestration import triggers
 from windowshop.pipelines.orchestration.assets import data, embeddings, experiments, export, report, training
 from windowshop.pipelines.orchestration.liveness import PROJECT_TAG
+from windowshop.pipelines.orchestration.outline import Deployment, Outline
 from windowshop.storage.errors import DataError
 
 JOB = "windowshop"
 
 
-def build_definitions(project: Path, *, with_experiments: bool = False) -> dg.Definitions:
-    """The experiments take hours, so they are there only on request: "Materialize all" would start them."""
-    datasets = load_config(project)
-    partitions = dg.StaticPartitionsDefinition(list(datasets))
-    models = dict.fromkeys(name for dataset in datasets.values() for name in dataset.models)
-    wanted = [*data.ASSETS, *embeddings.ASSETS, *training.assets(models), *export.ASSETS, *report.ASSETS]
-    _refuse_clashes(models, [asset.step.name for asset in wanted])
-    assets = [asset.define(project, partitions) for asset in wanted]
+def build_definitions(project: Path) -> dg.Definitions:
+    return define(Deployment(project), Outline.read(project))
+
+
+def define(deployment: Deployment, outline: Outline) -> dg.Definitions:
+    groups = {
+        "data": data.ASSETS,
+        "features": embeddings.ASSETS,
+        "models": training.assets(outline.models),
+        "publishing": [training.PUBLISHED, *export.ASSETS, report.asset(linked=not deployment.embedded)],
+    }
+    _refuse_clashes(outline.models, [asset.step.name for group in groups.values() for asset in group])
+    partitions = dg.StaticPartitionsDefinition(list(outline.datasets))
+    assets = [asset.define(deployment, name, partitions) for name, group in groups.items() for asset in group]
     job = dg.define_asset_job(
-        JOB,
+        deployment.name(JOB),
         assets,
         description="Everything, from raw files to the published model.",
-        run_tags={PROJECT_TAG: str(project)},  # so that a run which never starts is pruned too
+        # So that a run which never starts is pruned too.
+        run_tags=None if deployment.embedded else {PROJECT_TAG: str(deployment.project)},
     )
     pipeline = dg.Definitions(
         assets=assets,
         jobs=[job],
-        schedules=[triggers.schedule(dataset, JOB) for dataset in datasets.values() if dataset.when.schedule],
-        sensors=[triggers.sensor(dataset, JOB) for dataset in datasets.values()],
+        schedules=[triggers.schedule(deployment, name, when, job.name) for name, when in outline.datasets.items()],
+        sensors=[triggers.sensor(deployment, name, job.name) for name in outline.datasets],
         # A process for each step would import torch each time.
-        executor=dg.in_process_executor,
+        executor=None if deployment.embedded else dg.in_process_executor,
     )
-    if with_experiments or any(dataset.run.experiments for dataset in datasets.values()):
-        return dg.Definitions.merge(pipeline, experiments.definitions(project, partitions))
+    if outline.experiments:  # only on request: they take hours, and "Materialize all" would start them
+        return dg.Definitions.merge(pipeline, experiments.definitions(deployment, partitions))
     return pipeline
 
 

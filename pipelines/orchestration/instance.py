@@ -1,17 +1,12 @@
 """The Dagster instance below a project, which keeps the history of `run` and of the UI."""
 
-import os
 import re
 import shutil
-import sys
 from contextlib import suppress
-from importlib.metadata import entry_points
 from pathlib import Path
-from typing import NoReturn
 
 import dagster as dg
 
-from windowshop.pipelines.config.project import PROJECT_VARIABLE
 from windowshop.storage.store.disk import replacing
 
 DAGSTER_YAML = """\
@@ -60,15 +55,3 @@ def _add_retention(path: Path) -> None:
             temporary.touch()
             shutil.copymode(path, temporary)  # it may hold a database's password
             temporary.write_text(extended, encoding="utf-8")
-
-
-def become(project: Path, program: str, *arguments: str) -> NoReturn:
-    """Replace this process by one of Dagster's programs, so that signals reach it directly."""
-    folder = instance_folder(project)
-    environment = os.environ | {PROJECT_VARIABLE: str(project), "DAGSTER_HOME": str(folder)}
-    os.chdir(folder)  # where it finds the workspace, and where no file of the user's can shadow a library
-    # By its entry point, since the folder of this environment's scripts need not be on the PATH.
-    [script] = entry_points(group="console_scripts", name=program)
-    start = f"from {script.module} import {script.attr} as main; main()"
-    quiet = "-Wignore:Function `dev_command` is superseded"
-    os.execve(sys.executable, [sys.executable, quiet, "-c", start, *arguments], environment)

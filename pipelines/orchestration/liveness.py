@@ -3,7 +3,7 @@ command-line run. So a run holds a file lock, which the system releases however 
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import dagster as dg
@@ -19,12 +19,15 @@ def alive(project: Path, instance: dg.DagsterInstance, run_id: str) -> Iterator[
     instance.add_run_tags(run_id, {PROJECT_TAG: str(project)})
     _folder(project).mkdir(parents=True, exist_ok=True)
     # The note exists only while its lock is held, unless the process is killed.
-    with _lock(project, run_id):
-        _note(project, run_id).touch()
-        try:
-            yield
-        finally:
-            _forget(project, run_id)
+    try:
+        with _lock(project, run_id):
+            _note(project, run_id).touch()
+            try:
+                yield
+            finally:
+                _note(project, run_id).unlink(missing_ok=True)
+    finally:
+        _forget(project, run_id)
 
 
 def clear_dead_runs(project: Path, instance: dg.DagsterInstance, own_run: str | None = None) -> None:
@@ -42,8 +45,8 @@ def clear_dead_runs(project: Path, instance: dg.DagsterInstance, own_run: str | 
             instance.event_log_storage.free_concurrency_slots_for_run(run_id)
 
 
-def active_run(project: Path, instance: dg.DagsterInstance, dataset: str) -> str | None:
-    """The ID of a run of this data set that is working, or about to."""
+def active_run(project: Path, instance: dg.DagsterInstance, dataset: str, *, trust_status: bool) -> str | None:
+    """The ID of a run of this data set that is working, or about to. Runs of a team's own executor hold no lock."""
     status = dg.DagsterRunStatus
     unfinished = [status.QUEUED, status.NOT_STARTED, status.STARTING, status.STARTED, status.CANCELING]
     for record in instance.get_run_records(dg.RunsFilter(statuses=unfinished, tags={PARTITION_TAG: dataset})):
@@ -51,7 +54,8 @@ def active_run(project: Path, instance: dg.DagsterInstance, dataset: str) -> str
         age = time.time() - record.update_timestamp.timestamp()
         # A run takes its lock once it has started. One that was killed before that stays at its status for ever.
         starting = run.status == status.STARTING and age < instance.run_monitoring_start_timeout_seconds
-        if run.status == status.QUEUED or starting or _is_alive(project, run.run_id):
+        started = trust_status and run.status == status.STARTED
+        if run.status == status.QUEUED or starting or started or _is_alive(project, run.run_id):
             return run.run_id
     return None
 
@@ -69,7 +73,8 @@ def _is_alive(project: Path, run_id: str) -> bool:
 
 def _forget(project: Path, run_id: str) -> None:
     _note(project, run_id).unlink(missing_ok=True)
-    Path(_lock(project, run_id).lock_file).unlink(missing_ok=True)
+    with suppress(PermissionError):  # Windows removes no file that is open, as by a process that asks about the run
+        Path(_lock(project, run_id).lock_file).unlink(missing_ok=True)
 
 
 def _folder(project: Path) -> Path:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
@@ -11,12 +11,9 @@ import dagster as dg
 
 from windowshop.pipelines.config.dataset import Dataset, load_dataset
 from windowshop.pipelines.migrations import migrate
-from windowshop.pipelines.orchestration.changes import Fingerprints, record_whole_run
 from windowshop.pipelines.orchestration.history import open_index, prune_history
 from windowshop.pipelines.orchestration.liveness import POOL, alive, clear_dead_runs
 from windowshop.pipelines.progress import showing_progress
-from windowshop.pipelines.steps.graph import RAW_FILES, steps_of
-from windowshop.pipelines.steps.step import Step
 from windowshop.storage.store.layout import Layout
 from windowshop.storage.store.locks import dataset_lock, run_lock
 
@@ -27,22 +24,15 @@ step_log = logging.getLogger("windowshop.steps")  # which step has started and w
 class Run:
     project: Path
     data: Dataset | None = None
-    finished: Fingerprints = field(default_factory=dict)
 
     @contextmanager
-    def step(self, step: Step, dataset: str) -> Iterator[Dataset]:
+    def step(self, dataset: str) -> Iterator[Dataset]:
+        """Under another executor each step has a process of its own, and so the run lock is taken here too."""
         # Read for each run, so that an edit needs no reload of the UI; and once, so that a run sees one config.
         data = self.data = self.data or load_dataset(self.project, dataset)
-        with dataset_lock(data.layout):
-            step_log.info(step.name)
+        with run_lock(data.layout), dataset_lock(data.layout):
             migrate(data)
-            if step is RAW_FILES:  # fetching tells a remote table's version, so the fingerprint need not ask again
-                data.source.fetch_once(data.layout)
-            fingerprint = step.fingerprint(data)  # before the inputs are read, so a change meanwhile counts as one
             yield data
-            self.finished[step.name] = fingerprint
-            if self.finished.keys() >= {one.name for one in steps_of(data)}:
-                record_whole_run(data, self.finished)
 
 
 @lru_cache(maxsize=1)  # Dagster wants the very same object from each asset

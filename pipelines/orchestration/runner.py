@@ -7,10 +7,11 @@ from typing import Any, cast
 import dagster as dg
 
 from windowshop.pipelines.config.dataset import Dataset
-from windowshop.pipelines.orchestration.assets.spec import COMPUTED
-from windowshop.pipelines.orchestration.build import JOB, build_definitions
+from windowshop.pipelines.orchestration.assets.spec import COMPUTED, FINDING
+from windowshop.pipelines.orchestration.build import JOB, define
 from windowshop.pipelines.orchestration.history import open_index
 from windowshop.pipelines.orchestration.instance import instance_folder
+from windowshop.pipelines.orchestration.outline import Deployment, Outline
 from windowshop.pipelines.orchestration.summary import RunSummary, summarise
 from windowshop.storage.errors import DataError
 
@@ -47,7 +48,8 @@ def materialise(
     """Run a job, or some of its `assets`, and return the findings of the checks that warned too."""
     project = data.layout.project
     run_id = str(uuid.uuid4())
-    job = build_definitions(project, with_experiments=job_name != JOB).resolve_job_def(job_name)
+    outline = Outline.read(project).model_copy(update={"experiments": job_name != JOB})
+    job = define(Deployment(project, watched=False), outline).resolve_job_def(job_name)
     with dg.DagsterInstance.local_temp(str(instance_folder(project)), UNCAPTURED) as instance, open_index(instance):
         try:
             result = job.execute_in_process(
@@ -58,16 +60,16 @@ def materialise(
         except dg.DagsterExecutionInterruptedError:
             raise KeyboardInterrupt from None
         except dg.DagsterError:
-            if blocking := _failed_checks(instance, run_id, dg.AssetCheckSeverity.ERROR):
+            if blocking := _failed_checks(instance, run_id, blocking=True):
                 raise DataError(" ".join(blocking)) from None
             raise
-        return result, _failed_checks(instance, run_id, dg.AssetCheckSeverity.WARN)
+        return result, _failed_checks(instance, run_id, blocking=False)
 
 
-def _failed_checks(instance: dg.DagsterInstance, run_id: str, severity: dg.AssetCheckSeverity) -> list[str]:
+def _failed_checks(instance: dg.DagsterInstance, run_id: str, *, blocking: bool) -> list[str]:
     entries = instance.all_logs(run_id, dg.DagsterEventType.ASSET_CHECK_EVALUATION)
     checks = [entry.get_dagster_event().asset_check_evaluation_data for entry in entries]
-    return [str(check.description) for check in checks if not check.passed and check.severity == severity]
+    return [str(check.metadata[FINDING].value) for check in checks if not check.passed and check.blocking == blocking]
 
 
 def _computed(result: dg.ExecuteInProcessResult, asset: str) -> int:

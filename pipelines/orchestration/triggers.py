@@ -5,17 +5,20 @@ import re
 import time
 import warnings
 from collections.abc import Callable
-from pathlib import Path
 
 import dagster as dg
 
 from windowshop.models.errors import ModelError
 from windowshop.pipelines.config.dataset import Dataset, load_dataset
 from windowshop.pipelines.config.project import CONFIG_NAME
+from windowshop.pipelines.config.schedule import ScheduleSettings
 from windowshop.pipelines.migrations import migrate_last_run
-from windowshop.pipelines.orchestration.changes import changes, fingerprints
+from windowshop.pipelines.orchestration.assets.marks import mark_stale
+from windowshop.pipelines.orchestration.changes import Fingerprints, changes, fingerprints
 from windowshop.pipelines.orchestration.liveness import active_run, clear_dead_runs
+from windowshop.pipelines.orchestration.outline import Deployment
 from windowshop.pipelines.orchestration.pacing import TICK_SECONDS, pacing, seconds_until_next_look
+from windowshop.pipelines.steps.graph import RAW_FILES, steps_of
 from windowshop.pipelines.steps.inputs import has_unwatched_photos
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import digest
@@ -24,40 +27,47 @@ Decision = dg.RunRequest | dg.SkipReason
 
 REASON_TAG = "windowshop/reason"
 INPUTS_TAG = "windowshop/inputs"
+NIGHTLY = "0 3 * * *"
 TRIES = 3  # of the sensor, on the same inputs
 RETRY_SECONDS = 600
 
 
-def schedule(data: Dataset, job: str) -> dg.ScheduleDefinition:
-    assert data.when.schedule
-    _check_cron(data.when.schedule, f"{CONFIG_NAME}: `datasets.{data.name}.schedule`")
+def schedule(deployment: Deployment, dataset: str, when: ScheduleSettings, job: str) -> dg.ScheduleDefinition:
+    """Without a `schedule` in the config it is nightly, and off until it is switched on in the UI."""
+    cron = when.schedule or NIGHTLY
+    _check_cron(cron, f"{CONFIG_NAME}: `datasets.{dataset}.schedule`")
+
+    def rule(data: Dataset) -> Decision:
+        if when.schedule and not data.when.schedule:
+            return dg.SkipReason("The config no longer has a `schedule`.")
+        return _on_schedule(data)
 
     @dg.schedule(
-        data.when.schedule,
-        name=_name("retrain", data),
+        cron,
+        name=deployment.name(_name("retrain", dataset)),
         job_name=job,
-        execution_timezone=data.when.schedule_timezone,
-        default_status=dg.DefaultScheduleStatus.RUNNING,
-        description=f"Runs {data.name}, unless nothing has changed.",
+        execution_timezone=when.schedule_timezone,
+        default_status=dg.DefaultScheduleStatus.RUNNING if when.schedule else dg.DefaultScheduleStatus.STOPPED,
+        description=f"Retrains {dataset}, unless nothing has changed. The key `schedule` sets the time.",
     )
     def retrain(context: dg.ScheduleEvaluationContext) -> Decision:
         # A missing export should show as a failed run, where people look, and not as one more skipped night.
-        on_fault = dg.RunRequest(partition_key=data.name, tags={REASON_TAG: "the inputs could not be read"})
-        return _decide(data.layout.project, data.name, context.instance, _on_schedule, on_fault)
+        on_fault = dg.RunRequest(partition_key=dataset, tags={REASON_TAG: "the inputs could not be read"})
+        return _decide(deployment, dataset, context.instance, rule, on_fault)
 
     return retrain
 
 
-def sensor(data: Dataset, job: str) -> dg.SensorDefinition:
+def sensor(deployment: Deployment, dataset: str, job: str) -> dg.SensorDefinition:
     @dg.sensor(
-        name=_name("watch", data),
+        name=deployment.name(_name("watch", dataset)),
         job_name=job,
         minimum_interval_seconds=TICK_SECONDS,
         default_status=dg.DefaultSensorStatus.RUNNING,
-        description=f"Runs {data.name} when its files change, and clears away killed runs.",
+        description=f"Runs {dataset} when its files change, marks its stale assets, and clears away killed runs.",
     )
     def watch(context: dg.SensorEvaluationContext) -> Decision:
-        return _decide(data.layout.project, data.name, context.instance, lambda data: _on_change(data, context), None)
+        return _decide(deployment, dataset, context.instance, lambda data: _look(deployment, data, context), None)
 
     return watch
 
@@ -76,21 +86,23 @@ def _check_cron(cron: str, place: str) -> None:
         raise DataError(f"{place}: {advice}.") from None
 
 
-def _name(verb: str, data: Dataset) -> str:
+def _name(verb: str, dataset: str) -> str:
     """Dagster allows fewer letters in a name than a data set's may have."""
-    plain = re.sub(r"\W", "_", data.name, flags=re.ASCII)
-    return f"{verb}_{plain}" if plain == data.name else f"{verb}_{plain}_{digest(data.name)[:6]}"
+    plain = re.sub(r"\W", "_", dataset, flags=re.ASCII)
+    return f"{verb}_{plain}" if plain == dataset else f"{verb}_{plain}_{digest(dataset)[:6]}"
 
 
 def _decide(
-    project: Path,
+    deployment: Deployment,
     name: str,
     instance: dg.DagsterInstance,
     rule: Callable[[Dataset], Decision],
     on_fault: Decision | None,
 ) -> Decision:
-    clear_dead_runs(project, instance)
-    if run_id := active_run(project, instance, name):
+    project = deployment.project
+    if not deployment.embedded:
+        clear_dead_runs(project, instance)
+    if run_id := active_run(project, instance, name, trust_status=deployment.embedded):
         return dg.SkipReason(f"Run {run_id[:8]} of {name} is active.")
     try:
         data = load_dataset(project, name)
@@ -101,8 +113,6 @@ def _decide(
 
 
 def _on_schedule(data: Dataset) -> Decision:
-    if not data.when.schedule:
-        return dg.SkipReason("The config no longer has a `schedule`.")
     changed = changes(data, fingerprints(data))
     if changed is None:
         reason = "first run"
@@ -117,13 +127,21 @@ def _on_schedule(data: Dataset) -> Decision:
     return dg.RunRequest(partition_key=data.name, tags={REASON_TAG: reason})
 
 
-def _on_change(data: Dataset, context: dg.SensorEvaluationContext) -> Decision:
+def _look(deployment: Deployment, data: Dataset, context: dg.SensorEvaluationContext) -> Decision:
     if not data.when.watch:
+        unseen = RAW_FILES if data.source.remote_tables else None  # a bucket or a database is left in peace
+        now = {step.name: step.fingerprint(data) for step in steps_of(data) if step is not unseen}
+        mark_stale(deployment, data, now, context.instance)
         return dg.SkipReason("The config says `watch = false`.")
     if (wait := seconds_until_next_look(data)) > 0:
         return dg.SkipReason(f"To spare the database, it is not queried again for {wait:.0f} s.")
     with pacing(data):
         now = fingerprints(data)
+    mark_stale(deployment, data, now, context.instance)
+    return _on_change(data, now, context)
+
+
+def _on_change(data: Dataset, now: Fingerprints, context: dg.SensorEvaluationContext) -> Decision:
     changed = changes(data, now)
     if changed is None:
         return dg.SkipReason(f"{data.name} has never been run to the end. Start its first run yourself.")

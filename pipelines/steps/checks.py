@@ -39,6 +39,7 @@ class Check:
     description: str
     run: Callable[[Dataset], Verdict]
     blocking: bool = True
+    is_serious: Callable[[Dataset], bool] = lambda data: False  # does a warning mean that shoppers are worse served?
 
 
 def has_schema(**tables: pa.Schema) -> Check:
@@ -104,11 +105,17 @@ def _photos_arrived(data: Dataset) -> Verdict:
     named = rows.filter(pc.not_equal(rows["status"], Status.NONE.value))
     failed = named.filter(named["content_hash"].is_null())
     finding = f"{len(named) - len(failed):,} of {len(named):,} photos arrived."
-    if too_few := 2 * len(failed) > len(named):
+    if too_few := _most_photos_are_lost(data):
         status = Counter(failed["status"].to_pylist()).most_common(1)[0][0]
         example = failed.filter(pc.equal(failed["status"], status)).slice(0, 1).to_pylist()[0]
         finding += f" Most of the rest are {status}, such as {example['location']} ({example['detail']})."
     return not (too_few or unusable), " ".join([finding, *unusable])
+
+
+def _most_photos_are_lost(data: Dataset) -> bool:
+    rows = read_by_item(data, "images", "content_hash", "status")
+    named = rows.filter(pc.not_equal(rows["status"], Status.NONE.value))
+    return bool(2 * named["content_hash"].null_count > len(named))
 
 
 def _features_finite(data: Dataset) -> Verdict:
@@ -168,6 +175,7 @@ PHOTOS_ARRIVED = Check(
     "At least half the named photos arrived, and none is blank or a placeholder.",
     _photos_arrived,
     blocking=False,
+    is_serious=_most_photos_are_lost,
 )
 FEATURES_FINITE = Check("features_finite", "No vector holds NaN or infinity.", _features_finite)
 PCA_DRIFT = Check("pca_drift", "The frozen PCA still suits the catalogue.", _pca_suits, blocking=False)
@@ -176,5 +184,9 @@ ENOUGH_DATA = Check("enough_data", "The test part is large enough to judge by.",
 BEST_ANSWERS = Check("best_model_answers", "The model to be published loads and recommends.", _best_model_answers)
 BEATS_CHANCE = Check("beats_chance", "The best model beats a random list.", _better_than_chance, blocking=False)
 MODEL_CHECKS = [BEST_ANSWERS, BEATS_CHANCE, ENOUGH_DATA]
-EXPORT_IS_WHOLE = Check("export_is_whole", "The export has lost nothing.", _export_is_whole, blocking=False)
-WENT_LIVE = Check("went_live", "The gate has held nothing back.", _went_live, blocking=False)
+EXPORT_IS_WHOLE = Check(
+    "export_is_whole", "The export has lost nothing.", _export_is_whole, blocking=False, is_serious=lambda data: True
+)
+WENT_LIVE = Check(
+    "went_live", "The gate has held nothing back.", _went_live, blocking=False, is_serious=lambda data: True
+)

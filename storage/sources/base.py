@@ -26,6 +26,7 @@ class IngestReport(BaseModel):
     products: int
     filtered: int = 0  # left out on purpose: by a filter, as a duplicate review, or as a forgotten customer's
     rejected: dict[str, int] = {}  # reason → rows, of all files
+    rejected_products: int = 0  # how many of those rows are the catalogue's
     rejected_file: Path | None = None
     unmatched_events: int = 0  # accepted events whose product is not in the catalogue
     unmatched_examples: list[str] = []

@@ -28,8 +28,9 @@ def events(data: Dataset) -> Made:
     metadata = {
         "events": report.events,
         "products": report.products,
-        "filtered out": report.filtered,
-        "rejected": sum(report.rejected.values()),
+        "events filtered out": report.filtered,
+        "events rejected": sum(report.rejected.values()) - report.rejected_products,
+        "catalogue rows rejected": report.rejected_products,
         "events without a product": report.unmatched_events,
         "notes": escape(" ".join(report.notes)),
     }

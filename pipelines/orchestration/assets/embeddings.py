@@ -2,6 +2,7 @@
 
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.orchestration.assets.gallery import gallery
+from windowshop.pipelines.orchestration.assets.missing_photos import missing_photos
 from windowshop.pipelines.orchestration.assets.spec import COMPUTED, Asset, Made
 from windowshop.pipelines.orchestration.assets.views import table
 from windowshop.pipelines.steps import checks, graph
@@ -12,7 +13,8 @@ from windowshop.storage.store.disk import file_digest
 
 def images(data: Dataset) -> Made:
     """Product photos, read or crawled, decoded in full and stored by content."""
-    return _pictures(data, "images", photos.crawl_photos(data))
+    made = _pictures(data, "images", photos.crawl_photos(data))
+    return Made(made.version, made.metadata | missing_photos(data))
 
 
 def pseudo_images(data: Dataset) -> Made:
@@ -66,7 +68,9 @@ def _embedded(embedded: vectors.Embedded) -> Made:
         COMPUTED: embedded.computed,
         "from the cache": found.distinct_inputs - embedded.computed,
     }
-    return Made(embedded.cached.version, found.model_dump(exclude_none=True) | shown)
+    if found.seconds is not None:
+        shown["seconds to compute, over all runs"] = found.seconds
+    return Made(embedded.cached.version, found.model_dump(exclude={"seconds", "cache"}) | shown)
 
 
 ASSETS = [

@@ -1,7 +1,6 @@
 """The papers' experiments: an asset for each, and a job for each paper. The default job has none of them."""
 
 from contextlib import ExitStack
-from pathlib import Path
 
 import dagster as dg
 
@@ -14,6 +13,7 @@ from windowshop.pipelines.experiments.papers.measure import measure
 from windowshop.pipelines.experiments.papers.plan import Options, check
 from windowshop.pipelines.orchestration.assets.spec import COMPUTED, plain_failures
 from windowshop.pipelines.orchestration.liveness import alive
+from windowshop.pipelines.orchestration.outline import Deployment
 from windowshop.pipelines.orchestration.run_lock import progress_in_ui
 from windowshop.storage.store.disk import digest
 
@@ -39,21 +39,25 @@ NAMES = {  # of the jobs and ops
 }
 
 
-def definitions(project: Path, partitions: dg.StaticPartitionsDefinition) -> dg.Definitions:
+def definitions(deployment: Deployment, partitions: dg.StaticPartitionsDefinition) -> dg.Definitions:
+    project = deployment.project
+
     def define(paper: Paper, experiment: Experiment) -> dg.AssetsDefinition:
         @dg.asset(
-            key=asset_key(paper, experiment),
+            key=deployment.key(*asset_key(paper, experiment).path),
             description=f"{experiment.title}: {experiment.place} of {paper.authors}",
-            group_name=GROUP,
+            group_name=deployment.name(GROUP),
             kinds={"python"},
-            deps=["sessions", "item_features"],
+            deps=[deployment.key("sessions"), deployment.key("item_features")],
             partitions_def=partitions,
             op_tags={"dagster/priority": -paper.experiments.index(experiment)},  # the main table first
         )
         def asset(context: dg.AssetExecutionContext, config: ExperimentConfig) -> dg.MaterializeResult[None]:
             with plain_failures(), ExitStack() as run:
+                if deployment.embedded:
+                    run.enter_context(progress_in_ui(context.log))
                 # With assets of the pipeline in the run, its resource has seen to these.
-                if all(key.path[0] == GROUP for key in context.job_def.asset_layer.executable_asset_keys):
+                elif all(key.path[0] == GROUP for key in context.job_def.asset_layer.executable_asset_keys):
                     run.enter_context(alive(project, context.instance, context.run.run_id))
                     run.enter_context(progress_in_ui(context.log))
                 work = ExperimentContext(load_dataset(project, context.partition_key))
@@ -77,5 +81,6 @@ def definitions(project: Path, partitions: dg.StaticPartitionsDefinition) -> dg.
     for paper in PAPERS.values():
         own = [define(paper, experiment) for experiment in paper.experiments]
         assets += own
-        jobs.append(dg.define_asset_job(job_name(paper), own, description=f"The experiments of {paper.authors}"))
+        name = deployment.name(job_name(paper))
+        jobs.append(dg.define_asset_job(name, own, description=f"The experiments of {paper.authors}"))
     return dg.Definitions(assets=assets, jobs=jobs)

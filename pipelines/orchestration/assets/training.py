@@ -1,7 +1,6 @@
 """One asset for each model, their comparison, and the model that is served."""
 
-from collections.abc import Collection
-from dataclasses import asdict
+from collections.abc import Mapping
 
 import dagster as dg
 
@@ -18,6 +17,7 @@ from windowshop.pipelines.steps.models.records import ModelRecord
 from windowshop.pipelines.steps.models.summaries import comparison_rows, percentages, slice_rows
 from windowshop.pipelines.steps.models.trials import stored_trial
 from windowshop.storage.store.disk import digest, replacing
+from windowshop.storage.store.history import Comparison
 
 
 def refreshed_models(data: Dataset) -> Made:
@@ -27,9 +27,8 @@ def refreshed_models(data: Dataset) -> Made:
     return Made(catalogue, {COMPUTED: len(folders), "models": ", ".join(folder.parent.name for folder in folders)})
 
 
-def model(name: str) -> Asset:
+def model(name: str, description: str = "") -> Asset:
     def train(data: Dataset) -> Made:
-        """Trained, tested, then refitted on all data; or carried on from the live one."""
         if name not in data.models:
             return Made("unused", {"note": "This data set does not list the model."})
         trained = training.train(data, name)
@@ -46,7 +45,7 @@ def model(name: str) -> Asset:
             metadata |= {"epochs": record.epochs, "training curves": _curves(data, record)}
         return Made(trained.folder.name, metadata)
 
-    return Asset(graph.model_step(name), train, "python")
+    return Asset(graph.model_step(name), train, "python", description=description)
 
 
 def evaluation(data: Dataset) -> Made:
@@ -68,17 +67,35 @@ def published_model(data: Dataset) -> Made:
     metadata = {"model": folder.parent.name, "folder": dg.MetadataValue.path(folder), "pinned": history.pinned}
     if decision := history.decision:
         metadata["last decision"] = f"{decision.version}: {decision.action}. {decision.reason}"
-        metadata["its figures"] = table(list(map(asdict, decision.comparisons)))
+        metadata["its figures"] = table(list(map(_figures, decision.comparisons)))
     return Made(folder.name, metadata)
 
 
-def assets(models: Collection[str]) -> list[Asset]:
+def assets(models: Mapping[str, str]) -> list[Asset]:
+    """For models with their descriptions."""
+
+    def unloaded(data: Dataset) -> list[Asset]:
+        return [model(name) for name in data.models if name not in models]
+
     return [
         Asset(graph.REFRESHED_MODELS, refreshed_models, "python", [checks.EXPORT_IS_WHOLE]),
-        *map(model, models),
-        Asset(graph.evaluation_step(models), evaluation, "python", checks.MODEL_CHECKS),
-        Asset(graph.PUBLISHED_MODEL, published_model, "python", [checks.WENT_LIVE]),
+        *(model(name, description) for name, description in models.items()),
+        Asset(graph.evaluation_step(models), evaluation, "python", checks.MODEL_CHECKS, unloaded=unloaded),
     ]
+
+
+PUBLISHED = Asset(graph.PUBLISHED_MODEL, published_model, "python", [checks.WENT_LIVE])
+
+
+def _figures(found: Comparison) -> dict[str, object]:
+    return {
+        "compared with": found.rival,
+        "on": f"{found.sessions:,} {found.on} sessions",
+        "metric": found.metric,
+        "new model": f"{found.ours:.2%}",
+        "other model": f"{found.theirs:.2%}",
+        "lead, 95% interval": f"{100 * found.low:+.2f} to {100 * found.high:+.2f} points",
+    }
 
 
 def _curves(data: Dataset, record: ModelRecord) -> dg.MarkdownMetadataValue:

@@ -22,6 +22,15 @@ def table(rows: Sequence[dict[str, Any]]) -> dg.MarkdownMetadataValue:
     return dg.MetadataValue.md(tabulate(cells, "keys", "github", disable_numparse=True))
 
 
+def rounded(metadata: dict[str, Any]) -> dict[str, Any]:
+    """Dagster shows every digit of a float."""
+    return {name: round(value, 2) if isinstance(value, float) else value for name, value in metadata.items()}
+
+
+def as_text(text: str) -> str:
+    return _PUNCTUATION.sub(r"\\\g<0>", unlinked(escape(text)))
+
+
 def picture(image: Image, kind: str) -> str:
     image.save(encoded := io.BytesIO(), kind)
     return f"![](data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()})"
@@ -36,5 +45,5 @@ def _cell(value: object) -> str:
         case int():
             return f"{value:,}"
         case float():
-            return f"{value:g}"
-    return _PUNCTUATION.sub(r"\\\g<0>", unlinked(escape(shortened(str(value)))))
+            return f"{value:,.2f}" if abs(value) >= 0.1 or not value else f"{value:.2g}"
+    return as_text(shortened(str(value)))

@@ -57,6 +57,7 @@ def write_tables(
             )
         report = _report(db, accepted, described)
         _write(db, reviews.name, layout)
+    report.rejected_products = rejects.count(metadata.name) if metadata else 0
     return report.model_copy(update={"rejected": rejects.reasons, "rejected_file": rejected_file})
 
 

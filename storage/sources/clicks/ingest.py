@@ -23,6 +23,7 @@ class ClickTables:
         self._db = db
         self._layout = layout
         self._tally = Tally(Rejects(layout.folder / "rejected.csv", source.max_rejected))
+        self._rejected_products = 0
         db.execute("CREATE TABLE category (item_id VARCHAR, category VARCHAR)")
         db.execute("CREATE TABLE price (item_id VARCHAR, price DOUBLE)")
 
@@ -49,7 +50,9 @@ class ClickTables:
         """Fill the products' `name` with `value`, SQL over the file's `column` as `cell`. An item's first row wins."""
         faults = {"no item": "item_id IS NULL", f"{column} cannot be read": f"cell IS NOT NULL AND NOT ({valid})"}
         select = f"position, item AS item_id, {without_null_words('text')} AS cell"
+        before = sum(self._tally.rejects.reasons.values())
         self._load("attribute", path, {"item": item, "text": column}, select, faults)
+        self._rejected_products += sum(self._tally.rejects.reasons.values()) - before
         self._db.execute(f"""
             INSERT INTO {name} SELECT item_id, arg_min({value}, position) FROM attribute WHERE fault IS NULL GROUP BY 1
         """)
@@ -75,7 +78,12 @@ class ClickTables:
             raise DataError(f"{next(iter(self._tally.tables[0]))} holds no usable clicks. Use the file as published.")
         write_queries(self._db, self._layout, events="FROM events", products="FROM products")
         return IngestReport(
-            events=events, products=products, rejected=rejected, rejected_file=rejected_file, notes=self._tally.notes
+            events=events,
+            products=products,
+            rejected=rejected,
+            rejected_products=self._rejected_products,
+            rejected_file=rejected_file,
+            notes=self._tally.notes,
         )
 
     def _load(

@@ -124,6 +124,7 @@ def _described(
         events=events.sum(),
         products=len(ids),
         rejected=rejected,
+        rejected_products=sum(rejected.values()),
         rejected_file=rejected_file,
         unmatched_events=events[unmatched].sum(),
         unmatched_examples=[ids[row] for row in unmatched[:5]],

@@ -37,6 +37,7 @@ def ingest_files(shop: ShopSettings, layout: Layout) -> IngestReport:
     tally = Tally(Rejects(layout.folder / "rejected.csv", shop.max_rejected))
     with connect(layout.folder) as connection:
         catalogue = read_catalogue(connection, shop.items, shop.merge, layout.project, tally) if shop.items else None
+        rejected_products = sum(tally.rejects.reasons.values())
         log = load_event_log(connection, shop, layout.project, tally)
         forgotten = Forgotten.of(layout).leave_out(connection, "loaded_rows")
         join = join_events(connection, catalogue)
@@ -77,6 +78,7 @@ def ingest_files(shop: ShopSettings, layout: Layout) -> IngestReport:
         products=len(products),
         filtered=log.filtered + forgotten,
         rejected=reasons,
+        rejected_products=rejected_products,
         rejected_file=rejected_file,
         unmatched_events=join.count(unmatched),
         unmatched_examples=_examples(unmatched),

@@ -166,7 +166,7 @@ def test_rmmcnns_variants_are_tested_against_the_joint_one(tmp_path):
 
 
 def test_the_ui_has_experiments_on_request_outside_the_default_job_and_they_can_share_a_run_with_it(tmp_path):
-    assert build_definitions(make_shop(tmp_path)).resolve_asset_graph().all_group_names == {"windowshop"}
+    assert "experiments" not in build_definitions(make_shop(tmp_path)).resolve_asset_graph().all_group_names
     configure(tmp_path, experiments=True)
     definitions = build_definitions(tmp_path)
     assert not any(

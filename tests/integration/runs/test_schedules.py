@@ -122,6 +122,10 @@ def reason(request):
         ({"schedule": "0 3 * * *", "schedule_timezone": "Berlin"}, ["schedule_timezone", "Europe/Berlin"]),
         ({"schedule": "0 3 * * *", "timezone": "../x"}, ["not a time zone"]),
         ({"settle_seconds": -1}, ["settle_seconds"]),
+        ({"items": {"schedule": "0 3 * * *"}}, ["items.schedule", "belongs directly under [datasets.shop], above"]),
+        ({"settings": {"mmsbr": {"schedule": "0 3 * * *"}}}, ["belongs directly under [datasets.shop]"]),
+        ({"settings": {"watch": False}}, ["belongs directly under [datasets.shop]"]),
+        ({"image_folder": "photos"}, ["belongs under", "[datasets.shop.items]"]),
     ],
 )
 def test_a_faulty_schedule_gets_one_message(tmp_path, keys, words):
@@ -130,7 +134,7 @@ def test_a_faulty_schedule_gets_one_message(tmp_path, keys, words):
     assert message.count("\n") == 1 and all(word in message for word in words), message
 
 
-def test_each_data_set_has_its_own_running_triggers_and_the_gpu_steps_share_a_pool(tmp_path):
+def test_each_data_set_has_its_own_triggers_and_the_gpu_steps_share_a_pool(tmp_path):
     table = {"source": "prepared", "path": "x", "models": ["spop"], "timezone": "Asia/Tokyo"}
     tables = {
         "a-b": table | {"schedule": "0 3 * * *"},
@@ -143,6 +147,7 @@ def test_each_data_set_has_its_own_running_triggers_and_the_gpu_steps_share_a_po
     assert [(s.cron_schedule, s.execution_timezone, s.default_status.value) for s in definitions.schedules] == [
         ("0 3 * * *", "Asia/Tokyo", "RUNNING"),
         ("@weekly", "Europe/Berlin", "RUNNING"),
+        ("0 3 * * *", "Asia/Tokyo", "STOPPED"),
     ]
     assert [sensor.default_status.value for sensor in definitions.sensors] == ["RUNNING"] * 3
     pools = {asset.op.name: asset.op.pool for asset in definitions.assets}
@@ -188,7 +193,8 @@ def test_triggers_start_a_run_only_for_a_change_and_otherwise_say_why(tmp_path, 
 
     # Making some of the assets does not bring the published model up to date.
     some = [dg.AssetKey(name) for name in ("raw_files", "report")]
-    ticks.repository.get_job(JOB).execute_in_process(None, ticks.instance, "shop", asset_selection=some)
+    with pytest.raises(dg.Failure, match="together with events, sessions, items"):
+        ticks.repository.get_job(JOB).execute_in_process(None, ticks.instance, "shop", asset_selection=some)
     assert reason(ticks.sensor()) == reason(ticks.schedule()) == "changed: files"
 
     queued = ticks.instance.add_run(dg.DagsterRun(JOB, tags={"dagster/partition": "shop"}))

@@ -94,7 +94,7 @@ def test_a_backlog_is_worked_off_over_several_runs_oldest_first(tmp_path, instan
 
 
 def test_every_job_is_pruned_and_the_sensors_tries_are_kept(tmp_path):
-    definitions = build_definitions(make_shop(tmp_path), with_experiments=True)
+    definitions = build_definitions(make_shop(tmp_path, experiments=True))
     names = [job.name for job in definitions.resolve_all_job_defs()]
     assert len(names) > 2 and all(map(history.OUR_JOBS.fullmatch, names)), names
     assert definitions.resolve_job_def(JOB).run_tags[PROJECT_TAG] == str(tmp_path)

@@ -1,0 +1,1 @@
+"""`windowshop ui` and `windowshop daemon`: the processes of Dagster, and the server in front of them."""
