@@ -156,8 +156,8 @@ def _validated(settings: type[BaseModel], given: dict[str, Any], place: str, hom
             path = [place, *map(str, fault["loc"])]
             words = plain.get(fault["type"], fault["msg"].removeprefix("Value error, "))
             # A model has a `schedule` of its own, and under `settings` itself any name counts as a model's.
-            is_timing = settings is not ScheduleSettings and path[-1] in ScheduleSettings.model_fields
-            stray = fault["type"] == "extra_forbidden" or is_timing
-            advice = home(path[-1]) if stray else None
+            key = path[-1] if fault["loc"] else words.split()[0]
+            is_timing = settings is not ScheduleSettings and key in ScheduleSettings.model_fields
+            advice = home(key) if is_timing or fault["type"] == "extra_forbidden" else None
             faults.append(f"`{'.'.join(path)}`: {words}" + (f". {advice}" if advice else ""))
         raise DataError(f"{CONFIG_NAME}: {'; '.join(faults)}.") from error
