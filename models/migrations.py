@@ -1,11 +1,13 @@
 """Brings a saved model of an older format up to date, in memory. Its files are never rewritten.
 
-Format 1 is that of releases 0.1.0 to 0.3.0. Format 2 adds checksums, renames weights, and drops MMSBR's `reuse_steps`.
+Format 1 is that of releases 0.1.0 to 0.3.0. Format 2 adds checksums, renames weights, drops MMSBR's `reuse_steps`,
+and gives some baselines more settings.
 """
 
 from typing import Any
 
 from windowshop.models.recommenders.base import Recommender, State
+from windowshop.models.settings import ModelSettings, baselines
 
 FORMAT_VERSION = 2
 
@@ -40,6 +42,16 @@ _RENAMED_KEYS = {"Blend": _BLEND_KEYS, "Mmsbr": _MMSBR_KEYS}
 # Settings that hold all of these are MMSBR's or extend them. That is known without importing a plug-in.
 _MMSBR_SETTINGS = {"reuse_steps", "pivots", "contrast_weight", "item_offsets"}
 
+# What each network did before it had these settings.
+_IMPLIED_SETTINGS: dict[type[ModelSettings], dict[str, Any]] = {
+    baselines.NarmSettings: {"softmax": False, "output_dropout": 0},
+    baselines.UnisrecSettings: {"activation": "relu"},
+    baselines.CotrecSettings: {"normalise_layers": False},
+    baselines.MsgifsrSettings: {"normalise_units": False, "level_means": False},
+    baselines.MgsSettings: {"temperature": 0.2},
+    baselines.CohhnSettings: {"price_hyperedges": True, "intra_dropout": 0, "inter_dropout": 0},
+}
+
 
 def has_checksums(description: dict[str, Any]) -> bool:
     return "checksum" in description or description["windowshop_format"] > 1
@@ -53,6 +65,14 @@ def migrate_description(description: dict[str, Any]) -> dict[str, Any]:
     if settings.keys() >= _MMSBR_SETTINGS:
         del settings["reuse_steps"]
     return description | {"windowshop_format": FORMAT_VERSION, "settings": settings}
+
+
+def migrate_settings(settings: dict[str, Any], kind: type[ModelSettings]) -> dict[str, Any]:
+    """With the settings that `kind` has gained since they were saved."""
+    for base, implied in _IMPLIED_SETTINGS.items():
+        if issubclass(kind, base):
+            settings = implied | settings
+    return settings
 
 
 def migrate_weights(weights: State, saved_format: int, model_class: type[Recommender[Any]]) -> State:

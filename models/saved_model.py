@@ -19,7 +19,7 @@ from windowshop.models.data.sessions import Flags, Indices, Prefixes
 from windowshop.models.errors import ModelError
 from windowshop.models.filters import NO_FILTERS, Filters, Listing
 from windowshop.models.histories import Histories
-from windowshop.models.migrations import FORMAT_VERSION, migrate_description, migrate_weights
+from windowshop.models.migrations import FORMAT_VERSION, migrate_description, migrate_settings, migrate_weights
 from windowshop.models.model_folder import damaged, read_description, resolve, verify, write_description
 from windowshop.models.placements.explanations import Explanation, as_column, explanation
 from windowshop.models.placements.routing import Placements, check_placement
@@ -262,7 +262,7 @@ class SavedModel:
                 items = file.read()
             state = map_arrays(path / "weights.safetensors", writable="class" in description)  # a plug-in may write
             kind = plugin_settings(description["class"]) if "class" in description else SETTINGS[description["model"]]
-            settings = kind.model_validate(description["settings"])
+            settings = kind.model_validate(migrate_settings(description["settings"], kind))
             model = create(settings, Catalogue.from_saved(items, state), repeats=description["repeats"])
             sales = Sales.from_saved(state, description.get("sales", {}))
             model.restore(migrate_weights(state, saved["windowshop_format"], type(model)))

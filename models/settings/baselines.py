@@ -35,6 +35,11 @@ class BaselineSettings(NeuralSettings):
 
 class NarmSettings(BaselineSettings):
     implementation = ".baselines.narm:Narm"
+    code_version = 2
+    search = BaselineSettings.search | {"output_dropout": (0, 0.5)}
+
+    softmax: bool = True  # over the attention weights; the paper has none, and its authors' code has one
+    output_dropout: float = Field(default=0.5, ge=0, lt=1)
 
 
 class StampSettings(BaselineSettings):
@@ -80,49 +85,64 @@ class Bert4recSettings(TransformerSettings):
 
 class UnisrecSettings(SasrecSettings):
     implementation = ".baselines.unisrec:Unisrec"
+    code_version = 2
     reads_content = True
     needs = ("text",)
-    search = SasrecSettings.search | {"experts": (2, 8)}
+    search = SasrecSettings.search | {"experts": (2, 8), "width": (64, 300)}
 
+    width: PositiveInt = 300
+    activation: Literal["gelu", "relu"] = "gelu"
     experts: PositiveInt = 8  # G
 
 
 class CotrecSettings(BaselineSettings):
     implementation = ".baselines.cotrec:Cotrec"
-    search = BaselineSettings.search | {"layers": (1, 2), "contrast_weight": (0.01, 0.05, 0.2)}
+    code_version = 2
+    search = BaselineSettings.search | {"layers": (1, 2), "contrast_weight": (0.01, 0.1, 1)}
 
     layers: PositiveInt = 2
     neighbours: PositiveInt = 8  # that each item keeps for each layer
-    contrast_weight: float = Field(default=0.05, ge=0)
-    divergence_weight: float = Field(default=0.005, ge=0)
+    contrast_weight: float = Field(default=0.1, ge=0)
+    divergence_weight: float = Field(default=0.5, ge=0)
+    normalise_layers: bool = True
 
 
 class MsgifsrSettings(BaselineSettings):
     implementation = ".baselines.msgifsr:Msgifsr"
+    code_version = 2
     search = BaselineSettings.search | {"levels": (2, 3, 4)}
 
     levels: PositiveInt = 3  # K, the length of the longest intent unit
     layers: PositiveInt = 1
-    heads: PositiveInt = 2  # each as wide as `width`
+    heads: PositiveInt = 8  # each as wide as `width`
+    normalise_units: bool = True
+    level_means: bool = True  # or one mean of all levels
 
 
 class MgsSettings(BaselineSettings):
     implementation = ".baselines.mgs:Mgs"
+    code_version = 2
     needs = ("category",)
-    search = BaselineSettings.search | {"layers": (1, 2, 3), "contrast_weight": (0.01, 0.1)}
+    search = BaselineSettings.search | {"layers": (2, 4, 6), "contrast_weight": (0.01, 0.1, 1, 2.5)}
 
-    layers: PositiveInt = 2  # rounds of dual refinement
+    layers: PositiveInt = 4  # rounds of dual refinement
     neighbours: int = Field(default=10, ge=2)  # drawn from each item's category
-    contrast_weight: float = Field(default=0.01, ge=0)
+    contrast_weight: float = Field(default=1.0, ge=0)
+    temperature: PositiveFloat = 0.1
+    last_item_weight: float = Field(default=1.0, ge=0)  # μ
 
 
 class CohhnSettings(BaselineSettings, Attending):
     implementation = ".baselines.cohhn:Cohhn"
+    code_version = 2
     needs = ("price", "category")
-    search = BaselineSettings.search | {"neighbours": (4, 8, 16)}
+    search = BaselineSettings.search | {"neighbours": (4, 8, 16), "inter_dropout": (0, 0.5)}
 
     heads: PositiveInt = 4
     neighbours: PositiveInt = 8  # that each item, price level and category keeps
+    intra_dropout: float = Field(default=0.7, ge=0, lt=1)
+    inter_dropout: float = Field(default=0.5, ge=0, lt=1)
+    price_hyperedges: bool = False  # the paper has them, and its authors' code has not
 
 
 BASELINES: dict[str, type[ModelSettings]] = {

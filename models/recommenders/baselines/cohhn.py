@@ -11,7 +11,7 @@ from windowshop.models.data.catalogue import Catalogue
 from windowshop.models.data.sessions import Flags, Indices, Sessions
 from windowshop.models.id_network import IdNetwork
 from windowshop.models.nn.item_graphs import Adjacent, Neighbours, counted, followers
-from windowshop.models.nn.layers import passing, small_embedding
+from windowshop.models.nn.layers import dropout, passing, small_embedding
 from windowshop.models.nn.network import Batch, Network, constant
 from windowshop.models.nn.readouts import PositionalReadout
 from windowshop.models.recommenders.neural import NeuralRecommender
@@ -23,26 +23,30 @@ WINDOW = 4  # places apart, at most, for items to count as sharing a session; al
 class InterType(nn.Module):
     """A node gains what it gathered from the two other types, with a gate between them."""
 
-    def __init__(self, d: int) -> None:
+    def __init__(self, settings: CohhnSettings) -> None:
         super().__init__()
-        self.gate = nn.Linear(3 * d, d)
+        self.dropout = settings.inter_dropout
+        self.gate = nn.Linear(3 * settings.width, settings.width)
 
     def forward(self, own: Tensor, first: Tensor, second: Tensor) -> Tensor:
         """The inputs and the result are (nodes, d)."""
-        return own + second.lerp(first, self.gate(torch.cat([own, first, second], 1)).sigmoid())
+        gate = self.gate(torch.cat([own, first, second], 1)).sigmoid()
+        return dropout(own + second.lerp(first, gate), self.dropout, self.training)
 
 
 class Feature(nn.Module):
     """The nodes of one type, price level or category. A hyperedge joins each item to its node of both."""
 
-    def __init__(self, of_item: Indices, d: int, neighbours: int) -> None:
+    def __init__(self, of_item: Indices, settings: CohhnSettings) -> None:
         super().__init__()
+        d = settings.width
+        self.dropout = settings.intra_dropout
         count = int(of_item.max()) + 1
         self.of_item = constant(of_item.astype("int64"))
         self.nodes = small_embedding(count, d, 0.02)
-        self.members = Neighbours(count, neighbours)
+        self.members = Neighbours(count, settings.neighbours)
         self.u = nn.Parameter(torch.zeros(2, d))  # the intra-type attention to items, and to the other feature
-        self.inter_type = InterType(d)
+        self.inter_type = InterType(settings)
 
     def observe(self, sessions: Sessions) -> None:
         shape = len(self.members.items), len(self.of_item)
@@ -57,7 +61,8 @@ class Feature(nn.Module):
         """Dual-channel aggregation: (nodes, d). `others` give an item's vectors of the two other types."""
         adjacent = (self.members.around(nodes, vectors_of) for vectors_of in others)
         gathered = (one.attended(one.products(u)) for one, u in zip(adjacent, self.u, strict=True))
-        updated: Tensor = self.inter_type(self.nodes(nodes), *gathered)
+        dropped = (dropout(one, self.dropout, self.training) for one in gathered)
+        updated: Tensor = self.inter_type(self.nodes(nodes), *dropped)
         return updated
 
 
@@ -104,12 +109,12 @@ class CohhnNetwork(IdNetwork):
     def __init__(self, settings: CohhnSettings, catalogue: Catalogue, seen: Flags) -> None:
         super().__init__(settings, seen)
         d = self.d
-        neighbours = settings.neighbours
+        self.price_hyperedges = settings.price_hyperedges
         self.known = constant(seen | (catalogue.price_levels > 0) | (catalogue.categories > 0))
-        self.prices = Feature(catalogue.price_levels, d, neighbours)
-        self.categories = Feature(catalogue.categories, d, neighbours)
-        self.companions = Neighbours(len(seen), neighbours)
-        self.inter_type = InterType(d)
+        self.prices = Feature(catalogue.price_levels, settings)
+        self.categories = Feature(catalogue.categories, settings)
+        self.companions = Neighbours(len(seen), settings.neighbours)
+        self.inter_type = InterType(settings)
         self.price_attention = PriceAttention(d, settings.heads)
         self.readout = PositionalReadout(d, settings.max_length)
         self.co_guide = CoGuide(d)
@@ -124,12 +129,14 @@ class CohhnNetwork(IdNetwork):
 
     def price_nodes(self, levels: Tensor) -> Tensor:
         """(levels, d). Price hyperedges add the levels of the items that share sessions with a level's own items."""
+        updated: Tensor = self.prices(levels, self.ids, self.categories.initial)
+        if not self.price_hyperedges:
+            return updated
         members = self.prices.members.items[levels]  # (levels, neighbours)
         shares = self.prices.members.weights[levels]  # (levels, neighbours)
         weights = (shares[:, :, None] * self.companions.weights[members]).flatten(1)  # (levels, neighbours²)
         nearby = Adjacent(self.companions.items[members].flatten(1), weights, self.prices.initial)
-        updated: Tensor = self.prices(levels, self.ids, self.categories.initial) + nearby.mean()
-        return updated
+        return updated + nearby.mean()
 
     def embed(self, items: Tensor) -> Tensor:
         """(items, 2d + 1): the item's node, its bias and its price level's node."""

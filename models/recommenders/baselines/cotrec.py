@@ -4,9 +4,9 @@ The item view recommends. The session view, which links different sessions, take
 """
 
 import torch
-from scipy.sparse import diags_array
+from scipy.sparse import csr_array, diags_array
 from torch import Tensor, nn
-from torch.nn.functional import kl_div, normalize
+from torch.nn.functional import normalize
 
 from windowshop.models.data.sessions import Flags, Sessions
 from windowshop.models.id_network import IdNetwork
@@ -41,7 +41,7 @@ class SessionView(nn.Module):
         layers = [batch.mean(ids.index_select(0, batch.items))]
         for linear in self.maps:
             layers.append(links @ linear(layers[-1]))
-        return torch.stack(layers).mean(0)
+        return torch.stack([layers[0], *map(normalize, layers[1:])]).mean(0)
 
 
 def pseudo_labels(scores: Tensor) -> Tensor:
@@ -67,15 +67,30 @@ def contrast(sessions: Tensor, items: Tensor, last: Tensor, labels: Tensor) -> T
 
 
 def divergence(queries: Tensor, other_queries: Tensor, items: Tensor, targets: Tensor) -> Tensor:
-    """KL divergence between one view's prediction and the other's, under the first one's adversarial perturbation.
+    """The targets' term of the KL divergence that the other view's adversarial perturbation causes in a view.
 
     The views' queries are (sessions, d), and `items` is (items, d).
     """
-    predicted = (queries @ items.T).log_softmax(1)  # (sessions, items)
-    with torch.no_grad():
-        gradient = (predicted.exp().T @ queries).index_add(0, targets, queries, alpha=-1)  # of the cross-entropy
-    attacked = (other_queries @ (items + PERTURBATION * normalize(gradient)).T).log_softmax(1)
-    return kl_div(attacked, predicted, reduction="batchmean", log_target=True)
+    with torch.no_grad():  # the gradient of the other view's cross-entropy
+        gradient = (other_queries @ items.T).softmax(1).T @ other_queries
+        gradient.index_add_(0, targets, other_queries, alpha=-1)
+    predicted, attacked = (
+        (queries @ vectors.T).log_softmax(1).gather(1, targets[:, None])
+        for vectors in (items, items + PERTURBATION * normalize(gradient))
+    )
+    return (predicted.exp() * (predicted - attacked)).mean()
+
+
+def repeated_transitions(sessions: Sessions, size: int) -> csr_array:
+    """Each transition's count, less one: (size, size).
+
+    With its own transition in the graph, a training example could read its target off the last item's neighbours. A
+    new session cannot, so the network would learn to trust the graph far too much.
+    """
+    counts = followers(sessions, size)
+    counts.data -= 1
+    counts.eliminate_zeros()
+    return counts
 
 
 class CotrecNetwork(IdNetwork):
@@ -90,16 +105,18 @@ class CotrecNetwork(IdNetwork):
         self.session_view = SessionView(self.d, settings.layers)
 
     def observe(self, sessions: Sessions) -> None:
-        loops = diags_array(self.seen.float().numpy())
-        graph = self.powers[0].fill(followers(sessions, len(self.seen)) + loops)  # (items, items)
-        power = graph
+        counts = repeated_transitions(sessions, len(self.seen)) + diags_array(self.seen.float().numpy())
+        kept = self.powers[0].fill(counts) > 0  # by count, since the heaviest by column would be the rarest items
+        graph = (counts * kept) @ diags_array(1 / counts.sum(0).clip(min=1))  # (items, items)
+        power = self.powers[0].fill(graph)
         for neighbours in self.powers[1:]:
             power = neighbours.fill(power @ graph)
 
     def embed(self, items: Tensor) -> Tensor:
         total = self.ids(items)  # (items, d)
         for power, linear in zip(self.powers, self.maps, strict=True):
-            total = total + linear(power.around(items, self.ids).mean())
+            layer = linear(power.around(items, self.ids).mean())
+            total = total + (normalize(layer) if self.settings.normalise_layers else layer)
         return self.scorable(items, normalize(total))
 
     def encode(self, batch: Batch, vectors: Tensor) -> Tensor:

@@ -18,8 +18,6 @@ from windowshop.models.nn.session_graphs import paired, unpaired
 from windowshop.models.recommenders.neural import NeuralRecommender
 from windowshop.models.settings.baselines import MgsSettings
 
-TEMPERATURE = 0.2
-
 
 class SessionGraph:
     """A node for each distinct item, as old as its latest visit. An edge is a loop (0), in (1), out (2) or both (3)."""
@@ -112,7 +110,8 @@ class MgsNetwork(IdNetwork):
         last = x.index_select(0, nodes.last)  # (sessions, d)
         beta = self.attention(nodes, torch.cat([with_position, mirrors], 1), last)  # (nodes, 1)
         general = nodes.sum(beta * with_position)  # (sessions, d)
-        return last.lerp(general, self.gate(torch.cat([general, last], 1)).sigmoid())
+        gate = 1 - self.gate(torch.cat([general, last], 1)).sigmoid()
+        return general.lerp(last, self.settings.last_item_weight * gate)
 
     def extra_loss(self, step: Step, vectors: Tensor) -> Tensor:
         """Each node's mirror from a random half of its peers must find, in its session, that from the other half."""
@@ -123,9 +122,10 @@ class MgsNetwork(IdNetwork):
         first = normalize(self.mirrors(items, ids, half))
         second = normalize(self.mirrors(items, ids, ~half))
         bands = Bands(nodes, self.settings.max_length)
-        logits = bands.queries(first) @ bands.keys(second).mT / TEMPERATURE  # (blocks, size, window)
+        temperature = self.settings.temperature
+        logits = bands.queries(first) @ bands.keys(second).mT / temperature  # (blocks, size, window)
         logits = logits.where(bands.visible, NEVER)
-        losses = bands.entries(logits.logsumexp(2)) - (first * second).sum(1) / TEMPERATURE
+        losses = bands.entries(logits.logsumexp(2)) - (first * second).sum(1) / temperature
         return self.settings.contrast_weight * (losses * self.peers.weights[items].any(1)).sum() / len(nodes.last)
 
 

@@ -47,6 +47,13 @@ class IntentGraph:
         ends = torch.cat(self.ends)
         self.units = Batch(batch.rows[ends], batch.items[ends], batch.ages[ends], self.last[:, 0])
 
+    def level_means(self, h: Tensor) -> Tensor:
+        """For each unit, the mean of its session's units of the same length: (units, d) to (units, d)."""
+        sessions = len(self.last)
+        groups = self.units.rows + torch.cat([torch.full_like(ends, k * sessions) for k, ends in enumerate(self.ends)])
+        sums = sum_by(groups, h, sessions * len(self.ends))
+        return sums.index_select(0, groups) / groups.bincount()[groups, None]
+
 
 class EdgeAttention(nn.Module):
     """Graph attention along one kind of edge in one direction. It gives each edge's weighted message for each head."""
@@ -67,11 +74,13 @@ class EdgeAttention(nn.Module):
 
 
 class HeterogeneousLayer(nn.Module):
-    """A unit gains the largest, over the heads, of all its messages, and the mean of its session's units."""
+    """A unit gains the largest, over the heads, of all its messages, and a mean of its session's units."""
 
-    def __init__(self, d: int, heads: int, levels: int) -> None:
+    def __init__(self, settings: MsgifsrSettings) -> None:
         super().__init__()
-        self.attentions = nn.ModuleList(EdgeAttention(d, heads) for _ in range(2 * (levels + 1)))
+        self.level_means = settings.level_means
+        kinds = 2 * (settings.levels + 1)
+        self.attentions = nn.ModuleList(EdgeAttention(settings.width, settings.heads) for _ in range(kinds))
 
     def forward(self, graph: IntentGraph, h: Tensor) -> Tensor:
         """(units, d) to (units, d)."""
@@ -79,7 +88,8 @@ class HeterogeneousLayer(nn.Module):
         messages = torch.cat([attention(h, *kind) for attention, kind in zip(self.attentions, edges, strict=True)])
         receivers = torch.cat([targets for _, targets in edges])
         received = sum_by(receivers, messages.flatten(1), len(h))  # (units, heads · d)
-        return h + received.view(len(h), -1, h.shape[1]).amax(1) + graph.units.spread(graph.units.mean(h))
+        mean = graph.level_means(h) if self.level_means else graph.units.spread(graph.units.mean(h))
+        return h + received.view(len(h), -1, h.shape[1]).amax(1) + mean
 
 
 class MsgifsrNetwork(IdNetwork):
@@ -87,8 +97,9 @@ class MsgifsrNetwork(IdNetwork):
         super().__init__(settings, seen)
         d = self.d
         self.levels = settings.levels
+        self.normalise_units = settings.normalise_units
         self.cells = nn.ModuleList(nn.GRUCell(d, d) for _ in range(self.levels - 1))
-        self.layers = nn.ModuleList(HeterogeneousLayer(d, settings.heads, self.levels) for _ in range(settings.layers))
+        self.layers = nn.ModuleList(HeterogeneousLayer(settings) for _ in range(settings.layers))
         self.attentions = nn.ModuleList(SoftAttention(d) for _ in range(self.levels))
         self.joins = nn.ModuleList(passing(d, 0.5, 1) for _ in range(self.levels))
         self.fusion = nn.Parameter(torch.zeros(self.levels))
@@ -107,11 +118,16 @@ class MsgifsrNetwork(IdNetwork):
             levels.append(torch.stack(members).mean(0) + state)
         return torch.cat(levels)
 
+    def normalised(self, h: Tensor) -> Tensor:
+        """At the length of the input vectors."""
+        return normalize(h) * self.d**0.5 if self.normalise_units else h
+
     def encode(self, batch: Batch, vectors: Tensor) -> Tensor:
         graph = IntentGraph(batch, self.levels)
-        h = self.unit_vectors(graph, self.inputs(batch, vectors))  # (units, d)
+        h = self.normalised(self.unit_vectors(graph, self.inputs(batch, vectors)))  # (units, d)
         for layer in self.layers:
             h = layer(graph, h)
+        h = self.normalised(h)
         intents = []  # for each level, (sessions, d)
         for last, attention, join in zip(graph.last.T, self.attentions, self.joins, strict=False):
             local = h.index_select(0, last.clamp(min=0))  # (sessions, d)

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from windowshop.models.data.sessions import Flags
 from windowshop.models.id_network import IdNetwork
+from windowshop.models.nn.layers import dropout
 from windowshop.models.nn.network import Batch, Network
 from windowshop.models.nn.readouts import LastItemReadout
 from windowshop.models.nn.sequences import lengths, longest_prefixes, positions
@@ -36,6 +37,7 @@ class Recurrence(nn.Module):
 class NarmNetwork(IdNetwork):
     def __init__(self, settings: NarmSettings, seen: Flags) -> None:
         super().__init__(settings, seen)
+        self.settings = settings
         self.gru = Recurrence(self.d)
         # The global encoder is the last state, the local one attends to all states, and the map is the bilinear B.
         self.readout = LastItemReadout(self.d)
@@ -43,7 +45,11 @@ class NarmNetwork(IdNetwork):
     def encode(self, batch: Batch, vectors: Tensor) -> Tensor:
         longest, places = longest_prefixes(batch)
         states = self.gru(longest, self.inputs(longest, vectors)).index_select(0, places)  # (entries, d)
-        session: Tensor = self.readout(batch, states)  # (sessions, d)
+        last = states.index_select(0, batch.last)  # (sessions, d)
+        alpha = self.readout.attention(batch, states, last)  # (entries, 1)
+        attended = batch.sum((batch.softmax(alpha) if self.settings.softmax else alpha) * states)
+        both = dropout(torch.cat([last, attended], 1), self.settings.output_dropout, self.training)
+        session: Tensor = self.readout.w3(both)
         return session
 
 

@@ -15,14 +15,14 @@ from windowshop.models.settings.baselines import SasrecSettings
 class SasrecNetwork(IdNetwork):
     static_shapes = True
 
-    def __init__(self, settings: SasrecSettings, seen: Flags) -> None:
+    def __init__(self, settings: SasrecSettings, seen: Flags, activation: type[nn.Module] = nn.ReLU) -> None:
         super().__init__(settings, seen)
         d = self.d
         self.max_length = settings.max_length
         self.positions = small_embedding(self.max_length, d)
         self.norm = nn.LayerNorm(d)
         self.blocks = nn.ModuleList(
-            Block(d, settings.heads, d, nn.ReLU(), self.dropout) for _ in range(settings.layers)
+            Block(d, settings.heads, d, activation(), self.dropout) for _ in range(settings.layers)
         )
 
     def outputs(self, batch: Batch, vectors: Tensor) -> Tensor:

@@ -9,11 +9,13 @@ from torch.nn.functional import softplus
 
 from windowshop.models.data.catalogue import Vectors
 from windowshop.models.data.sessions import Flags
-from windowshop.models.nn.layers import dropout
+from windowshop.models.nn.layers import Gelu, dropout
 from windowshop.models.nn.network import Network, constant
 from windowshop.models.recommenders.baselines.sasrec import SasrecNetwork
 from windowshop.models.recommenders.neural import NeuralRecommender
 from windowshop.models.settings.baselines import UnisrecSettings
+
+ACTIVATIONS: dict[str, type[nn.Module]] = {"gelu": Gelu, "relu": nn.ReLU}
 
 
 class Adaptor(nn.Module):
@@ -39,15 +41,16 @@ class Adaptor(nn.Module):
         logits = self.gate(x)  # (items, experts)
         if self.training:
             logits = logits + torch.randn_like(logits) * softplus(self.noise(x))
-        x = dropout(x, self.dropout, self.training)
-        whitened = torch.tensordot(x, self.w, 1) - (self.b * self.w).sum(0)  # (items, experts, d)
-        mixed: Tensor = (logits.softmax(1)[:, :, None] * whitened).sum(1) * self.present[items, None]
+        # Each expert has its own dropout mask. Weighing their inputs lets one product whiten and mix them.
+        copies = dropout(x[:, :, None].expand(-1, -1, logits.shape[1]), self.dropout, self.training)
+        weighted = (copies - self.b[:, :, 0]) * logits.softmax(1)[:, None]  # (items, inputs, experts)
+        mixed: Tensor = torch.tensordot(weighted, self.w, 2) * self.present[items, None]
         return mixed
 
 
 class UnisrecNetwork(SasrecNetwork):
     def __init__(self, settings: UnisrecSettings, text: Vectors, seen: Flags) -> None:
-        super().__init__(settings, seen)
+        super().__init__(settings, seen, ACTIVATIONS[settings.activation])
         self.adaptor = Adaptor(text, settings)
 
     def embed(self, items: Tensor) -> Tensor:
@@ -57,4 +60,6 @@ class UnisrecNetwork(SasrecNetwork):
 class Unisrec(NeuralRecommender[UnisrecSettings]):
     def build(self, seen: Flags) -> Network:
         text = self.catalogue.vectors.get("text")
-        return UnisrecNetwork(self.settings, text, seen) if text else SasrecNetwork(self.settings, seen)
+        if not text:
+            return SasrecNetwork(self.settings, seen, ACTIVATIONS[self.settings.activation])
+        return UnisrecNetwork(self.settings, text, seen)

@@ -65,7 +65,10 @@ def test_a_config_that_sets_reuse_steps_gets_the_upgrade_step(tmp_path):
     assert "settings.mmsbr`: `reuse_steps` is gone" in error and "Delete the line." in error
 
 
-@pytest.mark.parametrize(("release", "model"), [("0.1.0", "mmsbr"), ("0.3.0", "mmsbr"), ("0.3.0", "blend")])
+@pytest.mark.parametrize(
+    ("release", "model"),
+    [("0.1.0", "mmsbr"), *(("0.3.0", model) for model in ("mmsbr", "blend", "cotrec", "cohhn", "unisrec"))],
+)
 def test_an_old_model_follows_its_catalogue_and_is_saved_in_the_current_format(untouched, tmp_path, release, model):
     old = served(untouched[release], model)
     replace(old, recommender=old.recommender.with_catalogue(old.recommender.catalogue)).save(tmp_path)

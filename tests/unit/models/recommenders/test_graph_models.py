@@ -76,15 +76,16 @@ def intent_graph(session, levels):
 
 
 def heterogeneous_layer(layer, edges, h):
-    updated, mean = {}, sum(h.values()) / len(h)
+    updated = {}
     for run, own in h.items():
-        received = torch.zeros(2, D)
+        mean = torch.stack([h[other] for other in h if len(other) == len(run)]).mean(0)
+        received = torch.zeros(8, D)
         for module, kind in zip(layer.attentions, edges + [{(b, a) for a, b in kind} for kind in edges], strict=True):
             if senders := [h[a] for a, b in kind if b == run]:
                 alpha = torch.stack([leaky_relu(module.source(s) + module.target(own), 0.2) for s in senders]).softmax(
                     0
                 )
-                received += sum(a[:, None] * module.message(s).view(2, D) for a, s in zip(alpha, senders, strict=True))
+                received += sum(a[:, None] * module.message(s).view(8, D) for a, s in zip(alpha, senders, strict=True))
         updated[run] = own + received.max(0).values + mean
     return updated
 
@@ -97,13 +98,14 @@ def test_msgifsr_fuses_the_intents_of_units_of_each_length(levels, layers):
         x, state = inputs(vectors, run), torch.zeros(D)
         for one in x if len(x) > 1 else ():
             state = network.cells[len(x) - 2](one, state)
-        return sum(x) / len(x) + state
+        return unit(sum(x) / len(x) + state) * D**0.5
 
     def expected(session):
         runs, edges = intent_graph(session, levels)
         h = {run: start(run) for level in runs for run in level}
         for layer in network.layers:
             h = heterogeneous_layer(layer, edges, h)
+        h = {run: unit(one) * D**0.5 for run, one in h.items()}
         units, intents = torch.stack(list(h.values())), []
         for k, local in enumerate(h[level[-1]] for level in runs if level):
             gamma = torch.stack([soft_weight(network.attentions[k], one, local) for one in units]).softmax(0)
@@ -145,7 +147,7 @@ def dual_refinement(layer, session, x, mirrors):
 
 
 def test_mgs_refines_the_session_graph_and_its_mirror_in_turn():
-    network, vectors = built("mgs")
+    network, vectors = built("mgs", last_item_weight=0.4)
 
     def gated(gate, first, second):
         g = gate(torch.cat([first, second])).sigmoid()
@@ -161,7 +163,8 @@ def test_mgs_refines_the_session_graph_and_its_mirror_in_turn():
         for item in x:
             placed = x[item] + network.ages.weight[session[::-1].index(item)]
             general += soft_weight(network.attention, torch.cat([placed, mirrors[item]]), last) * placed
-        return gated(network.gate, general, last)
+        share = 0.4 * (-network.gate(torch.cat([general, last]))).sigmoid()
+        return share * last + (1 - share) * general
 
     assert_encodes(network, vectors, expected)
 
@@ -176,7 +179,7 @@ def test_mgs_contrasts_the_mirrors_from_two_halves_of_the_peers_within_each_sess
             torch.stack([unit(mirror(network, item, peers_of(network, item, half))) for item in session])
             for half in halves
         )
-        losses = -(first @ second.T / 0.2).log_softmax(1).diag()
+        losses = -(first @ second.T / 0.1).log_softmax(1).diag()
         expected += sum(loss for loss, item in zip(losses, session, strict=True) if peers_of(network, item)) / 2
     torch.manual_seed(0)
     assert expected > 0

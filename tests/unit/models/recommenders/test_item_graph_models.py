@@ -1,7 +1,7 @@
 """The models with a graph over the whole catalogue, against their papers' formulas written out as plain loops."""
 
 from collections import Counter
-from itertools import combinations, pairwise
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ import torch
 import toy
 from networks import SESSIONS, D, assert_encodes, attention, batch_of, built, inputs, positional_readout, step_of, unit
 from scipy.sparse import csr_array
-from torch.nn.functional import cosine_similarity, cross_entropy
+from torch.nn.functional import cosine_similarity, cross_entropy, normalize
 
 from windowshop.models.data.sessions import Sessions
 from windowshop.models.nn.item_graphs import Neighbours
@@ -27,17 +27,21 @@ def test_a_node_keeps_its_heaviest_edges():
     assert neighbours.weights.tolist() == [[0.75, 0.25], [0, 0], [1, 0]]
 
 
-def test_cotrecs_item_view_convolves_over_the_transitions_of_all_training_sessions():
-    network, vectors = built("cotrec", sessions=Sessions.of(PAST))
+def test_cotrecs_item_view_convolves_over_the_transitions_that_recur():
+    past = [[1, 2, 3], [1, 2, 3], [1, 2], [1, 3], [1, 3], [4, 5, 6, 7, 8]]
+    network, vectors = built("cotrec", sessions=Sessions.of(past))
     graph = torch.eye(8)
-    for session in PAST:
-        for a, b in pairwise(session):
-            graph[a - 1, b - 1] += 1
-    graph /= graph.sum(1, keepdim=True)
+    # With loops, and each count less one, these rows are 1 2 1, 0 1 1 and 0 0 1. Each column then adds up to 1.
+    graph[:3, :3] = torch.tensor([[1, 2 / 3, 1 / 3], [0, 1 / 3, 1 / 3], [0, 0, 1 / 3]])
     x = torch.stack([unit(network.table.weight[item]) for item in SEEN])
-    layers = x + network.maps[0](graph @ x) + network.maps[1](graph @ graph @ x)
+    layers = x + normalize(network.maps[0](graph @ x)) + normalize(network.maps[1](graph @ graph @ x))
     torch.testing.assert_close(vectors[1:9, :D], torch.stack([unit(row) for row in layers]))
     assert_encodes(network, vectors, lambda session: positional_readout(network.readout, inputs(vectors, session)))
+
+
+def test_cotrec_keeps_an_items_most_frequent_transitions_although_a_rare_item_weighs_more_by_column():
+    past = [[1, 2]] * 5 + [[3, 2]] * 20 + [[1, 4]] * 3
+    assert built("cotrec", sessions=Sessions.of(past), neighbours=1)[0].powers[0].items[1].tolist() == [2]
 
 
 def session_view(view, sessions, ids):
@@ -45,7 +49,7 @@ def session_view(view, sessions, ids):
     layers = [torch.stack([ids[session].mean(0) for session in sessions])]
     for linear in view.maps:
         layers.append(torch.stack([row @ linear(layers[-1]) / row.sum() for row in overlaps]))
-    return sum(layers) / len(layers)
+    return (layers[0] + sum(map(normalize, layers[1:]))) / len(layers)
 
 
 def test_pseudo_labels_are_the_best_ten_and_ten_others_of_the_best_tenth():
@@ -71,10 +75,10 @@ def test_cotrecs_views_teach_each_other_and_resist_each_others_adversarial_chang
 
     def divergence(one, other):
         change = torch.zeros_like(convolved, requires_grad=True)
-        cross_entropy(12 * one @ (convolved + change).T, torch.tensor(targets)).backward()
+        cross_entropy(12 * other @ (convolved + change).T, torch.tensor(targets)).backward()
         attacked = convolved + 0.2 * torch.stack([unit(row) for row in change.grad])
-        p, q = (12 * one @ convolved.T).softmax(1), (12 * other @ attacked.T).softmax(1)
-        return (p * (p / q).log()).sum() / len(prefixes)
+        p, q = (12 * one @ convolved.T).softmax(1), (12 * one @ attacked.T).softmax(1)
+        return (p * (p / q).log())[range(len(targets)), targets].mean()
 
     info_nce = contrast(by_items, convolved, by_sessions @ ids.T) + contrast(by_sessions, ids, by_items @ convolved.T)
     kl = divergence(by_items, by_sessions) + divergence(by_sessions, by_items)
@@ -86,9 +90,10 @@ def inter_type(module, own, first, second):
     return own + g * first + (1 - g) * second
 
 
-@pytest.mark.parametrize("item", [2, 6, 9])
-def test_cohhn_gathers_over_feature_price_and_session_hyperedges(item):
-    (network, vectors), catalogue = built("cohhn", sessions=Sessions.of(PAST)), toy.catalogue()
+@pytest.mark.parametrize(("item", "price_hyperedges"), [(2, False), (2, True), (6, True), (9, False)])
+def test_cohhn_gathers_over_feature_price_and_session_hyperedges(item, price_hyperedges):
+    network, vectors = built("cohhn", sessions=Sessions.of(PAST), price_hyperedges=price_hyperedges)
+    catalogue = toy.catalogue()
     ids, counts = network.ids(torch.arange(toy.ITEMS)), Counter(one for session in PAST for one in session)
     prices = network.prices.nodes.weight[catalogue.price_levels]
     categories = network.categories.nodes.weight[catalogue.categories]
@@ -105,7 +110,8 @@ def test_cohhn_gathers_over_feature_price_and_session_hyperedges(item):
 
     category, _ = updated(network.categories, catalogue.categories, categories, prices)
     price, members = updated(network.prices, catalogue.price_levels, prices, categories)
-    price += sum(counts[one] / sum(map(counts.get, members)) * of_companions(one, prices) for one in members)
+    if price_hyperedges:
+        price += sum(counts[one] / sum(map(counts.get, members)) * of_companions(one, prices) for one in members)
     h = inter_type(network.inter_type, ids[item], price, category) + of_companions(item, ids)
     torch.testing.assert_close(vectors[item, -D:], price)
     torch.testing.assert_close(vectors[item, :D], h / (h.norm() ** 2 + (item not in SEEN)) ** 0.5)

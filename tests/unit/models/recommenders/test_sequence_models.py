@@ -12,7 +12,6 @@ from networks import (
     batch_of,
     built,
     inputs,
-    last_item_readout,
     soft_weight,
     step_of,
     unit,
@@ -46,7 +45,8 @@ def test_narm_joins_the_grus_last_state_to_its_attention_over_all_states():
         states = [torch.zeros(D)]
         for x in inputs(vectors, session):
             states.append(network.gru.cell(x, states[-1]))
-        return last_item_readout(network.readout, states[1:])
+        alpha = torch.stack([soft_weight(network.readout.attention, state, states[-1]) for state in states[1:]])
+        return network.readout.w3(torch.cat([states[-1], alpha.softmax(0) @ torch.stack(states[1:])]))
 
     assert_encodes(network, vectors, expected)
 
@@ -141,6 +141,17 @@ def test_unisrec_adds_gated_whitenings_of_the_text_to_the_id_which_an_unseen_ite
     assert vectors[9, D] == 0
 
 
+def test_each_of_unisrecs_experts_has_its_own_dropout_mask():
+    adaptor = built("unisrec", experts=2, dropout=0.5)[0].adaptor.train()
+    adaptor.w[:, 1] = -adaptor.w[:, 0]  # with one mask and an even gate, the two would cancel
+    adaptor.b.zero_()
+    adaptor.gate.weight.zero_()
+    adaptor.noise.register_forward_hook(lambda _, __, output: output - 100)
+    assert adaptor(torch.arange(toy.ITEMS)).abs().max() > 0.1
+    assert adaptor.eval()(torch.arange(toy.ITEMS)).abs().max() < 1e-5
+
+
 def test_unisrec_without_text_is_sasrec():
-    networks = [built(name, toy.catalogue(content=False)) for name in ("unisrec", "sasrec")]
+    bare = toy.catalogue(content=False)
+    networks = built("unisrec", bare, activation="relu"), built("sasrec", bare)
     torch.testing.assert_close(*(network(batch_of(SESSIONS), vectors) for network, vectors in networks))
