@@ -10,6 +10,7 @@ from torch.nn.functional import cross_entropy, dropout
 
 from windowshop.models.device import best_device, fast_products
 from windowshop.models.nn.layers import NEVER
+from windowshop.models.oom import needing_memory
 from windowshop.models.recommenders.base import State
 from windowshop.models.recommenders.blend.kernels import Array
 from windowshop.models.recommenders.blend.networks import RankerLayers
@@ -85,6 +86,7 @@ class Ranker(nn.Module):
     def state(self) -> State:
         return {name: tensor.cpu().numpy() for name, tensor in self.state_dict().items()}
 
+    @needing_memory("Training the ranker")
     def fit(self, examples: RankerExamples, epochs: int, dropout_rate: float) -> None:
         count = len(examples)
         sample = examples.features[: count : max(1, count // STANDARDISING_EXAMPLES)].flatten(0, 1).float()

@@ -13,6 +13,7 @@ from windowshop.models.device import best_device
 from windowshop.models.id_network import SPREAD
 from windowshop.models.nn.layers import best_columns, dropout, small_embedding
 from windowshop.models.nn.network import Batch, ItemTable, Network, constant
+from windowshop.models.oom import needing_memory
 from windowshop.models.recommenders.blend.networks import attend, session_embedding
 from windowshop.models.recommenders.blend.training.functions import TORCH
 from windowshop.models.recommenders.neural import NeuralRecommender
@@ -56,6 +57,7 @@ class ContentEncoder(nn.Module):
         self.similarities.clamp_(min=0)
         self.neighbour_pool.copy_(pool)
 
+    @needing_memory("The search for content neighbours")
     def _search(self, queries: Tensor, pool: Tensor) -> None:
         """Merge the most similar items of `pool` into the neighbours of `queries`. Both are masks, (N,)."""
         if not (queries.any() and pool.any()):
