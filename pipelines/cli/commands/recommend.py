@@ -138,8 +138,8 @@ def serve(
     # Read once, when NumPy and torch are imported. Threads that spin between requests would take the clients' cores.
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads)))
     os.environ.setdefault("GOMP_SPINCOUNT", "30000")  # long enough to bridge two operations of a batch
-    if workers > 1:
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # CUDA does not survive a fork
+    if workers > 1 or not os.environ.get("WINDOWSHOP_DEVICE"):
+        os.environ["WINDOWSHOP_DEVICE"] = "cpu"  # training needs the GPU, and CUDA does not survive a fork
     gc.disable()  # until the models are loaded: what is made until then all lasts
     from windowshop.pipelines.serving.server import run
 

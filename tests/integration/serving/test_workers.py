@@ -1,5 +1,6 @@
 """The `serve` command, with two workers."""
 
+import gc
 import json
 import os
 import re
@@ -38,6 +39,14 @@ def running(project, *options):
             yield process, int(re.search(r"http://127\.0\.0\.1:(\d+)", process.stderr.readline())[1])
         finally:
             process.kill()
+
+
+@pytest.mark.parametrize(("count", "asked", "device"), [(1, "", "cpu"), (1, "cuda", "cuda"), (2, "cuda", "cpu")])
+def test_only_a_single_worker_that_is_asked_to_takes_the_gpu(project, monkeypatch, count, asked, device):
+    monkeypatch.setattr(os, "environ", os.environ | {"WINDOWSHOP_DEVICE": asked})
+    monkeypatch.setattr("windowshop.pipelines.serving.server.run", lambda *_, **__: gc.enable())
+    windowshop(project, "serve", "--workers", count)
+    assert os.environ["WINDOWSHOP_DEVICE"] == device
 
 
 def children(process):
