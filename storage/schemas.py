@@ -45,6 +45,9 @@ LISTING = pa.schema(
     ]
 )
 
+# A shop's further photos of each product, after the one in PRODUCTS, and row for row with it.
+GALLERY = pa.schema([("item_id", pa.string()), ("images", pa.list_(pa.string()))])
+
 # The items that can be recommended. An item's index is its row number here.
 ITEMS = pa.schema(
     [

@@ -14,7 +14,15 @@ FILE_NAME = "private_urls.json"
 
 def hide_urls(products: pa.Table, layout: Layout) -> pa.Table:
     """Return `products` with aliases in `image`, having saved their URLs."""
-    locations = products["image"].to_pylist()
+    return with_images(products, hide(products["image"].to_pylist(), layout))
+
+
+def with_images(products: pa.Table, images: Sequence[str | None]) -> pa.Table:
+    return products.set_column(products.column_names.index("image"), "image", pa.array(images, pa.string()))
+
+
+def hide(locations: Sequence[str | None], layout: Layout) -> list[str | None]:
+    """The aliases of all of a data set's locations, whose URLs it saves."""
     aliases = [location and url_alias(location) for location in locations]
     urls = {alias: location for alias, location in zip(aliases, locations, strict=True) if alias != location}
     path = layout.folder / FILE_NAME
@@ -24,7 +32,7 @@ def hide_urls(products: pa.Table, layout: Layout) -> pa.Table:
             temporary.write_text(json.dumps(urls), encoding="utf-8")
     else:
         path.unlink(missing_ok=True)
-    return products.set_column(products.column_names.index("image"), "image", pa.array(aliases, pa.string()))
+    return aliases
 
 
 def reveal_urls(locations: Sequence[str | None], layout: Layout) -> list[str | None]:

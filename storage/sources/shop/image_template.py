@@ -1,12 +1,16 @@
 """The `image` key: a column, or a template such as `images/{article_id:.3}/{article_id}.jpg`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import islice
 from string import Formatter
 
+MOST_PHOTOS = 10  # of a product
+
+_NEXT = "\x1e"  # between the photos in a cell, once they are told apart
 _URL = re.compile(r"(?:https?:)?//", re.IGNORECASE)
 _NEXT_URL = re.compile(r"[\s,;|]+(?=(?:https?:)?//)", re.IGNORECASE)
-_NEXT_FILE = re.compile(r"(\.(?:jpe?g|png|webp|gif|avif))\s*[,;|].*", re.IGNORECASE | re.DOTALL)
+_NEXT_FILE = re.compile(r"(\.(?:jpe?g|png|webp|gif|avif))\s*[,;|]\s*", re.IGNORECASE)
 _FORMAT = re.compile(r"(?:0>(\d{1,2}))?(?:\.(\d{1,2}))?")
 
 
@@ -33,17 +37,32 @@ class ImageTemplate:
     def columns(self) -> list[str]:
         return [column for _, column, _ in self._parts if column]
 
-    def fill(self, cells: Mapping[str, str | None]) -> str | None:
-        """The URL or path, or None if a cell is empty. Of several in one cell, the first."""
-        if not all(cells[column] for column in self.columns):
-            return None
+    def fill(self, cells: Mapping[str, str | None]) -> list[str]:
+        """The URLs or paths: none if a cell is empty, and several if a cell lists several."""
+        listed = {column: _listed(cells[column] or "") for column in self.columns}
+        count = max(map(len, listed.values())) if all(listed.values()) else 0
+        return [self._fill({column: some[n % len(some)] for column, some in listed.items()}) for n in range(count)]
+
+    def _fill(self, cells: Mapping[str, str]) -> str:
         filled = "".join(
-            text + (_formatted(str(cells[column]), spec) if column else "") for text, column, spec in self._parts
+            text + (_formatted(cells[column], spec) if column else "") for text, column, spec in self._parts
         )
         if not _URL.match(filled):
-            return _NEXT_FILE.sub(r"\1", filled).replace("\\", "/")
-        first = _NEXT_URL.split(filled, maxsplit=1)[0]
-        return "https:" + first if first.startswith("//") else first
+            return filled.replace("\\", "/")
+        return "https:" + filled if filled.startswith("//") else filled
+
+
+def gallery_cell(cells: Iterable[str]) -> str:
+    """One cell that lists the photos of all these."""
+    return _NEXT.join(islice(filter(None, cells), MOST_PHOTOS))
+
+
+def _listed(cell: str) -> list[str]:
+    parts = (
+        _NEXT_URL.sub(_NEXT, one) if _URL.match(one) else _NEXT_FILE.sub(rf"\1{_NEXT}", one)
+        for one in cell.split(_NEXT)
+    )
+    return list(filter(None, _NEXT.join(parts).split(_NEXT)))[:MOST_PHOTOS]
 
 
 def _formatted(cell: str, spec: str) -> str:

@@ -1,4 +1,4 @@
-"""Reads a shop's event log and catalogue, and writes the `events`, `products` and `listing` tables."""
+"""Reads a shop's event log and catalogue, and writes the `events`, `products`, `listing` and `gallery` tables."""
 
 from pathlib import Path
 
@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from windowshop.storage.errors import DataError
-from windowshop.storage.net.private_urls import hide_urls
-from windowshop.storage.schemas import EVENT_TYPES, EVENTS
+from windowshop.storage.net.private_urls import hide, with_images
+from windowshop.storage.schemas import EVENT_TYPES, EVENTS, GALLERY
 from windowshop.storage.sessions.forgotten import Forgotten
 from windowshop.storage.sources.base import IngestReport
 from windowshop.storage.sources.shop.catalogue.read import Catalogue, read_catalogue
@@ -67,8 +67,11 @@ def ingest_files(shop: ShopSettings, layout: Layout) -> IngestReport:
             replacing(layout.table("events")) as events_path,
             replacing(layout.table("products")) as products_path,
             replacing(layout.table("listing")) as listing_path,
+            replacing(layout.table("gallery")) as gallery_path,
         ):
-            write_table(hide_urls(details, layout), products_path)
+            details, gallery = _with_hidden_urls(details, products, layout)
+            write_table(details, products_path)
+            write_table(gallery, gallery_path)
             write_table(listing, listing_path)
             _write_events(connection, log, events_path)
     pa.default_memory_pool().release_unused()  # the next step may run in this process
@@ -85,6 +88,14 @@ def ingest_files(shop: ShopSettings, layout: Layout) -> IngestReport:
         types={word: name for name in _CHOICES for word in log.types[name]},
         notes=tally.notes[:_MAX_NOTES] + more,
     )
+
+
+def _with_hidden_urls(details: pa.Table, products: list[Product], layout: Layout) -> tuple[pa.Table, pa.Table]:
+    """PRODUCTS and GALLERY."""
+    hidden = iter(hide([image for product in products for image in product.images], layout))
+    images = [[next(hidden) for _ in product.images] for product in products]
+    gallery = pa.table([details["item_id"], [own[1:] for own in images]], schema=GALLERY)
+    return with_images(details, [own[0] if own else None for own in images]), gallery
 
 
 def _respelling_notes(join: Join) -> list[str]:

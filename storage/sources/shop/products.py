@@ -12,6 +12,7 @@ import pyarrow as pa
 from windowshop.storage.schemas import LISTING, PRODUCTS
 from windowshop.storage.sources.shop import column_names
 from windowshop.storage.sources.shop.categories import as_path, find_separator, split_categories
+from windowshop.storage.sources.shop.image_template import MOST_PHOTOS
 from windowshop.storage.sources.shop.rows import Row
 from windowshop.storage.sources.shop.settings import ShopTable
 from windowshop.storage.tables.table import LIST_SEPARATOR, simplified
@@ -30,7 +31,7 @@ class Product:
     shown_id: str
     text: str | None = None
     title: str | None = None
-    image: str | None = None
+    images: Sequence[str] = ()
     categories: Sequence[str] = ()  # models learn from the first
     attributes: Sequence[tuple[str, str]] = ()
     price: float | None = None
@@ -38,6 +39,10 @@ class Product:
     listed: bool = True
     offered: bool = True
     variant_ids: list[str] = field(default_factory=list)  # of all that were merged into it
+
+    @property
+    def image(self) -> str | None:
+        return _first(self.images)
 
 
 def describe(rows: dict[str, Row], settings: ShopTable) -> dict[str, Product]:
@@ -59,7 +64,7 @@ def describe(rows: dict[str, Row], settings: ShopTable) -> dict[str, Product]:
             shown_id=item,
             text=_sentences(cells),
             title=next(filter(None, cells), None),
-            image=template.fill({column: row[column] for column in template.columns}) if template else None,
+            images=template.fill({column: row[column] for column in template.columns}) if template else (),
             categories=[name for column in settings.category for name in categories(column, row[column])],
             attributes=list(dict.fromkeys(attribute(name, value) for name, value in own + row.attributes if value)),
         )
@@ -79,7 +84,7 @@ def merged(item_id: str, variants: Sequence[Product], parent: Product | None = N
         shown_id=sold[0].shown_id,
         text=_first(one.text for one in [*described, *variants]),
         title=_first(one.title for one in [*described, *variants]),
-        image=_first(one.image for one in [*described, *variants]),
+        images=list(dict.fromkeys(chain.from_iterable(one.images for one in [*described, *variants])))[:MOST_PHOTOS],
         categories=list(dict.fromkeys(chain.from_iterable(one.categories for one in described))),
         attributes=list(dict.fromkeys(chain.from_iterable(one.attributes for one in described))),
         price=_first(one.price for one in sold),

@@ -2,6 +2,7 @@
 
 import re
 
+from windowshop.storage.sources.shop.image_template import MOST_PHOTOS, gallery_cell
 from windowshop.storage.sources.shop.platforms.base import IN_STOCK, ProductExport, slashed_path
 from windowshop.storage.sources.shop.rows import Row
 
@@ -10,6 +11,7 @@ ID = "Product ID|ID"
 NAME = "Product Name|Name"
 CATEGORY = "Category|Categories|Category String|Category Details"
 IMAGES = "Product Image URL - 1", "Internal Image URL (Export)", "Image URL (Import)", "Images"
+NUMBERED_IMAGES = [f"Product Image URL - {number}" for number in range(1, MOST_PHOTOS + 1)]
 THUMBNAIL = "Image is Thumbnail"
 STOCK = "Current Stock Level|Current Stock|Stock Level"
 TRACKING = "Track Inventory|Inventory Tracking|Product Inventoried"
@@ -36,8 +38,9 @@ def _tidy(rows: list[Row], item: str) -> None:
             row[STOCK] = product[STOCK]
         for column in IMAGES:
             row[column] = row[column] or row["Variant Image URL"]
-            if kind == "image" and (row[THUMBNAIL].lower() == "true" or not product[column]):
-                product[column] = row[column]
+            if kind == "image":
+                both = [product[column], row[column]]
+                product[column] = gallery_cell(reversed(both) if row[THUMBNAIL].lower() == "true" else both)
     rows[:] = [row for row in rows if row.parent is None or row[KIND].lower() in VARIANTS]
 
 
@@ -46,7 +49,8 @@ def _tidy_product(row: Row) -> None:
         row[STOCK] = IN_STOCK
     paths = re.findall(r"Category Path: ([^|]*)", row[CATEGORY]) or row[CATEGORY].split(";")
     row[CATEGORY] = ";".join(map(slashed_path, paths))
-    row["Images"] = row["Images"].partition("Product Image URL: ")[2].partition("|")[0]
+    row["Images"] = gallery_cell(re.findall(r"Product Image URL: ([^|]*)", row["Images"]))
+    row[IMAGES[0]] = gallery_cell(row[column] for column in NUMBERED_IMAGES)
 
 
 PRODUCTS = ProductExport(
@@ -69,5 +73,5 @@ PRODUCTS = ProductExport(
     settings={"category_separator": ";"},
     drop={"Product Visible?|Is Visible": ["n", "false", "0"], "Allow Purchases?": ["n", "0"]},
     tidy=_tidy,
-    tidy_columns=(KIND, TRACKING, THUMBNAIL, "Options", "Variant Image URL"),
+    tidy_columns=(KIND, TRACKING, THUMBNAIL, "Options", "Variant Image URL", *NUMBERED_IMAGES),
 )

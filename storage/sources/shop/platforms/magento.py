@@ -2,6 +2,7 @@
 
 import re
 
+from windowshop.storage.sources.shop.image_template import gallery_cell
 from windowshop.storage.sources.shop.platforms.base import IN_STOCK, ProductExport, is_running, slashed_path
 from windowshop.storage.sources.shop.rows import Row
 
@@ -41,7 +42,8 @@ def _tidy_cells(row: Row) -> None:
     pairs = _ATTRIBUTE.findall(row["additional_attributes"])
     row.attributes = [(name, value) for name, quoted, plain in pairs for value in (quoted or plain).split("|")]
     # A path within pub/media/catalog/product, which is read where the config names this column and that folder.
-    row["base_image"] = "" if row["base_image"] == "no_selection" else re.sub(r"^/(?!/)", "", row["base_image"])
+    photos = dict.fromkeys([row["base_image"], *row["additional_images"].split(",")])
+    row["base_image"] = gallery_cell(re.sub(r"^/(?!/)", "", one) for one in photos if one != "no_selection")
 
 
 PRODUCTS = ProductExport(
@@ -64,6 +66,7 @@ PRODUCTS = ProductExport(
         "store_view_code",
         "configurable_variations",
         "additional_attributes",
+        "additional_images",
         "manage_stock",
         "use_config_manage_stock",
     ),

@@ -1,14 +1,17 @@
 """Product feeds for Google Merchant Center and for Meta, which took over Google's fields."""
 
+from windowshop.storage.sources.shop.image_template import gallery_cell
 from windowshop.storage.sources.shop.platforms.base import ProductExport, is_running
 from windowshop.storage.sources.shop.rows import Row
 
 SALE = "sale_price_effective_date"
+MORE_PHOTOS = "additional_image_link"
 
 
 def _tidy(rows: list[Row], item: str) -> None:
     rows[:] = [row for row in rows if not row["id"].startswith("# ")]  # the instructions of Meta's template
     for row in rows:
+        row["image_link"] = gallery_cell([row["image_link"], row[MORE_PHOTOS]])
         start, _, end = row[SALE].partition("/")
         if not is_running(start.strip(), end.strip()):
             row["sale_price"] = ""
@@ -32,5 +35,5 @@ FEED = ProductExport(
     },
     drop={"status": ["archived", "staging"], "visibility": ["staging", "hidden"]},
     tidy=_tidy,
-    tidy_columns=(SALE,),
+    tidy_columns=(SALE, MORE_PHOTOS),
 )

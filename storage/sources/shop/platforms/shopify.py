@@ -1,7 +1,9 @@
 """Shopify's CSV exports, in the older and the newer spelling."""
 
 import re
+from collections import defaultdict
 
+from windowshop.storage.sources.shop.image_template import gallery_cell
 from windowshop.storage.sources.shop.platforms.base import IN_STOCK, EventExport, ProductExport, named_options
 from windowshop.storage.sources.shop.rows import Row
 from windowshop.storage.tables.table import LIST_SEPARATOR
@@ -26,11 +28,14 @@ _BARCODE = re.compile(r"(?:[a-z]{3,4}:)?([^;\s][^;]*)")  # as in "ean:4006381333
 def _tidy(rows: list[Row], item: str) -> None:
     """A product has a row for each variant or extra photo. Only the first holds the product's own cells."""
     firsts: dict[str, Row] = {}
-    photos = {row[HANDLE]: row[IMAGE] for row in reversed(rows) if row[IMAGE]}  # the n-th row has the n-th photo
+    photos = defaultdict(list)
+    for row in rows:
+        photos[row[HANDLE]].append(row[IMAGE])  # the n-th row has the n-th photo
+    galleries = {handle: gallery_cell(cells) for handle, cells in photos.items()}
     for row in rows:
         row.inherit(firsts.setdefault(row[HANDLE], row), PRODUCT_COLUMNS)
         is_read_as_variant = row.places[item] != row.places[HANDLE]
-        row[IMAGE] = (is_read_as_variant and row[VARIANT_IMAGE]) or photos.get(row[HANDLE], "")
+        row[IMAGE] = (is_read_as_variant and row[VARIANT_IMAGE]) or galleries[row[HANDLE]]
         row.attributes = [option for option in named_options(row, OPTIONS) if option[0] != "Title"]
         barcodes = _BARCODE.findall(row[BARCODES])
         row[BARCODES] = LIST_SEPARATOR.join(barcodes[:1] if row.places[item] == row.places[BARCODES] else barcodes)

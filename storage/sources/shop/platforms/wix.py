@@ -1,7 +1,9 @@
 """The product export of Wix Stores, in the older and the newer layout."""
 
 import re
+from collections import defaultdict
 
+from windowshop.storage.sources.shop.image_template import gallery_cell
 from windowshop.storage.sources.shop.platforms.base import IN_STOCK, ProductExport, discounted, named_options
 from windowshop.storage.sources.shop.rows import Row
 
@@ -18,7 +20,9 @@ _SWATCH = re.compile(r"^(?:#|rgb)[^:]*:", re.IGNORECASE)  # as in "#ffffff:White
 def _tidy(rows: list[Row], item: str) -> None:
     """A product's row is followed by those of its variants and, in the newer layout, of its photos."""
     products = {row[HANDLE]: row for row in reversed(rows)}
-    photos = {row[HANDLE]: row[IMAGE].partition(";")[0] for row in reversed(rows) if row[IMAGE]}
+    photos = defaultdict(list)
+    for row in rows:
+        photos[row[HANDLE]] += [one if "//" in one else MEDIA + one for one in row[IMAGE].split(";") if one]
     rows[:] = [row for row in rows if row["fieldType"].lower() != "media"]
     variants = [row for row in rows if row is not products[row[HANDLE]]]
     for row in variants:
@@ -26,8 +30,7 @@ def _tidy(rows: list[Row], item: str) -> None:
         row.inherit(product, PRODUCT_COLUMNS)
         row["price"] = row["price"] or discounted(product["price"], surcharge=row["surcharge"])
     for row in rows:
-        photo = photos.get(row[HANDLE], "")
-        row[IMAGE] = photo if not photo or "//" in photo else MEDIA + photo
+        row[IMAGE] = gallery_cell(photos[row[HANDLE]])
         discount = {"percent" if row["discountMode"].lower() == "percent" else "amount": row["discountValue"]}
         row["price"] = discounted(row["price"], **discount)
         options = named_options(row, OPTIONS)

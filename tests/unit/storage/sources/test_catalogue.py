@@ -104,20 +104,20 @@ def test_shopify_variants_as_items_inherit_from_their_product(shop):
 
 
 @pytest.mark.parametrize(
-    ("setting", "cell", "folder", "image"),
+    ("setting", "cell", "folder", "images"),
     [
-        ("images/{id:.3}/{id}.jpg", "0108775", "images/", "010/0108775.jpg"),
-        ("images/{id:0>7.3}/{id:0>7}.jpg", "108775", "images/", "010/0108775.jpg"),
-        ("https://cdn.example.com/{id}.png", "{7}", None, "https://cdn.example.com/{7}.png"),
-        ("id", "https://a.example/1,2.jpg, https://a.example/3.jpg", None, "https://a.example/1,2.jpg"),
-        ("id", "//a.example/1.jpg", None, "https://a.example/1.jpg"),
-        ("id", "photos\\1.jpg", None, "photos/1.jpg"),
-        ("images/{id}.jpg", None, "images/", None),
+        ("images/{id:.3}/{id}.jpg", "0108775", "images/", ["010/0108775.jpg"]),
+        ("images/{id:0>7.3}/{id:0>7}.jpg", "108775", "images/", ["010/0108775.jpg"]),
+        ("https://cdn.example.com/{id}.png", "{7}", None, ["https://cdn.example.com/{7}.png"]),
+        ("id", "http://a.io/1,2.jpg, //a.io/3.jpg", None, ["http://a.io/1,2.jpg", "https://a.io/3.jpg"]),
+        ("http://a.io/{id}", "1.jpg | 2,3.PNG;", None, ["http://a.io/1.jpg", "http://a.io/2,3.PNG"]),
+        ("id", "photos\\1.jpg", None, ["photos/1.jpg"]),
+        ("images/{id}.jpg", None, "images/", []),
     ],
 )
-def test_image_templates(setting, cell, folder, image):
+def test_image_templates(setting, cell, folder, images):
     template = ImageTemplate(setting)
-    assert (template.folder, template.fill({"id": cell})) == (folder, image)
+    assert (template.folder, template.fill({"id": cell})) == (folder, images)
 
 
 def test_a_template_field_is_only_ever_a_column(shop):

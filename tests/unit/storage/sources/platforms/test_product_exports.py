@@ -3,7 +3,9 @@
 import pytest
 
 from windowshop.storage.autoconfig.propose import propose
+from windowshop.storage.net.private_urls import reveal_urls
 from windowshop.storage.sources.shop.platforms import PRODUCT_EXPORTS, recognise
+from windowshop.storage.store.disk import read_table
 from windowshop.storage.tables.formats import open_tables
 from windowshop.storage.tables.settings import TableSettings
 
@@ -302,3 +304,23 @@ def test_recbole_items(shop, column, cell):
 def test_an_ordinary_catalogue_is_no_platforms_export(shop, header):
     (table,) = open_tables([shop.write("items.csv", f"{header}\n{header.upper()}\n")], TableSettings(path="."))
     assert recognise(PRODUCT_EXPORTS, table) is None
+
+
+@pytest.mark.parametrize(
+    "export",
+    [
+        "Handle,Title,Variant SKU,Variant Price,Image Src\nHAT,Hat,H,5,{1}\nHAT,,,,{2}\nHAT,,,,{3}",
+        'ID,SKU,Name,Published,Visibility in catalog,Regular price,Images\n1,HAT,Hat,1,visible,5,"{1}, {2}, {3}"',
+        'id,title,availability,image_link,additional_image_link\nHAT,Hat,in stock,{1},"{2},{3}"',
+        'sku,store_view_code,name,base_image,additional_images\nHAT,,Hat,{1},"{2},{1},{3}"',
+        "handleId,fieldType,name,productImageUrl\nHAT,Product,Hat,{1};{2};{3}",
+        "Item,ID,Name,SKU,Inventory Tracking,Is Visible,Internal Image URL (Export),Image is Thumbnail\n"
+        "Product,1,Hat,HAT,none,TRUE,,\nImage,2,,,,,{2},FALSE\nImage,3,,,,,{1},TRUE\nImage,4,,,,,{3},FALSE",
+    ],
+)
+def test_a_gallery_is_kept_in_its_order_and_without_its_secrets(shop, export):
+    urls = [f"{CDN}/{name}" for name in ("", "1.jpg", "2.jpg", "3.jpg?token=secret")]
+    keys = {"image": "base_image"} if "base_image" in export else {}
+    assert read(shop, "", export.format(*urls), {"HAT": "HAT"}, **keys)["HAT"][-1] == urls[1]
+    (gallery,) = read_table(shop.layout.table("gallery"))["images"].to_pylist()
+    assert "secret" not in gallery[1] and reveal_urls(gallery, shop.layout) == urls[2:]
