@@ -27,6 +27,7 @@ class ModelSettings(BaseModel):
     implementation: ClassVar[str]  # module:Class; with a leading dot, in `recommenders`
     code_version: ClassVar[int] = 1  # raise it in a model's settings when its code gives another result, to retrain it
     reads_content: ClassVar[bool] = False  # does it need the items' text and image vectors?
+    pseudo_images_for: ClassVar[tuple[str, ...]] = ("with_photo", "without_photo")  # the items whose one it reads
     needs: ClassVar[tuple[str, ...]] = ()  # the inputs without which it is not the model of its paper
     search: ClassVar[dict[str, tuple[Any, ...]]] = {}  # the values that tuning tries for each key
 

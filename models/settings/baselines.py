@@ -87,6 +87,7 @@ class UnisrecSettings(SasrecSettings):
     implementation = ".baselines.unisrec:Unisrec"
     code_version = 2
     reads_content = True
+    pseudo_images_for = ()
     needs = ("text",)
     search = SasrecSettings.search | {"experts": (2, 8), "width": (64, 300)}
 

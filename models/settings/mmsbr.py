@@ -10,6 +10,7 @@ from windowshop.models.settings.base import Attending, NeuralSettings
 class MmsbrSettings(Attending):
     implementation = ".mmsbr:Mmsbr"
     reads_content = True
+    pseudo_images_for = ("with_photo",)
     needs = ("text", "image", "price")
     search = NeuralSettings.search | {"layers": (1, 3), "contrast_weight": (0.01, 0.1), "dropout": (0.1, 0.3)}
 
