@@ -28,11 +28,12 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session")
 def weights(tmp_path_factory):
-    """A folder with stand-ins for BERT, GoogLeNet and Stable Diffusion."""
+    """A folder with stand-ins for BERT, GoogLeNet, SigLIP and Stable Diffusion."""
     import standins
 
     folder = tmp_path_factory.mktemp("weights")
     standins.save_bert(folder / "bert")
     standins.save_googlenet(folder / "googlenet")
+    standins.save_towers(folder / "siglip")
     standins.save_stable_diffusion(folder / "sd-turbo")
     return folder

@@ -104,7 +104,9 @@ def _from_transformers(weights: Weights) -> Classifier:
         weights.location, revision=weights.revision, dtype=torch.float32, output_loading_info=True
     )
     if loading["missing_keys"]:
-        raise ValueError("it has no trained classifier, which pseudo-text needs")
+        raise ValueError(
+            "it has no trained classifier, which pseudo-text needs; an image-text model needs the `joint` preset"
+        )
     # A label such as "jersey, T-shirt, tee shirt" is cut to its first name, as torchvision spells them.
     labels = [name.split(",")[0] for _, name in sorted(network.config.id2label.items())]
     if isinstance(resnet := getattr(network, "timm_model", None), timm.models.ResNet):

@@ -1,7 +1,7 @@
 """One PCA for each modality, fitted on real vectors and applied to the pseudo ones too."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from windowshop.models.data.sessions import Flags, Floats
 from windowshop.models.encoders.moments import equivalent_rows, lengths, moments, unit_blocks, unit_length
 
 MIN_VARIANCE = 1e-11  # unit vectors whose variance is below this differ only by rounding
+MOST_SPREAD = 100  # between two singular values, for whitening; an axis without variance must not be blown up
 
 
 @dataclass(frozen=True)
@@ -19,8 +20,11 @@ class Pca:
     explained: Floats  # (dimensions,): each component's share of the variance
 
     @classmethod
-    def fit(cls, values: Floats, rows: Flags, dimensions: int) -> Self | None:
-        """From the `rows` of `values` (items, width). None where they do not vary, as when all have the same photo."""
+    def fit(cls, values: Floats, rows: Flags, dimensions: int, *, whiten: bool = False) -> Self | None:
+        """From the `rows` of `values` (items, width). None where they do not vary, as when all have the same photo.
+
+        `whiten` divides each axis by the root of its singular value, or else a few broad traits decide every cosine.
+        """
         from sklearn.decomposition import PCA  # slow to import, and most runs fit nothing
 
         count = int(rows.sum())
@@ -29,9 +33,16 @@ class Pca:
             return None
         # scikit-learn makes each axis's largest entry positive, so that all machines choose the same signs.
         fitted = PCA(min(dimensions, count - 1, values.shape[1]), svd_solver="covariance_eigh").fit(samples)
-        scale = np.sqrt(np.square(fitted.singular_values_).sum() / (count - 1))
-        parts = fitted.mean_, fitted.components_ / scale, fitted.explained_variance_ratio_
+        singular = fitted.singular_values_
+        factors = 1 / np.sqrt(singular.clip(singular[0] / MOST_SPREAD)) if whiten else np.ones(len(singular))
+        scale = np.sqrt(np.square(singular * factors).sum() / (count - 1))
+        parts = fitted.mean_, fitted.components_ * factors[:, None] / scale, fitted.explained_variance_ratio_
         return cls(*(np.ascontiguousarray(part, dtype=np.float32) for part in parts))
+
+    @classmethod
+    def from_row(cls, row: dict[str, Any]) -> Self:
+        """It takes its own cells out of a row of `pca.parquet`."""
+        return cls(*(np.array(row.pop(part.name), dtype=np.float32) for part in fields(cls)))
 
     def reduce(self, vectors: Vectors) -> Vectors:
         # Scaled and centred after the product, which spares two copies of the full-width vectors.
@@ -40,6 +51,11 @@ class Pca:
         reduced -= self.mean @ self.components.T
         reduced *= vectors.present[:, None]
         return Vectors(reduced, vectors.present)
+
+    def as_query(self, vector: Floats) -> Floats:
+        """(width,) to (dimensions,). Its products with reduced vectors rank them as `vector` ranks the full ones."""
+        query: Floats = self.components @ vector / np.square(self.components).sum(1)
+        return query
 
     def variance_kept(self, values: Floats, rows: Flags) -> float:
         """The lesser share: of how the items differ from one another, and from those that it was fitted on."""

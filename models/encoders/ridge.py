@@ -1,4 +1,4 @@
-"""The `light` preset's pseudo-image: an image vector predicted from the text vector."""
+"""The pseudo-image of `light` and `joint`: an image vector predicted from a text vector."""
 
 from dataclasses import dataclass
 from functools import reduce
@@ -12,6 +12,7 @@ from windowshop.models.encoders.moments import equivalent_rows, moments, unit_le
 
 FOLDS = 5
 PENALTY = 1.0
+TOWER_SHARE = 0.4  # of how a text differs from others in a joint space, what its photo is expected to share
 
 
 @dataclass(frozen=True)
@@ -25,23 +26,26 @@ class CrossFit:
     intercepts: Floats  # (folds, image width)
 
     @classmethod
-    def fit(cls, text: Floats, image: Floats, folds: Indices) -> Self:
+    def fit(cls, text: Floats, image: Floats, folds: Indices, *, same_space: bool = False) -> Self:
         """From `text` (items, text width) to `image` (items, image width).
 
-        The items must lie in two folds or more. One whose fold is -1 is left out.
+        The items must lie in two folds or more. One whose fold is -1 is left out. In the `same_space`, a fit
+        on few items does little more than shift the texts to the photos' mean, which closes the modality gap.
         """
         from sklearn.linear_model import Ridge  # slow to import, and most runs fit nothing
 
         width = text.shape[1]
         weights = np.empty((FOLDS, width, image.shape[1]), dtype=np.float32)
         intercepts = np.empty((FOLDS, image.shape[1]), dtype=np.float32)
+        prior = TOWER_SHARE * np.eye(width) if same_space else np.zeros(weights.shape[1:])
         sums = [moments(text, image, rows=folds == fold) for fold in range(FOLDS)]
         for fold in range(FOLDS):
             others = [other for other in range(FOLDS) if other != fold]
             count = int(np.isin(folds, others).sum())
             samples = equivalent_rows(reduce(add, (sums[other] for other in others)), count)
+            samples[:, width:] -= samples[:, :width] @ prior
             fitted = Ridge(PENALTY, solver="cholesky").fit(samples[:, :width], samples[:, width:])
-            weights[fold] = fitted.coef_.reshape(-1, width).T
+            weights[fold] = prior + fitted.coef_.reshape(-1, width).T
             intercepts[fold] = fitted.intercept_
             del samples  # before the next fold's are made
         return cls(weights, intercepts)

@@ -1,7 +1,8 @@
 """Text to vectors, with BERT or any other encoder that transformers loads."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,23 +20,35 @@ TEXTS_COUNTED_AT_ONCE = 4096
 ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
-class TextEncoder:
-    """A text's vector is the mean of its tokens' last hidden states."""
+def load_tokenizer(weights: Weights) -> Any:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(weights.location, revision=weights.revision)
+    if len(tokenizer) <= len(tokenizer.all_special_tokens):  # transformers makes an empty one up
+        raise ValueError("its tokenizer files are missing")
+    return tokenizer
 
-    def __init__(self, weights: Weights, max_tokens: int) -> None:
+
+def require_whole(missing_keys: Iterable[str]) -> None:
+    """transformers silently fills in what a folder lacks with random weights."""
+    if absent := sorted(missing_keys):
+        raise ValueError(f"its weights lack {absent[0]}")
+
+
+class TextEncoder:
+    """A text's vector is the mean of its tokens' last hidden states, or else the output of the model's `pooler`."""
+
+    def __init__(self, weights: Weights, max_tokens: int, *, pooler: bool = False) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         self.device = best_device()
+        self.pooler = pooler
         with weights.loading():
-            self.tokenizer = transformers.AutoTokenizer.from_pretrained(weights.location, revision=weights.revision)
+            self.tokenizer = load_tokenizer(weights)
             model, loading = transformers.AutoModel.from_pretrained(
                 weights.location, revision=weights.revision, dtype=fast_dtype(self.device), output_loading_info=True
             )
-            # transformers silently fills in what a folder lacks, with an empty vocabulary or random weights.
-            if len(self.tokenizer) <= len(self.tokenizer.all_special_tokens):
-                raise ValueError("its tokenizer files are missing")
-            if absent := sorted(key for key in loading["missing_keys"] if "pooler" not in key):
-                raise ValueError(f"its weights lack {absent[0]}")
+            require_whole(key for key in loading["missing_keys"] if pooler or "pooler" not in key)
+            if pooler and not getattr(model, "pooler", None):
+                raise ValueError('it has no pooler, so it needs `pooling = "mean"`')
             self.model = model.to(self.device).eval()
         self.max_tokens = min(max_tokens, self.tokenizer.model_max_length)
         self.passes = Passes(f"The encoder '{weights.name}'", TOKENS_PER_BATCH[self.device.type])
@@ -75,6 +88,8 @@ class TextEncoder:
         ids = torch.as_tensor(padded, dtype=torch.int64, device=self.device)
         mask = torch.as_tensor(filled, dtype=torch.int64, device=self.device)
         with sdpa_kernel(ATTENTION):
-            states = self.model(input_ids=ids, attention_mask=mask).last_hidden_state.float()  # (texts, tokens, width)
-        vectors: Floats = ((states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)).cpu().numpy()
+            output = self.model(input_ids=ids, attention_mask=mask)
+        states = output.last_hidden_state.float()  # (texts, tokens, width)
+        pooled = output.pooler_output if self.pooler else (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+        vectors: Floats = pooled.float().cpu().numpy()
         return vectors

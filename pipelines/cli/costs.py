@@ -1,5 +1,6 @@
 """What a run will cost: the work still to do, at the speed that a real batch of it shows on this machine."""
 
+import math
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sized
@@ -19,8 +20,9 @@ from windowshop.models.recommenders import create
 from windowshop.models.settings import NeuralSettings
 from windowshop.models.trial import COMPARISON_EXAMPLES
 from windowshop.pipelines.config.dataset import Dataset
-from windowshop.pipelines.config.features import OFF
-from windowshop.pipelines.steps.features import photos, vectors
+from windowshop.pipelines.config.features import OFF, RIDGE
+from windowshop.pipelines.steps.features import loaded, photos, vectors
+from windowshop.pipelines.steps.features.tower import tower_cache
 from windowshop.pipelines.steps.graph import SESSIONS
 from windowshop.pipelines.steps.models.training import is_trained
 from windowshop.pipelines.steps.tables import read_items
@@ -46,6 +48,7 @@ class PhotoSurvey:
     rows: list[dict[str, Any]]  # of the `images` table, for those tried
     fetched: int  # of those, the photos that were not in the store
     seconds: float
+    further: int = 0  # photos in galleries, which are not tried
 
     @property
     def hashes(self) -> list[str]:
@@ -53,7 +56,7 @@ class PhotoSurvey:
 
     @property
     def untried_ratio(self) -> float:
-        return self.named / len(self.rows) - 1 if self.rows else 0
+        return (self.named + self.further) / len(self.rows) - 1 if self.rows else 0
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,10 @@ def describe_costs(data: Dataset, survey: PhotoSurvey) -> Iterator[str]:
         add(_photos, survey)
         add(_image_vectors, survey)
     if texts and survey.hashes and data.features.uses_diffusion:
-        add(_pseudo_images, text_of)
+        add(_pseudo_images, survey)
+    if texts and survey.hashes and data.features.joint and data.features.pseudo_image == RIDGE:
+        add(_text_tower, text_of)
+    loaded.release_encoders()
     features_change = any(cost.count for cost in costs)
     for name in data.models:
         if features_change or not is_trained(data, name):
@@ -108,9 +114,7 @@ def _text_vectors(data: Dataset, text_of: dict[str, str]) -> Cost:
     weights, cache = vectors.text_cache(data)
     if not (missing := cache.missing(list(text_of))):
         return Cost("text vectors", 0)
-    from windowshop.models.encoders.text import TextEncoder
-
-    encoder = TextEncoder(weights, data.features.max_tokens)
+    encoder = loaded.text_encoder(weights, data.features.max_tokens, data.features.pooling)
     sample = [text_of[key] for key in missing[:: -(-len(missing) // TIMED_TEXTS)]]
     width = encoder.encode(sample[:1]).shape[1]  # which also warms it up
     seconds = _seconds_each(encoder.encode, sample)
@@ -128,26 +132,43 @@ def _image_vectors(data: Dataset, survey: PhotoSurvey) -> Cost:
     weights, cache = vectors.image_cache(data)
     if not (missing := cache.missing(survey.hashes)):
         return Cost("image vectors", 0)
-    from windowshop.models.encoders.image import ImageEncoder
-
-    encoder = ImageEncoder(weights)
-    sample = [partial(ImageStore(data.layout.images).open, key) for key in missing[: encoder.batch_size]]
-    width = encoder.encode(sample, 1)[0].shape[1]  # which also warms it up
+    encode, batch_size = vectors.picture_encoder(weights, data.features.joint, ImageStore(data.layout.images))
+    sample = missing[:batch_size]
+    width = encode(sample)["vector"].type.list_size  # which also warms it up
     count = len(missing) * (1 + survey.untried_ratio)
     # Each photo brings a pseudo-text too, which takes no time to speak of but has a vector.
-    size = 2 * _vector_bytes(width)
-    return Cost("image vectors", count, count * _seconds_each(partial(encoder.encode, labels=1), sample), count * size)
+    return Cost("image vectors", count, count * _seconds_each(encode, sample), count * 2 * _vector_bytes(width))
 
 
-def _pseudo_images(data: Dataset, text_of: dict[str, str]) -> Cost:
-    weights, cache = photos.pseudo_image_cache(data)
+def _text_tower(data: Dataset, text_of: dict[str, str]) -> Cost:
+    weights, cache = tower_cache(data)
     if not (missing := cache.missing(list(text_of))):
+        return Cost("text tower", 0)
+    encoder = loaded.joint_encoder(weights)
+    sample = [text_of[key] for key in missing[: encoder.batch_size]]
+    width = encoder.encode_texts(sample).shape[1]  # which also warms it up
+    seconds = _seconds_each(encoder.encode_texts, sample)
+    return Cost("text tower", len(missing), len(missing) * seconds, len(missing) * 2 * _vector_bytes(width))
+
+
+def _pseudo_images(data: Dataset, survey: PhotoSurvey) -> Cost:
+    """As if each photo that is named will arrive, but for those that the survey knows to be missing."""
+    weights, cache = photos.pseudo_image_cache(data)
+    items = read_items(data, "text", "image")
+    failed = {None, *(row["location"] for row in survey.rows if row["status"] != Status.OK)}
+    has_photo = np.array([location not in failed for location in items["image"].to_pylist()])
+    texts = items["text"].take(photos.wanted_rows(data, has_photo)).drop_null().to_pylist()
+    text_of = dict(zip(keys := photos.text_keys(texts), texts, strict=True))
+    if not (missing := cache.missing(keys)):
         return Cost("Stable Diffusion", 0)
     from windowshop.models.encoders.diffusion import ImageGenerator
 
     generator = ImageGenerator(weights, **data.diffusion_options)
     seconds = _seconds_each(generator.generate, [text_of[key] for key in missing[: generator.batch_size]])
-    return Cost("Stable Diffusion", len(missing), len(missing) * seconds, len(missing) * PSEUDO_IMAGE_BYTES)
+    runs = math.ceil(len(missing) * seconds / (60 * data.features.generate_minutes))
+    step = "Stable Diffusion" if runs == 1 else f"Stable Diffusion, first of {runs:,} runs"
+    count = len(missing) if runs == 1 else 60 * data.features.generate_minutes / seconds
+    return Cost(step, count, count * seconds, count * PSEUDO_IMAGE_BYTES)
 
 
 def _training(data: Dataset, name: str) -> Cost:
@@ -191,9 +212,11 @@ def _random_catalogue(data: Dataset, rows: Indices) -> Catalogue:
     named = [name for name in items.column_names if items[name].null_count < len(items)]
     given = [name for name in named if getattr(data.features, name) != OFF]
     modalities = MODALITIES if len(given) == 2 else given
-    shape = size, data.features.dimensions
+    shapes = {name: (size, data.features.dimensions_of(name)) for name in modalities}
     everything = np.ones(size, dtype=bool)
-    found = {name: Vectors(random.standard_normal(shape, dtype=np.float32) / 8, everything) for name in modalities}
+    found = {
+        name: Vectors(random.standard_normal(shape, dtype=np.float32) / 8, everything) for name, shape in shapes.items()
+    }
     levels, categories = random.integers(1, 50, (2, size))
     return Catalogue(
         read_items(data, "item_id")["item_id"].take(rows).to_pylist(), levels, categories, everything, found

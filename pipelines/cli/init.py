@@ -13,8 +13,10 @@ from typing import Any
 import tomlkit
 
 from windowshop.models.settings import DEFAULT_MODELS
+from windowshop.pipelines.cli import presets
 from windowshop.pipelines.config.dataset import check_dataset_name, parse_config
 from windowshop.pipelines.config.project import CONFIG_NAME, read_toml
+from windowshop.storage.autoconfig.contents import Contents
 from windowshop.storage.autoconfig.proposal import written_path
 from windowshop.storage.autoconfig.propose import propose
 from windowshop.storage.errors import DataError
@@ -52,6 +54,7 @@ class Draft:
     name: str
     keys: dict[str, Any]
     comments: dict[str, str] = field(default_factory=dict)  # by dotted key, which may be one that is not set
+    contents: Contents | None = None  # of a shop
 
 
 def add_dataset(project: Path, name: str | None, options: dict[str, Any]) -> str:
@@ -61,8 +64,10 @@ def add_dataset(project: Path, name: str | None, options: dict[str, Any]) -> str
     _refuse_taken(project, draft.name)
     path = project / CONFIG_NAME
     draft.comments["source"] = HINTS[draft.keys["source"]]
-    if draft.keys["source"] not in CLICK_LOGS.values():  # those have neither text nor photos
-        draft.keys["features"], draft.comments["features"] = _preset()
+    if draft.contents:
+        draft.keys["features"], draft.comments["features"] = presets.for_shop(draft.contents)
+    elif draft.keys["source"] not in CLICK_LOGS.values():  # those have neither text nor photos
+        draft.keys["features"], draft.comments["features"] = presets.for_public_data()
     draft.keys["models"] = list(DEFAULT_MODELS)
     if draft.keys["source"] == "files":
         draft.comments["schedule"] = 'To retrain each night while `windowshop ui` is up, add: schedule = "0 3 * * *"'
@@ -133,7 +138,7 @@ def _shop_draft(layout: Layout, options: dict[str, Any]) -> Draft:
             keys[table] = places[table] | {key: value for key, value in proposed.items() if key != "path"}
         elif proposed:
             keys[table] = proposed
-    return Draft(SHOP, {key: value for key, value in keys.items() if value}, proposal.comments)
+    return Draft(SHOP, {key: value for key, value in keys.items() if value}, proposal.comments, proposal.contents)
 
 
 def _local_path(table: str, settings: TableSettings, layout: Layout) -> Path:
@@ -154,17 +159,6 @@ def _existing(path: Path, project: Path) -> str:
     if not path.exists():
         raise DataError(f"{path} does not exist.")
     return written_path(path, project)
-
-
-def _preset() -> tuple[str, str]:
-    from windowshop.models.device import best_device
-
-    if best_device().type == "cuda":
-        return "paper", (
-            "A GPU was found, so: BERT, GoogLeNet and Stable Diffusion. The licence of sd-turbo restricts commercial "
-            'use; "light" needs no diffusion model.'
-        )
-    return "light", 'No GPU was found, so: MiniLM and ResNet-18. "paper" is BERT, GoogLeNet and Stable Diffusion.'
 
 
 def _render(draft: Draft) -> str:

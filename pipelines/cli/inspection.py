@@ -11,7 +11,7 @@ from windowshop.pipelines.cli.costs import PhotoSurvey, describe_costs
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.config.features import OFF
 from windowshop.pipelines.steps.checks import EVENTS_MATCH
-from windowshop.pipelines.steps.features.photos import crawl_locations
+from windowshop.pipelines.steps.features.photos import crawl_locations, further_locations
 from windowshop.pipelines.steps.ingest import ingest, split_sessions
 from windowshop.pipelines.steps.tables import coverage, read_items
 from windowshop.storage.errors import DataError
@@ -90,7 +90,10 @@ def _survey_photos(data: Dataset, items: pa.Table) -> tuple[PhotoSurvey, list[st
     seconds = time.perf_counter() - started
     images = crawled.table.append_column("item_id", items["item_id"]).filter(crawled.table["location"].is_valid())
     rows = {row["location"]: row for row in images.to_pylist()}
-    return PhotoSurvey(len(named), list(rows.values()), crawled.computed, seconds), list(describe_unusable(images))
+    further = len({location for _, location in further_locations(data)} - named.keys())
+    return PhotoSurvey(len(named), list(rows.values()), crawled.computed, seconds, further), list(
+        describe_unusable(images)
+    )
 
 
 def _photos(survey: PhotoSurvey, unusable: list[str]) -> Iterator[str]:

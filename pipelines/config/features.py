@@ -1,9 +1,9 @@
 """The `features` key: which encoders look at the items."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from windowshop.models.encoders.weights import GOOGLENET, is_distilled
 from windowshop.storage.settings import Settings
@@ -11,14 +11,21 @@ from windowshop.storage.settings import Settings
 OFF = "none"
 RIDGE = "ridge"
 CACHED_LABELS = 10  # the cache keeps this many, so that another `labels` needs no new pass over the photos
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
-PRESETS = {
-    "paper": {"text": "google-bert/bert-base-uncased", "image": GOOGLENET, "pseudo_image": "stabilityai/sd-turbo"},
-    "light": {
-        "text": "sentence-transformers/all-MiniLM-L6-v2",
-        "image": "timm/resnet18.a1_in1k",
+Pooling = Literal["mean", "pooler"]
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "joint": {
+        "text": MINILM,
+        "image": "google/siglip-base-patch16-224",
         "pseudo_image": RIDGE,
+        "joint": True,
+        "image_dimensions": 128,
+        "photos": 3,
     },
+    "paper": {"text": "google-bert/bert-base-uncased", "image": GOOGLENET, "pseudo_image": "stabilityai/sd-turbo"},
+    "light": {"text": MINILM, "image": "timm/resnet18.a1_in1k", "pseudo_image": RIDGE},
     "none": {"text": OFF, "image": OFF, "pseudo_image": OFF},
 }
 
@@ -27,10 +34,15 @@ class Features(Settings):
     text: str = Field(min_length=1)
     image: str = Field(min_length=1)
     pseudo_image: str = Field(min_length=1)
+    joint: bool = False  # `image` is an image-text model, and no classifier
     dimensions: PositiveInt = 64  # after PCA
+    image_dimensions: PositiveInt | None = None  # by default the same
+    photos: int = Field(default=1, ge=1, le=10)  # how many of a product's are pooled
     labels: int = Field(default=2, ge=1, le=CACHED_LABELS)  # l, the labels in a pseudo-text
     price_levels: PositiveInt = 100  # ρ
     max_tokens: int = Field(default=128, ge=8)
+    pooling: Pooling = "mean"
+    generate_minutes: PositiveFloat = 60  # that a run may spend on a diffusion model
     steps: PositiveInt | None = None
     guidance: float | None = Field(default=None, ge=0)
     size: int | None = Field(default=None, gt=0, multiple_of=8)  # of a pseudo-image; by default the model's own
@@ -41,8 +53,15 @@ class Features(Settings):
         table = dict(given) if isinstance(given, dict) else {"preset": given}
         preset = table.pop("preset", "light")
         if not isinstance(preset, str) or preset not in PRESETS:
-            raise ValueError('write "paper", "light", "none", or a table that names each encoder')
+            raise ValueError('write "joint", "paper", "light", "none", or a table that names each encoder')
         return PRESETS[preset] | table
+
+    def dimensions_of(self, modality: str) -> int:
+        return (modality.endswith("image") and self.image_dimensions) or self.dimensions
+
+    @property
+    def is_joint(self) -> bool:
+        return self.joint and self.image != OFF
 
     @property
     def uses_diffusion(self) -> bool:

@@ -11,12 +11,12 @@ from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.config.features import OFF
 from windowshop.pipelines.steps.features import photos, vectors
 from windowshop.pipelines.steps.features.item_features import FROZEN, build_item_features
-from windowshop.pipelines.steps.graph import ITEM_FEATURES
+from windowshop.pipelines.steps.graph import ITEM_FEATURES, LABELS
 from windowshop.pipelines.steps.tables import read_items
 from windowshop.storage.store.disk import replacing
 from windowshop.storage.store.layout import Layout
 
-SPLIT_TABLES = "events", "products", "sessions", "items", "timeline"
+SPLIT_TABLES = "events", "products", "listing", "gallery", "sessions", "items", "timeline"
 FEATURE_STEPS: dict[str, Callable[[Dataset], object]] = {
     "images": photos.crawl_photos,
     "pseudo_images": photos.generate_pseudo_images,
@@ -49,13 +49,15 @@ class SideLayout(Layout):
         return self.base.metadata(name) if self._inherits(name) else super().metadata(name)
 
     def _inherits(self, name: str) -> bool:
-        return name in (*SPLIT_TABLES, *FEATURE_STEPS) and name not in self.steps
+        step = "image_vectors" if name == LABELS.name else name  # the labels change only with those
+        return step in (*SPLIT_TABLES, *FEATURE_STEPS) and step not in self.steps
 
 
 def with_content(data: Dataset, name: str, settings: ModelSettings) -> Dataset:
     """With the text and image vectors that this model reads, also if none of the data set's own models does."""
     joined = replace(data, models=data.models | {name: settings})
-    return data if joined.features == data.features else _aside(joined, "content", tuple(FEATURE_STEPS))
+    same = joined.features == data.features and photos.generated_for(joined) <= photos.generated_for(data)
+    return data if same else _aside(joined, "content", tuple(FEATURE_STEPS))
 
 
 def with_feature(data: Dataset, key: str, value: Any) -> Dataset:

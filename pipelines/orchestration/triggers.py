@@ -18,6 +18,7 @@ from windowshop.pipelines.orchestration.changes import Fingerprints, changes, fi
 from windowshop.pipelines.orchestration.liveness import active_run, clear_dead_runs
 from windowshop.pipelines.orchestration.outline import Deployment
 from windowshop.pipelines.orchestration.pacing import TICK_SECONDS, pacing, seconds_until_next_look
+from windowshop.pipelines.steps.features.photos import waiting_pseudo_images
 from windowshop.pipelines.steps.graph import RAW_FILES, steps_of
 from windowshop.pipelines.steps.inputs import has_unwatched_photos
 from windowshop.storage.errors import DataError
@@ -122,6 +123,8 @@ def _on_schedule(data: Dataset) -> Decision:
         reason = "a rollback has ended"
     elif has_unwatched_photos(data):
         reason = "only a run can recheck the photos"
+    elif waiting_pseudo_images(data):
+        reason = "pseudo-images are still to be generated"
     else:
         return dg.SkipReason("Nothing has changed since the last run: not the files, the config or the code.")
     return dg.RunRequest(partition_key=data.name, tags={REASON_TAG: reason})

@@ -12,7 +12,7 @@ from pathlib import Path
 from windowshop.models.model_folder import is_of_format_1, is_whole
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps.features import snapshot
-from windowshop.pipelines.steps.features.caching import CACHED_STEPS
+from windowshop.pipelines.steps.features.caching import CACHED_STEPS, REFERRERS
 from windowshop.pipelines.steps.models.plan import stored_plan
 from windowshop.pipelines.steps.models.records import ModelRecord
 from windowshop.pipelines.steps.models.refresh import whole_live
@@ -113,7 +113,7 @@ def prune(data: Dataset) -> None:
         references = References(data.layout.folder)
         moments = _moments(data.layout, saved.difference(old))
         outdated = [
-            one.path for step in CACHED_STEPS for one in {*references.of(step)} - references.in_force(step, moments)
+            one.path for step in REFERRERS for one in {*references.of(step)} - references.in_force(step, moments)
         ]
         for path in *trials, *outdated, *old:  # models last: after a kill, they make the next run go on
             remove(path)
@@ -161,7 +161,7 @@ def _plan_caches(plan: Plan, kept: dict[Layout, set[Path]], *, force: bool) -> N
         # Experiments keep features of their own in folders further down.
         for references in (References(folder.parent) for folder in layout.folder.glob(f"**/{FOLDER}")):
             crawling += [layout.dataset] * references.crawl_unfinished
-            for step in CACHED_STEPS:
+            for step in REFERRERS:
                 in_force = references.in_force(step, moments)
                 plan.paths["outdated cache references"] += [
                     reference.path for reference in references.of(step) if reference not in in_force

@@ -16,6 +16,7 @@ from windowshop.pipelines.steps.inputs import (
 from windowshop.pipelines.steps.metadata import (
     ExportMetadata,
     FeaturesMetadata,
+    LabelsMetadata,
     PseudoImagesMetadata,
     ReportVerdict,
     VectorsMetadata,
@@ -52,6 +53,7 @@ EVENTS = CachedStep(
         "events",
         "products",
         "listing",
+        "gallery",
         "rejected.csv",
         "private_urls.json",
         "published_sessions",
@@ -72,7 +74,10 @@ IMAGES = Step(
     name="images",
     code_version=2,
     after=("items",),
-    inputs={"photos": local_photos, "config": lambda data: (data.features.image, data.run.crawl.model_dump())},
+    inputs={
+        "photos": local_photos,
+        "config": lambda data: (data.features.image, data.features.photos, data.run.crawl.model_dump()),
+    },
 )
 PSEUDO_IMAGES = CachedStep(
     name="pseudo_images",
@@ -82,11 +87,14 @@ PSEUDO_IMAGES = CachedStep(
     reports=PseudoImagesMetadata,
 )
 VECTORS = {
-    "text": _vectors("text", ("items",), "text", "max_tokens"),
-    "image": _vectors("image", ("images",), "image"),
-    "pseudo_text": _vectors("pseudo_text", ("image_vectors",), "text", "max_tokens", "labels"),
+    "text": _vectors("text", ("items",), "text", "max_tokens", "pooling"),
+    "image": _vectors("image", ("images",), "image", "joint"),
+    "pseudo_text": _vectors("pseudo_text", ("image_vectors",), "text", "max_tokens", "pooling", "labels"),
     "pseudo_image": _vectors("pseudo_image", ("pseudo_images", "text_vectors", "image_vectors"), "pseudo_image"),
 }
+LABELS = CachedStep(  # a part of `pseudo_text_vectors`
+    name="labels", reads=("image_vectors", "items"), writes=("labels",), reports=LabelsMetadata
+)
 _VECTOR_TABLES = tuple(step.name for step in VECTORS.values())
 ITEM_FEATURES = CachedStep(
     name="item_features",

@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
+import pyarrow.compute as pc
+
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.config.features import OFF
 from windowshop.storage.images.crawl import is_url
@@ -58,7 +60,11 @@ def has_unwatched_photos(data: Dataset) -> bool:
 def _named_photos(data: Dataset) -> list[str]:
     if data.features.image == OFF or not (items := data.layout.table("items")).exists():
         return []
-    return [cell.strip() for cell in read_table(items, ["image"])["image"].drop_null().unique().to_pylist()]
+    cells = read_table(items, ["image"])["image"].drop_null().unique().to_pylist()
+    if data.features.photos > 1 and (gallery := data.layout.table("gallery")).exists():
+        further = pc.list_slice(read_table(gallery, ["images"])["images"], 0, data.features.photos - 1)
+        cells += pc.list_flatten(further).unique().to_pylist()
+    return [cell.strip() for cell in cells]
 
 
 def _stamp(folder: Path, photo: str) -> tuple[int, int, int] | None:

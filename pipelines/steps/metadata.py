@@ -18,6 +18,11 @@ class _Stored(BaseModel):
 
 class PseudoImagesMetadata(_Stored):
     seconds: float | None
+    waiting: int = 0  # items whose picture is left for a later run
+
+
+class LabelsMetadata(_Stored):
+    named_categories: int
 
 
 class VectorsMetadata(_Stored):

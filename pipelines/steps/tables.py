@@ -1,6 +1,9 @@
 """The `items` table, and the tables that later steps keep row for row with it."""
 
+from typing import Any
+
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from windowshop.models.data.timeline import Timeline
 from windowshop.pipelines.config.dataset import Dataset
@@ -22,6 +25,16 @@ def read_by_item(data: Dataset, name: str, *columns: str) -> pa.Table:
     if {*columns} - {*table.column_names} or not table["item_id"].equals(read_items(data, "item_id")["item_id"]):
         raise DataError(f"`{name}` was made for other items than '{data.name}' has now. Materialise it again.")
     return table
+
+
+def read_for_items(data: Dataset, name: str, column: str) -> list[Any]:
+    """Each item's cell of a table that a shop has row for row with its products. Other sources give None."""
+    ids = read_items(data, "item_id")["item_id"]
+    if (path := data.layout.table(name)).exists():
+        table = read_table(path, ["item_id", column])
+        if table["item_id"].equals(read_table(data.layout.table("products"), ["item_id"])["item_id"]):
+            return list(table[column].take(pc.index_in(ids, table["item_id"])).to_pylist())
+    return [None] * len(ids)
 
 
 def coverage(items: pa.Table) -> dict[str, float]:

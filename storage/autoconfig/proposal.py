@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from windowshop.storage.autoconfig.contents import Contents
 from windowshop.storage.autoconfig.sample import Sample
 from windowshop.storage.errors import DataError
 from windowshop.storage.tables.table import listed
@@ -19,6 +20,7 @@ class Proposal:
     items: dict[str, Any] | None = None
     dataset: dict[str, Any] = field(default_factory=dict)  # the keys of the data set's own table
     comments: dict[str, str] = field(default_factory=dict)  # by dotted key, which may be one to add
+    contents: Contents = field(default_factory=Contents)
 
     def keys(self, table: str) -> dict[str, Any]:
         return self.items if table == "items" and self.items else self.events

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from windowshop.storage.autoconfig import catalogue, description, events, fees, joining
+from windowshop.storage.autoconfig.contents import Contents
 from windowshop.storage.autoconfig.proposal import Proposal, written_path
 from windowshop.storage.autoconfig.sample import Sample, read_sample
 from windowshop.storage.errors import DataError
@@ -31,9 +32,11 @@ def propose(event_files: Path, item_files: Path | None, project: Path) -> Propos
         joining.propose_join(proposal, log, products)
         catalogue.propose_catalogue(proposal, products, project)
         _note_layout(proposal, "items", products)
+        proposal.contents = Contents.of(products, proposal.items, is_partial=products.rows >= _CATALOGUE_ROWS)
     else:
         events.propose_item(proposal, log)
         description.propose_description(proposal, "events", log, project)
+        proposal.contents = Contents.of(log, proposal.events)
     events.propose_filters(proposal, log)
     fees.propose_fees(proposal, products or log)
     _note_layout(proposal, "events", log)

@@ -1,5 +1,6 @@
 """The cache that makes runs incremental: Parquet rows keyed by the content they were computed from."""
 
+import math
 import time
 import uuid
 from collections.abc import Callable, Sequence
@@ -31,8 +32,17 @@ class EmbeddingCache:
         held = {key for part in self._whole_parts() for key in read_table(part, ["key"])["key"].to_pylist()}
         return [key for key in dict.fromkeys(keys) if key is not None and key not in held]
 
-    def fill(self, batches: Sequence[Sequence[str]], compute: Callable[[Sequence[str]], pa.Table], label: str) -> None:
-        """Store `compute`'s row for each key. What is done is kept when a later batch fails or is interrupted."""
+    def fill(
+        self,
+        batches: Sequence[Sequence[str]],
+        compute: Callable[[Sequence[str]], pa.Table],
+        label: str,
+        deadline: float = math.inf,
+    ) -> None:
+        """Store `compute`'s row for each key, until a batch ends after the `deadline`, which is a `time.time()`.
+
+        What is done is kept when a later batch fails or is interrupted.
+        """
         pending: list[pa.Table] = []
         flushed = time.monotonic()
         try:
@@ -43,6 +53,8 @@ class EmbeddingCache:
                     seconds = pa.repeat((time.monotonic() - started) / len(batch), len(batch))
                     pending.append(rows.append_column("seconds", seconds))
                     progress.update(len(batch))
+                    if time.time() > deadline:
+                        break
                     if time.monotonic() - flushed > FLUSH_SECONDS:
                         self._flush(pending)
                         flushed = time.monotonic()

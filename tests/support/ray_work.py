@@ -16,10 +16,10 @@ def noted(journal, step, function, *arguments):
     """Call it, and note where, on how much, and how often that process has loaded any one encoder."""
     import ray
 
-    from windowshop.pipelines.steps.features import photos, vectors  # slow, and each new worker imports this file
+    from windowshop.pipelines.steps.features import loaded, photos  # slow, and each new worker imports this file
 
     answer = function(*arguments)
-    loaders = photos._generator, vectors._text_encoder, vectors._image_encoder
+    loaders = photos._generator, loaded.text_encoder, loaded.image_encoder
     note = {
         "step": step,
         "node": ray.get_runtime_context().get_node_id(),

@@ -53,6 +53,37 @@ def save_resnet(folder):
     (folder / "config.json").write_text(json.dumps(config))
 
 
+def save_towers(folder, kind="siglip", *, tower=None, photo=None):
+    """An image-text model. `tower` and `photo` are its sizes."""
+    import transformers
+
+    torch.manual_seed(0)
+    tower = tower or {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    photo = photo or {"image_size": 32, "patch_size": 16}
+    side = photo["image_size"]
+    tokenizer = _clip_tokenizer()
+    text = tower | {"vocab_size": len(tokenizer), "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
+    if kind == "clip":
+        model = transformers.CLIPModel(
+            transformers.CLIPConfig(text_config=text, vision_config=tower | photo, projection_dim=24)
+        )
+        processor = transformers.CLIPImageProcessor(size=side, crop_size=side)
+    else:
+        tokenizer.model_input_names = tokenizer.init_kwargs["model_input_names"] = ["input_ids"]
+        model = transformers.SiglipModel(transformers.SiglipConfig(text_config=text, vision_config=tower | photo))
+        processor = transformers.SiglipImageProcessor(size={"height": side, "width": side})
+    for part in model, tokenizer, processor:
+        part.save_pretrained(folder)
+
+
+def _clip_tokenizer():
+    from transformers import CLIPTokenizer
+
+    letters = string.ascii_lowercase + string.digits + "-"
+    words = ["<|startoftext|>", "<|endoftext|>", *letters, *(f"{letter}</w>" for letter in letters)]
+    return CLIPTokenizer(vocab={word: index for index, word in enumerate(words)}, merges=[], model_max_length=77)
+
+
 TINY_DIFFUSION = {
     "text": {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2},
     "unet": {
@@ -75,9 +106,8 @@ def save_stable_diffusion(folder, *, blocks_everything=False, sizes=TINY_DIFFUSI
     from diffusers.pipelines.stable_diffusion import StableDiffusionSafetyChecker
 
     torch.manual_seed(0)
-    letters = string.ascii_lowercase + string.digits + "-"
-    words = ["<|startoftext|>", "<|endoftext|>", *letters, *(f"{letter}</w>" for letter in letters)]
-    text = sizes["text"] | {"vocab_size": len(words), "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
+    tokenizer = _clip_tokenizer()
+    text = sizes["text"] | {"vocab_size": len(tokenizer), "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
     checker = extractor = None
     if blocks_everything:
         vision = sizes["text"] | {"image_size": 32, "patch_size": 16}
@@ -92,9 +122,7 @@ def save_stable_diffusion(folder, *, blocks_everything=False, sizes=TINY_DIFFUSI
             up_block_types=("UpDecoderBlock2D",) * blocks,
         ),
         text_encoder=transformers.CLIPTextModel(transformers.CLIPTextConfig(**text)),
-        tokenizer=transformers.CLIPTokenizer(
-            vocab={word: index for index, word in enumerate(words)}, merges=[], model_max_length=77
-        ),
+        tokenizer=tokenizer,
         scheduler=diffusers.EulerDiscreteScheduler(steps_offset=1, timestep_spacing="trailing"),
         safety_checker=checker,
         feature_extractor=extractor,

@@ -3,6 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+
+from windowshop.models.data.catalogue import Vectors
+from windowshop.models.data.sessions import Floats
 from windowshop.models.encoders.weights import Weights, content_hash, locate, weight_files
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps.graph import PSEUDO_IMAGES, VECTORS
@@ -13,6 +18,10 @@ from windowshop.storage.store.references import References
 from windowshop.storage.store.step_cache import StepCache
 
 CACHED_STEPS = PSEUDO_IMAGES.name, *(step.name for step in VECTORS.values())
+# What the text tower reads. Stores of earlier releases have no references under these names.
+TOWER_TEXTS = "tower_texts"
+LABEL_NAMES = "label_names"
+REFERRERS = *CACHED_STEPS, TOWER_TEXTS, LABEL_NAMES
 
 
 def find_weights(data: Dataset, key: str, index_file: str = "config.json") -> Weights:
@@ -37,3 +46,9 @@ def reference_nothing(data: Dataset, step: str) -> None:
     references = References(data.layout.folder)
     if data.features == data.run.features or not references.of(step):
         references.add(step, "", [])
+
+
+def vector_column(values: Floats, weights: Weights | None = None) -> pa.Array:
+    if weights:
+        weights.require_finite(values)
+    return Vectors(values, np.ones(len(values), dtype=bool)).to_arrow()

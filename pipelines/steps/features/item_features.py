@@ -15,11 +15,14 @@ from windowshop.models.data.sessions import Floats, Indices
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.config.features import OFF
 from windowshop.pipelines.steps.features import pca, snapshot
+from windowshop.pipelines.steps.features.labels import model_categories
+from windowshop.pipelines.steps.features.loaded import release_encoders
+from windowshop.pipelines.steps.features.photos import waiting_pseudo_images
 from windowshop.pipelines.steps.features.provenance import encoders
 from windowshop.pipelines.steps.features.ridge import forget_ridge
 from windowshop.pipelines.steps.features.rules import check_rules
-from windowshop.pipelines.steps.features.vectors import read_vectors, release_encoders
-from windowshop.pipelines.steps.graph import ITEM_FEATURES, SESSIONS
+from windowshop.pipelines.steps.features.vectors import read_vectors
+from windowshop.pipelines.steps.graph import ITEM_FEATURES, LABELS, SESSIONS
 from windowshop.pipelines.steps.metadata import Drift, FeaturesMetadata
 from windowshop.pipelines.steps.tables import read_by_item, read_items, write_by_item
 from windowshop.storage.errors import DataError
@@ -33,8 +36,8 @@ def build_item_features(data: Dataset) -> Cached[FeaturesMetadata]:
     release_encoders()
     published = _published(data)
     hashes = {name: hashlib.sha256(found.values.tobytes()).hexdigest()[:32] for name, found in published.items()}
-    listing = data.layout.table("listing")  # which only a shop has
-    given = hashes | ({"listing": file_digest(listing)} if listing.exists() else {})
+    optional = {name: data.layout.table(name) for name in ("listing", LABELS.name)}  # a shop's, and `joint`'s
+    given = hashes | {name: file_digest(path) for name, path in optional.items() if path.exists()}
     return ITEM_FEATURES.run(data, lambda: _build(data, published, hashes), given=given)
 
 
@@ -46,7 +49,7 @@ def refit(data: Dataset) -> Cached[FeaturesMetadata] | None:
     fitted = {}
     for name in pca.REAL:
         real = read_vectors(data, f"{name}_vectors") if name in stored else None
-        if real and (frozen := pca.fit(data, known_vectors(data, real), used[name], stored[name].refits + 1)):
+        if real and (frozen := pca.fit(data, name, known_vectors(data, real), used[name], stored[name].refits + 1)):
             fitted[name] = frozen
     if not fitted:
         return None
@@ -119,7 +122,7 @@ def _build(data: Dataset, published: dict[str, Vectors], hashes: dict[str, str])
     used = {name: f"the split's own matrix {hashes[name]}" if name in hashes else used[name] for name in vectors}
 
     coding = fit_coding(data, items, current_prices=False)
-    categories = coding.numbers(items["category"])
+    categories = coding.numbers(model_categories(data))
     current_levels = price_levels(items, fit_coding(data, items, current_prices=True), "current_price")
     columns = {
         "price_level": price_levels(items, coding, "price"),
@@ -133,6 +136,10 @@ def _build(data: Dataset, published: dict[str, Vectors], hashes: dict[str, str])
     present |= {"price": current_levels > 0, "category": categories > 0}
     version = digest(reduced.identities, used)[:12]
     notes = [f"The split's own matrices give the {', '.join(published)} vectors."] if published else []
+    if data.features.is_joint and (named := LABELS.metadata(data.layout).named_categories):
+        notes.append(f"Products without a category ({named:,}) were given the one that their photo shows.")
+    if waiting := waiting_pseudo_images(data):
+        notes.append(f"Pseudo-images of {waiting:,} items are left for later runs, since `generate_minutes` ran out.")
     catalogue: list[object] = [version, file_digest(data.layout.table("item_features"))]
     if rules := data.run.rules:
         notes += check_rules(rules, read_listing(data.layout.table("item_features")))
@@ -180,7 +187,7 @@ def _reduced(data: Dataset, used: dict[str, str], *, retraining: bool) -> _Reduc
             continue
         known = known_vectors(data, real)
         items = int(real.present.sum())
-        frozen, cause = pca.settle(data, stored.get(name), known, items, used[name], retraining=retraining)
+        frozen, cause = pca.settle(data, name, stored.get(name), known, items, used[name], retraining=retraining)
         if not frozen:
             continue
         if cause:

@@ -6,7 +6,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -49,7 +48,7 @@ def read_pcas(path: Path) -> dict[str, Frozen]:
     found = {}
     for row in read_table(path).to_pylist() if path.exists() else []:
         name = row.pop("modality")
-        pca = Pca(*(np.array(row.pop(part), dtype=np.float32) for part in _ARRAYS))
+        pca = Pca.from_row(row)
         found[name] = Frozen(pca, **row)
     return found
 
@@ -64,22 +63,23 @@ def write_pcas(pcas: dict[str, Frozen], path: Path) -> None:
     write_table(pa.Table.from_pylist(rows), path)
 
 
-def fit(data: Dataset, known: Vectors, encoder: str, refits: int) -> Frozen | None:
+def fit(data: Dataset, name: str, known: Vectors, encoder: str, refits: int) -> Frozen | None:
     """On the `known` vectors: those of the items in the catalogue or in the training part."""
-    pca = Pca.fit(known.values, known.present, data.features.dimensions)
+    dimensions = data.features.dimensions_of(name)
+    pca = Pca.fit(known.values, known.present, dimensions, whiten=name == "image" and data.features.joint)
     if pca is None:
         return None
-    return Frozen(pca, encoder, data.features.dimensions, int(known.present.sum()), bounds(data)[0], refits)
+    return Frozen(pca, encoder, dimensions, int(known.present.sum()), bounds(data)[0], refits)
 
 
 def settle(
-    data: Dataset, stored: Frozen | None, known: Vectors, items: int, encoder: str, *, retraining: bool
+    data: Dataset, name: str, stored: Frozen | None, known: Vectors, items: int, encoder: str, *, retraining: bool
 ) -> tuple[Frozen | None, str]:
     """The PCA, and why, if it is not the `stored` one. Of the `items` with a vector it learns only from the `known`."""
     count = int(known.present.sum())
     if stored is None:
-        return fit(data, known, encoder, 0), ""
-    if (stored.encoder, stored.dimensions) != (encoder, data.features.dimensions):
+        return fit(data, name, known, encoder, 0), ""
+    if (stored.encoder, stored.dimensions) != (encoder, data.features.dimensions_of(name)):
         cause = "the encoder or `dimensions` changed"
     elif retraining and stored.is_outgrown(count):
         cause = f"it had seen only {stored.items:,} items"
@@ -87,7 +87,7 @@ def settle(
         cause = "it may have seen items that only the test part holds now"
     else:
         return stored, ""
-    return fit(data, known, encoder, stored.refits), cause
+    return fit(data, name, known, encoder, stored.refits), cause
 
 
 def drift(name: str, frozen: Frozen, known: Vectors) -> Drift:

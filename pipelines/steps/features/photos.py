@@ -1,27 +1,31 @@
 """Real photos and generated ones, each stored by content and listed by item."""
 
 import io
+import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from windowshop.models.data.sessions import Flags, Indices, Sessions
 from windowshop.models.encoders.weights import Weights
 from windowshop.pipelines.cluster.fan_out import spread
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.config.features import OFF
-from windowshop.pipelines.steps.features.caching import find_weights, reference_missing, reference_nothing
+from windowshop.pipelines.steps.features.caching import find_weights, reference_nothing
 from windowshop.pipelines.steps.graph import PSEUDO_IMAGES
 from windowshop.pipelines.steps.metadata import PseudoImagesMetadata
-from windowshop.pipelines.steps.tables import read_by_item, read_items, write_by_item
+from windowshop.pipelines.steps.tables import read_by_item, read_for_items, read_items, write_by_item
 from windowshop.storage.images.crawl import Crawled, crawl
 from windowshop.storage.images.screening import screen, usable
 from windowshop.storage.images.store import ImageStore
 from windowshop.storage.net.private_urls import reveal_urls
-from windowshop.storage.store.disk import DamagedError, digest
+from windowshop.storage.store.disk import DamagedError, digest, read_table
 from windowshop.storage.store.embedding_cache import EmbeddingCache, batched
 from windowshop.storage.store.references import References
 
@@ -30,6 +34,8 @@ if TYPE_CHECKING:
 
 PSEUDO_IMAGES_PER_CHUNK = 128  # on a cluster
 KIND = "painting"  # part of the stored cache's name
+GALLERY = "gallery"  # the column of `images` with the hashes of further usable photos
+WAITING = "waiting"
 _LABEL = "Pseudo-images"
 
 
@@ -39,11 +45,12 @@ class Pictures:
     computed: int
 
 
-def crawl_locations(data: Dataset, locations: Sequence[str | None]) -> Crawled:
-    """Fetch and screen the photo at each item's location."""
+def crawl_locations(data: Dataset, locations: Sequence[str | None], rows: Sequence[int] | None = None) -> Crawled:
+    """Fetch and screen the photo at each location. They are of the items in `rows`, by default one for each item."""
     store = ImageStore(data.layout.images)
     folder = data.source.image_folder(data.layout)
     items = read_items(data, "item_id", "text", "category")
+    items = items if rows is None else items.take(rows)
 
     def attempt() -> Crawled:
         found = crawl(reveal_urls(locations, data.layout), store=store, image_folder=folder, settings=data.run.crawl)
@@ -60,12 +67,37 @@ def usable_pictures(data: Dataset, name: str = "images") -> pa.ChunkedArray:
     return usable(read_by_item(data, name, "content_hash", "status"))
 
 
+def usable_galleries(data: Dataset, name: str = "images") -> list[list[str]]:
+    """Each item's usable pictures, of which the first need not be one."""
+    firsts = usable_pictures(data, name).to_pylist()
+    pooled = name == "images" and data.features.photos > 1
+    further = read_by_item(data, name, GALLERY)[GALLERY].to_pylist() if pooled else [[]] * len(firsts)
+    return [list(dict.fromkeys([first, *more] if first else more)) for first, more in zip(firsts, further, strict=True)]
+
+
+def further_locations(data: Dataset) -> list[tuple[int, str]]:
+    """The photos that are pooled with an item's first, each with the item's row."""
+    if data.features.image == OFF or data.features.photos == 1:
+        return []
+    galleries = read_for_items(data, "gallery", "images")
+    return [(row, one) for row, gallery in enumerate(galleries) for one in (gallery or [])[: data.features.photos - 1]]
+
+
 def crawl_photos(data: Dataset) -> Pictures:
-    locations = read_items(data, "image")["image"].to_pylist()
+    cells = read_items(data, "image")["image"].to_pylist()
+    count = len(cells)
+    further = further_locations(data)
+    rows, locations = zip(*enumerate([None] * count if data.features.image == OFF else cells), *further, strict=True)
     with References(data.layout.folder).crawling():
-        crawled = crawl_locations(data, [None] * len(locations) if data.features.image == OFF else locations)
-        write_by_item(data, "images", {name: crawled.table[name] for name in crawled.table.column_names})
-    return Pictures(Counter(crawled.table["status"].to_pylist()), crawled.computed)
+        crawled = crawl_locations(data, locations, list(rows))
+        columns = {name: crawled.table[name][:count] for name in crawled.table.column_names}
+        if data.features.photos > 1:
+            galleries: list[list[str]] = [[] for _ in cells]
+            for row, photo in zip(rows[count:], usable(crawled.table[count:]).to_pylist(), strict=True):
+                galleries[row] += [photo] if photo else []
+            columns[GALLERY] = pa.array(galleries, pa.list_(pa.string()))
+        write_by_item(data, "images", columns)
+    return Pictures(Counter(columns["status"].to_pylist()), crawled.computed)
 
 
 def text_keys(texts: Sequence[str | None]) -> list[str | None]:
@@ -85,46 +117,75 @@ def pseudo_image_cache(data: Dataset) -> tuple[Weights, EmbeddingCache]:
     )
 
 
+def generated_for(data: Dataset) -> set[str]:
+    """The kinds of item whose generated picture a configured model reads."""
+    readers = [
+        one for one in data.models.values() if one.reads_content and not {"text", "image", "pseudo"} & {*one.without}
+    ]
+    return {kind for settings in readers for kind in settings.pseudo_images_for if data.features.uses_diffusion}
+
+
+def wanted_rows(data: Dataset, has_photo: Flags) -> Indices:
+    """The items to generate for, the most needed first: those without a photo, and then by their training sessions."""
+    kinds = generated_for(data)
+    wanted = np.where(has_photo, "with_photo" in kinds, "without_photo" in kinds)
+    table = read_table(data.layout.table("sessions"))
+    counts = Sessions.from_arrow(table.filter(pc.equal(table["part"], "train"))).counts(len(wanted))
+    order = np.lexsort((-counts, has_photo))
+    return order[wanted[order]]
+
+
 def generate_pseudo_images(data: Dataset) -> Pictures:
-    photos = usable_pictures(data)
+    """As many as `generate_minutes` allows. A picture that an earlier run made is used, whether wanted or not."""
+    has_photo = np.array(list(map(bool, usable_galleries(data))))
     # Without any photo there is nothing to compare a pseudo-image with.
-    wanted = data.features.uses_diffusion and photos.null_count < len(photos)
-    texts = read_items(data, "text")["text"].to_pylist() if wanted else [None] * len(photos)
+    possible = data.features.uses_diffusion and has_photo.any()
+    texts = read_items(data, "text")["text"].to_pylist() if possible else [None] * len(has_photo)
     keys = text_keys(texts)
+    made: dict[str, str | None] = {}
     missing: list[str] = []
-    hashes = keys
     seconds = None
     if any(keys):
         weights, cache = pseudo_image_cache(data)
-        if missing := _not_generated(data, cache, keys):
-            work = partial(_generate, weights, data.diffusion_options, ImageStore(data.layout.images), cache)
+        store = ImageStore(data.layout.images)
+        References(data.layout.folder).add(PSEUDO_IMAGES.name, cache.folder.name, keys)
+        made = _generated(cache, store, keys)
+        wanted = dict.fromkeys(keys[row] for row in wanted_rows(data, has_photo).tolist())
+        if missing := [key for key in wanted if key and key not in made]:
+            deadline = time.time() + 60 * data.features.generate_minutes
+            work = partial(_generate, weights, data.diffusion_options, store, cache, deadline)
             try:
                 spread(data, work, keyed_texts(missing, keys, texts), weights, PSEUDO_IMAGES_PER_CHUNK, _LABEL)
             finally:
                 _generator.cache_clear()
-        hashes = cache.read(keys)["content_hash"].to_pylist()
-        seconds = cache.seconds(keys)
+            made = _generated(cache, store, keys)
+        seconds = cache.seconds(list(made)) if made else None
     else:
         reference_nothing(data, PSEUDO_IMAGES.name)
-    statuses = ["ok" if image else "blocked" if key else "none" for key, image in zip(keys, hashes, strict=True)]
+    status_of = dict.fromkeys(missing, WAITING) | {key: "ok" if image else "blocked" for key, image in made.items()}
+    statuses = [status_of.get(key or "", "none") for key in keys]
+    hashes = [made.get(key or "") for key in keys]
 
     def write() -> PseudoImagesMetadata:
         columns = {"content_hash": pa.array(hashes, pa.string()), "status": pa.array(statuses)}
         write_by_item(data, PSEUDO_IMAGES.name, columns)
-        return PseudoImagesMetadata(seconds=seconds)
+        return PseudoImagesMetadata(seconds=seconds, waiting=statuses.count(WAITING))
 
-    PSEUDO_IMAGES.run(data, write, given=(read_items(data, "item_id")["item_id"].to_pylist(), keys, hashes))
-    return Pictures(Counter(statuses), len(missing))
+    PSEUDO_IMAGES.run(data, write, given=(read_items(data, "item_id")["item_id"].to_pylist(), statuses, hashes))
+    return Pictures(Counter(statuses), len(made.keys() & missing))
 
 
-def _not_generated(data: Dataset, cache: EmbeddingCache, keys: list[str | None]) -> list[str]:
-    """The texts that have no pseudo-image yet, or whose picture has left the store."""
-    missing = reference_missing(data, PSEUDO_IMAGES.name, cache, keys)
-    store = ImageStore(data.layout.images)
-    if held := sorted({key for key in keys if key} - set(missing)):
-        hashes = cache.read(held)["content_hash"].to_pylist()
-        missing += [key for key, image in zip(held, hashes, strict=True) if image and not store.has(image)]
-    return missing
+def waiting_pseudo_images(data: Dataset) -> int:
+    """How many items the last run left for the next."""
+    has_run = data.features.uses_diffusion and data.layout.metadata(PSEUDO_IMAGES.name).exists()
+    return PSEUDO_IMAGES.metadata(data.layout).waiting if has_run else 0
+
+
+def _generated(cache: EmbeddingCache, store: ImageStore, keys: list[str | None]) -> dict[str, str | None]:
+    """The picture of each text that has one in the store, or None where it was blocked."""
+    held = sorted(set(filter(None, keys)) - set(cache.missing(keys)))
+    hashes = cache.read(held)["content_hash"].to_pylist() if held else []
+    return {key: image for key, image in zip(held, hashes, strict=True) if not image or store.has(image)}
 
 
 def _generate(
@@ -132,8 +193,11 @@ def _generate(
     options: dict[str, Any],
     store: ImageStore,
     cache: EmbeddingCache,
+    deadline: float,
     texts: Sequence[tuple[str, str]],
 ) -> None:
+    if time.time() > deadline:  # a later chunk on a cluster
+        return
     generator = _generator(weights, **options)
     text_of = dict(texts)
 
@@ -145,7 +209,7 @@ def _generate(
             hashes.append(store.put(png.getvalue()) if image else None)
         return pa.table({"content_hash": pa.array(hashes, pa.string())})
 
-    cache.fill(batched(list(text_of), generator.batch_size), generate, _LABEL)
+    cache.fill(batched(list(text_of), generator.batch_size), generate, _LABEL, deadline)
 
 
 @lru_cache(maxsize=1)  # for a worker's next chunk

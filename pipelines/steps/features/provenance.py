@@ -21,9 +21,10 @@ def encoders(data: Dataset) -> dict[str, str]:
                 return weights.identity
         raise DataError(f"`{modality}_vectors` is out of date. Materialise it, or use `windowshop run`.")
 
-    text = f"{identity('text')}, {features.max_tokens} tokens" if "text" in made else None
+    pooling = "" if features.pooling == "mean" else f", {features.pooling}"
+    text = f"{identity('text')}, {features.max_tokens} tokens{pooling}" if "text" in made else None
     image = identity("image") if "image" in made else None
-    source = f"ridge from {text}"
+    source = "ridge from its text tower" if features.joint else f"ridge from {text}"
     if features.uses_diffusion and "pseudo_image" in made:
         source = f"{pseudo_image_cache(data)[0].identity}, {data.diffusion_options}"
     found = {

@@ -12,6 +12,8 @@ from windowshop.models.data.catalogue import Vectors
 from windowshop.models.data.sessions import Floats
 from windowshop.models.encoders.ridge import FOLDS, CrossFit
 from windowshop.pipelines.config.dataset import Dataset
+from windowshop.pipelines.steps.features.caching import TOWER_TEXTS
+from windowshop.pipelines.steps.features.tower import TowerTexts
 from windowshop.pipelines.steps.graph import VECTORS
 from windowshop.pipelines.steps.metadata import RidgeMetadata
 from windowshop.pipelines.steps.tables import read_by_item, read_items
@@ -34,7 +36,7 @@ def _cache(data: Dataset) -> StepCache[RidgeMetadata]:
 
 
 class FrozenRidge:
-    """Call `ensure` before asking for keys or predictions."""
+    """From the text tower's vectors if there is one, or else the text encoder's. Call `ensure` first."""
 
     def __init__(self, data: Dataset) -> None:
         self._data = data
@@ -45,6 +47,11 @@ class FrozenRidge:
         photos = read_by_item(data, "image_vectors", "key")["key"].is_valid().to_numpy()
         self._training_items = np.array(list(map(bool, self._texts))) & photos & self._items["known"].to_numpy()
 
+    @cached_property
+    def source(self) -> str | None:
+        """The name of the cache with the vectors that it reads."""
+        return self._tower.cache.folder.name if self._tower else VECTORS["text"].metadata(self._data.layout).cache
+
     def ensure(self) -> Cached[RidgeMetadata] | None:
         """Fit it, unless that was done for the same encoders and split settings. None with too few items to learn."""
         if len(np.unique(self._folds[self._training_items])) < 2:
@@ -54,8 +61,12 @@ class FrozenRidge:
             fitted_on = cache.metadata().items
             if fitted_on < FEW_ITEMS and self._training_items.sum() >= 2 * fitted_on:
                 cache.forget()
-        encoders = [VECTORS[name].metadata(self._data.layout).cache for name in ("text", "image")]
+        encoders = [self.source, VECTORS["image"].metadata(self._data.layout).cache]
         return cache.get((encoders, self._data.split.model_dump(), *VECTORS["pseudo_image"].recipe), self._fit)
+
+    @property
+    def tower_seconds(self) -> float:
+        return (self._tower and self._tower.cache.seconds(self._tower.keys)) or 0
 
     @cached_property
     def keys(self) -> list[str | None]:
@@ -75,7 +86,13 @@ class FrozenRidge:
 
     @cached_property
     def _text_vectors(self) -> Floats:
-        return self._vectors("text_vectors")
+        return self._tower.read() if self._tower else self._vectors("text_vectors")
+
+    @cached_property
+    def _tower(self) -> TowerTexts | None:
+        if not self._data.features.joint:
+            return None
+        return TowerTexts(self._data, TOWER_TEXTS, read_items(self._data, "text")["text"].to_pylist())
 
     @cached_property
     def _regression(self) -> CrossFit:
@@ -92,7 +109,8 @@ class FrozenRidge:
     def _fit(self) -> RidgeMetadata:
         rows = self._training_items
         started = time.monotonic()
-        fitted = CrossFit.fit(self._text_vectors, self._vectors("image_vectors"), np.where(rows, self._folds, -1))
+        folds = np.where(rows, self._folds, -1)
+        fitted = CrossFit.fit(self._text_vectors, self._vectors("image_vectors"), folds, same_space=bool(self._tower))
         every = np.ones(FOLDS, dtype=bool)
         columns = {
             "weights": Vectors(fitted.weights.reshape(FOLDS, -1), every).to_arrow(),

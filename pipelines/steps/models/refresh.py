@@ -14,6 +14,7 @@ from windowshop.models.model_folder import is_whole
 from windowshop.models.saved_model import SavedModel, describe
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps.features.item_features import current_features, price_levels, read_catalogue
+from windowshop.pipelines.steps.features.labels import model_categories
 from windowshop.pipelines.steps.features.pca import REAL, read_pcas
 from windowshop.pipelines.steps.features.provenance import encoders
 from windowshop.pipelines.steps.features.vectors import read_vectors
@@ -67,7 +68,7 @@ def shop_as_coded(data: Dataset, folder: Path, saved: SavedModel, coding: Coding
     same_pca = record.pca == current_features(data).pca
     return replace(
         shop,
-        categories=coding.numbers(items["category"]),
+        categories=coding.numbers(model_categories(data)),
         price_levels=price_levels(items, coding, "current_price"),
         vectors=shop.vectors if same_pca else _own_vectors(data, saved.recommender.catalogue, record, folder),
     )

@@ -101,13 +101,13 @@ import pathlib, sys
 from windowshop.pipelines.config import dataset as config
 from windowshop.pipelines.cluster import fan_out
 from windowshop.pipelines.steps import ingest, tables
-from windowshop.pipelines.steps.features import photos, vectors
+from windowshop.pipelines.steps.features import loaded, photos
 data = config.load_config(pathlib.Path(sys.argv[1]))["shop"]
 ingest.ingest(data)
 ingest.split_sessions(data)
 locations = ["001.jpg"] * len(tables.read_items(data))
 fan_out.spread(data, print, [photos.crawl_locations(data, locations).computed], None, 1, "")
-vectors.release_encoders()
+loaded.release_encoders()
 print("ray" in sys.modules)
 """
     environment = os.environ | {"RAY_ADDRESS": closed_port}

@@ -13,7 +13,6 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import standins
-import torch
 from shop import IDS, configure, make_shop, run, windowshop, write_csv
 from stepwise import diffusion_stand_ins, replace_in
 
@@ -57,8 +56,7 @@ def test_init_proposes_a_config_that_reads_the_shop_and_never_replaces_one(tmp_p
     written = (project / "windowshop.toml").read_text()
     table = tomllib.loads(written)["datasets"]["shop"]
     assert table["events"] == {"path": "events.csv", "user": "customer_id", "item": "sku", "time": "timestamp"}
-    preset, reason = ("paper", "A GPU was found") if torch.cuda.is_available() else ("light", "No GPU was found")
-    assert table["features"] == preset and reason in said
+    assert table["features"] == "joint" and "minutes here for 24 photos" in said
     assert table["items"]["image"] == "photos/{sku}.jpg"
 
     assert "already" in windowshop(project, "init", *files, ok=False).stderr

@@ -1,0 +1,88 @@
+"""Photos and texts to vectors of one space, with an image-text model of transformers such as SigLIP or CLIP."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+import transformers
+from PIL.Image import Image
+from torch import Tensor, nn
+
+from windowshop.models.data.sessions import Floats
+from windowshop.models.device import best_device, fast_dtype
+from windowshop.models.encoders.text import load_tokenizer, require_whole
+from windowshop.models.encoders.weights import Weights
+from windowshop.models.oom import Passes
+
+INPUTS_PER_PASS = {"cpu": 4, "cuda": 128}
+PASSES_PER_BATCH = {"cpu": 2, "cuda": 8}
+LONGEST_CAPTION = 77  # tokens; a tower with more positions was still trained on short texts
+
+
+class JointEncoder:
+    def __init__(self, weights: Weights) -> None:
+        self.device = best_device()
+        self.passes = Passes(f"The encoder '{weights.name}'", INPUTS_PER_PASS[self.device.type])
+        self.batch_size = self.passes.budget * PASSES_PER_BATCH[self.device.type]  # what either tower is best given
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        with weights.loading():
+            model, loading = transformers.AutoModel.from_pretrained(
+                weights.location, revision=weights.revision, dtype=torch.float32, output_loading_info=True
+            )
+            if not (hasattr(model, "get_image_features") and hasattr(model, "get_text_features")):
+                raise ValueError("the `joint` preset needs an image-text model, such as SigLIP or CLIP")
+            require_whole(loading["missing_keys"])
+            self.tokenizer = load_tokenizer(weights)
+            self.processor = transformers.AutoImageProcessor.from_pretrained(
+                weights.location, revision=weights.revision
+            )
+            self.tokens = min(model.config.text_config.max_position_embeddings, LONGEST_CAPTION)
+            _mix_precision(model, self.device)
+            self.model = model.to(self.device).eval()
+
+    def encode_photos(self, images: Sequence[Callable[[], Image]]) -> Floats:
+        """The vectors (images, width). An image is opened by calling it, on a worker thread."""
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            prepared = [pool.submit(lambda one: self.processor(one(), return_tensors="pt"), one) for one in images]
+
+            def inputs(part: slice) -> dict[str, Tensor]:
+                photos = [one.result() for one in prepared[part]]
+                return {name: torch.cat([photo[name] for photo in photos]) for name in photos[0]}
+
+            return self._encode(self.model.get_image_features, len(images), inputs)
+
+    def encode_texts(self, texts: Sequence[str]) -> Floats:
+        """The vectors (texts, width)."""
+
+        def inputs(part: slice) -> dict[str, Tensor]:
+            # SigLIP was trained on lower case, and reads its vector off the last position of the padding.
+            lower = [text.lower() for text in texts[part]]
+            return dict(
+                self.tokenizer(
+                    lower, padding="max_length", max_length=self.tokens, truncation=True, return_tensors="pt"
+                )
+            )
+
+        return self._encode(self.model.get_text_features, len(texts), inputs)
+
+    @torch.inference_mode()
+    def _encode(
+        self, tower: Callable[..., Mapping[str, Tensor]], count: int, inputs: Callable[[slice], dict[str, Tensor]]
+    ) -> Floats:
+        def forward(part: slice) -> Tensor:
+            output = tower(**{name: values.to(self.device) for name, values in inputs(part).items()})
+            return output["pooler_output"].float().cpu()
+
+        return torch.cat(list(self.passes.over(count, forward))).numpy()
+
+
+def _mix_precision(model: nn.Module, device: torch.device) -> None:
+    """Only the products within the towers' blocks are rounded. Rounding their running sum too costs most accuracy."""
+    if (dtype := fast_dtype(device)) == torch.float32:
+        return
+    for block in [block for stack in model.modules() if isinstance(stack, nn.ModuleList) for block in stack]:
+        block.forward = torch.autocast(device.type, dtype)(block.forward)
+        for layer in block.modules():
+            if isinstance(layer, nn.Linear):
+                layer.to(dtype)
