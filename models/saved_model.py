@@ -7,7 +7,7 @@ from itertools import compress, islice
 from math import isfinite
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -32,6 +32,9 @@ from windowshop.models.requests.merchandising import Merchandiser, Ranking
 from windowshop.models.requests.shoppers import Asked, Session, Shoppers, read_events
 from windowshop.models.rules import NO_RULES, Rules, Scope
 from windowshop.models.settings import SETTINGS
+
+if TYPE_CHECKING:
+    from windowshop.models.placements.search import Photo
 
 EXPLAINED_PER_CHUNK = 20_000  # reasons are Python objects until they reach their column
 CUSTOMERS_PER_CHUNK = 2048  # each brings a history
@@ -68,6 +71,7 @@ class SavedModel:
     dialect: Dialect = field(default_factory=Dialect)
     rules: Rules = NO_RULES  # the config's, which hold for every request
     histories: Histories | None = None
+    folder: Path | None = None  # that it was loaded from
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickled copy makes its own indexes."""
@@ -202,6 +206,29 @@ class SavedModel:
             self.unknown_categories(None, rules),
         )
 
+    def similar(
+        self,
+        *,
+        photo: "Photo | None" = None,
+        phrase: str | None = None,
+        k: int = 20,
+        filters: Filters | None = None,
+        rules: Rules | None = None,
+        encoder: str | PathLike[str] | None = None,
+    ) -> Recommendations:
+        """The `k` items that look most like a photo or a phrase. `encoder` is a folder with a copy of the model's."""
+        from windowshop.models.placements.search import Search
+
+        self.check(k, "similar", filters, rules)
+        search = Search(self.recommender.catalogue, self.record, self.folder, photo, phrase, encoder)
+        allowed = self.listing.allowed(filters or NO_FILTERS)
+        ranking = self._merchandiser(rules, "similar").rank(
+            search.top, Prefixes.of([[]]), min(k, len(self.counts)), allowed
+        )
+        found = np.isfinite(ranking.scores)
+        ids = self._shown(ranking.items[found], filters).to_pylist()
+        return Recommendations(ids, ranking.scores[found].tolist(), [], None, self.unknown_categories(filters, rules))
+
     def without_rules(self) -> Self:
         """For judging the model: what a shop pins or blocks says nothing of it."""
         return replace(self, rules=NO_RULES) if self.rules else self
@@ -273,7 +300,8 @@ class SavedModel:
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise damaged(path, error) from error
         counts = items["count"].to_numpy()
-        return cls(description["model"], model, counts, description["record"], sales, dialect, rules, Histories(path))
+        record = description["record"]
+        return cls(description["model"], model, counts, record, sales, dialect, rules, Histories(path), path.absolute())
 
     @cached_property
     def listing(self) -> Listing:

@@ -42,6 +42,8 @@ placement_option = click.option(
 @model_options
 @click.option("--sessions", type=FILE, help="A Parquet file of session_id, item_id, in order.")
 @click.option("--out", type=FILE, help="Where to write session_id, rank, item_id, score as Parquet.")
+@click.option("--photo", type=FILE, help="In place of IDS: what is `similar` to this photo.")
+@click.option("--phrase", help="In place of IDS: what is `similar` to these words.")
 def recommend(
     project: Path,
     ids: tuple[str, ...],
@@ -52,6 +54,8 @@ def recommend(
     why: bool,
     sessions: Path | None,
     out: Path | None,
+    photo: Path | None,
+    phrase: str | None,
     **options: Any,
 ) -> None:
     """Print the items to show a shopper. IDS are the session's items, from oldest to newest."""
@@ -59,11 +63,19 @@ def recommend(
 
     if bool(sessions) != bool(out) or (sessions and (ids or user)):
         raise click.UsageError("Give either item IDs and --user, or both --sessions and --out.")
+    searches = photo or phrase is not None
+    if searches and (ids or user or sessions or why or placement not in ("next", "similar")):
+        raise click.UsageError("--photo and --phrase are for `similar`, without IDs, --user, --sessions or --why.")
     asking = Asking.of(project, **options)
     model = asking.model
     placement = "next" if placement == "for-you" else placement
     asked: dict[str, Any] = {"placement": placement, "filters": asking.filters, "rules": asking.rules, "explain": why}
-    if sessions and out:
+    if searches:
+        print_items(
+            model.similar(photo=photo, phrase=phrase, k=k, filters=asking.filters, rules=asking.rules), scores=scores
+        )
+        asking.report_unknown()
+    elif sessions and out:
         asking.report_unknown(recommend_file(model, sessions, out, k, **asked))
     else:
         found = model.recommend(true_ids(model, ids), k, user=user, **asked)
