@@ -21,6 +21,7 @@ from windowshop.models.oom import Passes
 IMAGES_PER_PASS = {"cpu": 8, "cuda": 256}
 # A GPU works on one pass while the photos of the next are decoded. On a CPU the two would compete for the cores.
 PASSES_PER_BATCH = {"cpu": 1, "cuda": 8}
+GOOGLENET_STEM = "conv1.conv", "conv2.conv"
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Classifier:
     labels: Sequence[str]
     prepare: Callable[[Image], Tensor]  # to (3, height, width), on a worker thread
     normalise: Normalize | None = None  # where `prepare` leaves bytes, so that the arithmetic is done on the device
+    stem: Sequence[str] = ()  # its first layers, if rounding them to bfloat16 would cost the most
 
 
 class ImageEncoder:
@@ -43,7 +45,9 @@ class ImageEncoder:
             self.classifier = _googlenet(weights) or _from_transformers(weights)
             self.head = [module for module in self.classifier.network.modules() if isinstance(module, nn.Linear)][-1]
             self.float32_head = copy.deepcopy(self.head)  # rounded logits would reorder close labels
-            self.classifier.network.to(self.device, self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self.classifier.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            stem = [self.classifier.network.get_submodule(name) for name in self.classifier.stem]
+            self.input_dtype = _round(self.classifier.network, self.dtype, stem if self.dtype == torch.bfloat16 else [])
 
     @torch.inference_mode()
     def encode(self, images: Sequence[Callable[[], Image]], labels: int) -> tuple[Floats, list[list[str]]]:
@@ -66,8 +70,20 @@ class ImageEncoder:
             pixels = self.classifier.normalise(pixels / 255)
         head_inputs: list[Tensor] = []
         with self.head.register_forward_pre_hook(lambda _, inputs: head_inputs.append(inputs[0].flatten(1))):
-            self.classifier.network(pixels.to(self.dtype, memory_format=torch.channels_last))
+            self.classifier.network(pixels.to(self.input_dtype, memory_format=torch.channels_last))
         return head_inputs[0].float().cpu()
+
+
+def _round(network: nn.Module, dtype: torch.dtype, stem: list[nn.Module]) -> torch.dtype:
+    """Give all but the `stem` this precision. Returns that of the input."""
+    exact = [copy.deepcopy(layer.state_dict()) for layer in stem]
+    network.to(dtype)
+    for layer, state in zip(stem, exact, strict=True):
+        layer.load_state_dict(state, assign=True)
+    if not stem:
+        return dtype
+    stem[-1].register_forward_hook(lambda _, inputs, output: output.to(dtype))
+    return torch.float32
 
 
 def _googlenet(weights: Weights) -> Classifier | None:
@@ -88,9 +104,8 @@ def _googlenet(weights: Weights) -> Classifier | None:
     network.load_state_dict({name: value for name, value in state.items() if not name.startswith("aux")})
     steps = official.transforms()
     prepare = Compose([Resize(steps.resize_size, steps.interpolation), CenterCrop(steps.crop_size), PILToTensor()])
-    return Classifier(
-        _fuse_batch_norms(network), official.meta["categories"], prepare, Normalize(steps.mean, steps.std)
-    )
+    normalise = Normalize(steps.mean, steps.std)
+    return Classifier(_fuse_batch_norms(network), official.meta["categories"], prepare, normalise, GOOGLENET_STEM)
 
 
 def _from_transformers(weights: Weights) -> Classifier:

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import torch
 import transformers
 from PIL.Image import Image
 from torch import Tensor, nn
+from transformers.activations import GELUTanh
 
 from windowshop.models.data.sessions import Floats
 from windowshop.models.device import best_device, fast_dtype
@@ -14,8 +16,8 @@ from windowshop.models.encoders.text import load_tokenizer, require_whole
 from windowshop.models.encoders.weights import Weights
 from windowshop.models.oom import Passes
 
-INPUTS_PER_PASS = {"cpu": 4, "cuda": 128}
-PASSES_PER_BATCH = {"cpu": 2, "cuda": 8}
+INPUTS_PER_PASS = {"cpu": 2, "cuda": 128}
+PASSES_PER_BATCH = {"cpu": 4, "cuda": 8}
 LONGEST_CAPTION = 77  # tokens; a tower with more positions was still trained on short texts
 
 
@@ -77,7 +79,7 @@ class JointEncoder:
         return torch.cat(list(self.passes.over(count, forward))).numpy()
 
 
-def _mix_precision(model: nn.Module, device: torch.device) -> None:
+def _mix_precision(model: Any, device: torch.device) -> None:
     """Only the products within the towers' blocks are rounded. Rounding their running sum too costs most accuracy."""
     if (dtype := fast_dtype(device)) == torch.float32:
         return
@@ -86,3 +88,8 @@ def _mix_precision(model: nn.Module, device: torch.device) -> None:
         for layer in block.modules():
             if isinstance(layer, nn.Linear):
                 layer.to(dtype)
+    if device.type == "cpu":
+        # In bfloat16, fused attention and GELU's tanh form are the slow ones. The forms differ by less than rounding.
+        model.set_attn_implementation("eager")
+        for name in [name for name, layer in model.named_modules() if isinstance(layer, GELUTanh)]:
+            model.set_submodule(name, nn.GELU())

@@ -69,6 +69,14 @@ def test_googlenet_gives_the_input_of_fc_and_the_top_labels(weights, name, monke
     assert labels[0] == [official.meta["categories"][index] for index in head(expected)[0].topk(2).indices]
 
 
+def test_googlenet_in_bfloat16_stays_near_float32(weights, monkeypatch):
+    def encoded(dtype):
+        monkeypatch.setattr("windowshop.models.encoders.image.fast_dtype", lambda device: dtype)
+        return ImageEncoder(locate("googlenet", weights)).encode(PHOTOS[:2], 1)[0]
+
+    assert_same_direction(encoded(torch.float32), encoded(torch.bfloat16))
+
+
 def test_any_other_classifier_is_prepared_by_its_own_processor(tmp_path):
     import transformers
 
@@ -88,6 +96,8 @@ def test_padding_gives_the_vectors_of_the_tokenizers_own(weights):
     states = encoder.model(**batch.to(encoder.device)).last_hidden_state.detach().float().cpu()
     expected = [rows[:length].mean(0) for rows, length in zip(states, batch["attention_mask"].sum(1), strict=True)]
     assert_same_direction(encoder.encode(TEXTS), np.stack(expected))
+    pooled = encoder.model(**batch).pooler_output.detach().float().cpu().numpy()
+    assert_same_direction(TextEncoder(locate("bert", weights), 128, pooler=True).encode(TEXTS), pooled)
 
 
 @pytest.mark.parametrize("kind", ["text", "image", "generator"])
