@@ -18,7 +18,7 @@ def images(data: Dataset) -> Made:
 
 
 def pseudo_images(data: Dataset) -> Made:
-    """A picture generated from each item's text by Stable Diffusion. The `light` preset generates none."""
+    """A picture generated from each item's text by Stable Diffusion. `light` and `joint` generate none."""
     return _pictures(data, "pseudo_images", photos.generate_pseudo_images(data))
 
 
@@ -38,7 +38,7 @@ def pseudo_text_vectors(data: Dataset) -> Made:
 
 
 def pseudo_image_vectors(data: Dataset) -> Made:
-    """Each pseudo-image through the image encoder. The `light` preset predicts the vector from the text's instead."""
+    """Each pseudo-image through the image encoder. `light` and `joint` predict the vector from the text instead."""
     return _embedded(vectors.pseudo_image_vectors(data))
 
 
