@@ -42,6 +42,7 @@ class Kind(NamedTuple):
     price: float  # the usual one
     sizes: str
     outline: tuple[int, ...]  # on a grid of 16 by 16
+    handle: tuple[int, ...] = ()  # the box of a ring
 
 
 COLOURS = {
@@ -59,9 +60,9 @@ KINDS = {
     "T-shirt": Kind("trousers", 18, "SML", (5, 2, 8, 4, 11, 2, 15, 5, 13, 8, 12, 7, 12, 14, 4, 14, 4, 7, 3, 8, 1, 5)),
     "trousers": Kind("T-shirt", 45, "SML", (5, 1, 11, 1, 13, 15, 9, 15, 8, 6, 7, 15, 3, 15)),
     "dress": Kind("handbag", 60, "SML", (6, 1, 8, 3, 10, 1, 11, 4, 10, 7, 14, 15, 2, 15, 6, 7, 5, 4)),
-    "handbag": Kind("dress", 40, "", (3, 7, 5, 7, 6, 2, 10, 2, 11, 7, 10, 7, 9, 3, 7, 3, 6, 7, 13, 7, 15, 14, 1, 14)),
-    "cup": Kind("teapot", 9, "", (2, 5, 12, 5, 12, 6, 15, 6, 15, 10, 11, 11, 10, 13, 4, 13)),
-    "teapot": Kind("cup", 28, "", (0, 5, 2, 5, 4, 8, 6, 4, 8, 2, 10, 4, 12, 6, 15, 6, 15, 10, 13, 11, 11, 14, 4, 14)),
+    "handbag": Kind("dress", 40, "", (3, 7, 13, 7, 14, 14, 2, 14), (5, 2, 11, 12)),
+    "cup": Kind("teapot", 9, "", (2, 4, 11, 4, 11, 11, 9, 13, 4, 13, 2, 11), (9, 5, 15, 11)),
+    "teapot": Kind("cup", 28, "", (1, 5, 2, 5, 4, 8, 6, 4, 8, 3, 10, 4, 12, 8, 12, 13, 4, 13), (9, 5, 15, 11)),
     "vase": Kind("lamp", 30, "", (5, 1, 11, 1, 9, 5, 13, 9, 10, 15, 6, 15, 3, 9, 7, 5)),
     "lamp": Kind("vase", 55, "", (5, 1, 11, 1, 14, 8, 9, 8, 9, 13, 12, 15, 4, 15, 7, 13, 7, 8, 2, 8)),
 }
@@ -116,7 +117,10 @@ def _draw(product: Product) -> Image.Image:
             draw.rectangle([x, y, x + 20, y + 5], "linen")
         elif product.pattern == "dotted":
             draw.circle((x, y), 4, "linen")
-    ImageDraw.Draw(outline).polygon([step * size / 16 for step in KINDS[product.kind].outline], 255)
+    kind = KINDS[product.kind]
+    ImageDraw.Draw(outline).polygon([step * size / 16 for step in kind.outline], 255)
+    if kind.handle:
+        ImageDraw.Draw(outline).ellipse([step * size / 16 for step in kind.handle], outline=255, width=size // 16)
     return Image.composite(cloth, Image.new("RGB", (size, size), "white"), outline)
 
 
@@ -130,8 +134,9 @@ def _variants(products: list[Product], random: np.random.Generator) -> Iterator[
 
 def _events(products: list[Product], random: np.random.Generator) -> Iterator[tuple[str, str, str, str]]:
     kinds, colours, patterns = np.array([(one.kind, one.colour, one.pattern) for one in products]).T
-    # Each product's appeal drifts from one value to another, so what sells now is not what has always sold.
-    appeals = np.linspace(*random.normal(0, 0.7, (2, len(products))), SESSIONS)
+    # Some products are in fashion for a while, so what sells now is not what has always sold.
+    since_peak = np.linspace(0, 1, SESSIONS)[:, None] - random.uniform(0, 5, len(products))
+    appeals = random.normal(0, 0.5, len(products)) + 4 * np.exp(-((since_peak / 0.15) ** 2))
     # A few products arrive late, so that the test part has targets which training never saw.
     arrival = np.where(random.random(len(products)) < 0.06, 0.85 * SESSIONS, 0)
     regulars = SESSIONS // (2 * VISITS_OF_A_REGULAR)
