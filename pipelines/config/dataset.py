@@ -40,6 +40,7 @@ class RunSettings(Settings):
     objective: Literal["next", "purchases", "revenue"] = "next"  # what is optimised, and gated on
     seed: int = Field(default=0, ge=0)
     seeds: int = Field(default=1, ge=1, le=100)  # how many seeds, from `seed` up, comparisons average
+    report_products: int = Field(default=500, ge=1, le=20_000)  # whose lists the report holds
     hide_items: float = Field(default=0, ge=0, lt=1)  # the share of items that evaluated models never train on
     max_unmatched: float = Field(default=0.5, ge=0, le=1)  # the share of events whose product the catalogue may lack
     carry_on_days: int = Field(default=14, ge=0)  # of new events, between two trainings from nothing

@@ -5,7 +5,6 @@ functions, so that a run that draws nothing does not wait for it.
 """
 
 import io
-import math
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Series = Mapping[str, Sequence[float | None]]  # None where a series has no value
-Spot = tuple[float, float, float]  # the left, right and level of a dot or a name
 
 DPI = 72  # makes matplotlib's points the same as pixels
 WIDTH = 440
@@ -73,30 +71,6 @@ def intervals(rows: Mapping[str, Interval], label: str, *, highlight: str | None
                 value.set_fontweight("bold")
                 axes.get_yticklabels()[place].set_fontweight("bold")
         return _svg(figure, label)
-
-
-def scatter(
-    points: Mapping[str, tuple[float, float]],
-    x_label: str,
-    y_label: str,
-    *,
-    highlight: str | None = None,
-    log_x: bool = False,
-) -> Markup:
-    """A named dot for each point. With `log_x`, every x must be positive."""
-    with canvas() as figure:
-        axes = _xy_axes(figure, x_label, y_label)
-        axes.grid(axis="x")
-        if log_x:
-            powers = [math.floor(math.log10(x)) for x, _ in points.values()] or [0]
-            axes.set(xscale="log", xlim=(10 ** min(powers), 10 ** (max(powers) + 1)))
-            axes.xaxis.set_major_formatter("{x:,g}")
-            axes.minorticks_off()
-        for name, (x, y) in points.items():
-            colour = ACCENT if highlight in (None, name) else MUTED
-            _dot(axes, x, y, colour, f"{name}: {x:.3g}, {y:.2f}", layer=4 if name == highlight else 3)
-        _name_points(axes, points, highlight)
-        return _svg(figure, f"{y_label} against {x_label}")
 
 
 def lines(series: Series, ticks: Sequence[object], x_label: str, y_label: str) -> Markup:
@@ -184,31 +158,6 @@ def _xy_axes(figure: "Figure", x_label: str, y_label: str) -> "Axes":
 
 def _dot(axes: "Axes", x: float, y: float, colour: str, hint: str, size: float = 9, layer: float = 3) -> None:
     axes.plot(x, y, "o", color=colour, markersize=size, zorder=layer, gid=HINT + hint)
-
-
-def _name_points(axes: "Axes", points: Mapping[str, tuple[float, float]], highlight: str | None) -> None:
-    """Put each name in the nearest place beside its dot that covers the least."""
-    axes.autoscale_view()
-    dots = [axes.transData.transform(point).tolist() for point in points.values()]
-    taken = [(x - 5, x + 5, y) for x, y in dots]
-    levels = range(int(axes.bbox.y0) + 4, int(axes.bbox.y1) + 8, 7)
-    for name, (x, y) in zip(points, dots, strict=True):
-        width = _widest([_short(name)])
-        sides = (x + 9, x + 9 + width), (x - 9 - width, x - 9)
-        spots = [(left, right, level) for level in (y, *levels) for left, right in sides]
-        left, right, level = min(spots, key=lambda spot: (_overlaps(spot, taken), abs(spot[2] - y)))
-        taken.append((left, right, level))
-        edge, side = (left, "left") if left > x else (right, "right")
-        weight = "bold" if name == highlight else "normal"
-        axes.text(edge, level, _short(name), transform=None, ha=side, va=MIDDLE, weight=weight)
-        if level != y:
-            axes.plot([x, edge], [y, level], color=MUTED, linewidth=0.7, transform=None)
-
-
-def _overlaps(spot: Spot, taken: Sequence[Spot]) -> float:
-    left, right, level = spot
-    outside = max(Y_AXIS_MARGIN - left, right - WIDTH, 0)
-    return outside + sum(start < right + 4 and left < end + 4 and abs(level - y) < 12 for start, end, y in taken)
 
 
 def _legend(figure: "Figure", axes: "Axes", handles: Mapping[str, "Artist"]) -> None:

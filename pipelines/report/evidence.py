@@ -19,6 +19,8 @@ from windowshop.pipelines.steps.models.trials import (
 )
 from windowshop.storage.errors import DataError
 
+Placements = dict[str, list[PlacementScore]]  # by model
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -27,7 +29,7 @@ class Evidence:
     inputs: dict[str, float]  # each input that items have, and the share of them that do
     ablations: dict[str, Trials]  # of the reader without an input
     missing: list[str]  # the inputs whose ablation has not been trained
-    placements: list[PlacementScore]  # of the best model
+    placements: Placements
     earlier: FullTraining | None  # set where the trials are not of the present split, since a model was carried on
     source: str  # then, which fit and which dates the figures come from
 
@@ -55,10 +57,11 @@ def gather(data: Dataset, *, ablate: bool = False, lock: Lock = nullcontext) -> 
             ablations[name] = trials
         else:
             missing.append(name)
-    best = records[next(iter(models))]
     # Placements are measured only in a full training, so they cannot stand beside trials of a later split.
-    placements = best.placements if best.trial == next(iter(models.values()))[0].key else []
-    return Evidence(models, reader, inputs, ablations, missing, placements, earlier, best.figures_note)
+    placements = {name: one.placements if one.trial == models[name][0].key else [] for name, one in records.items()}
+    return Evidence(
+        models, reader, inputs, ablations, missing, placements, earlier, records[next(iter(models))].figures_note
+    )
 
 
 def _inputs(data: Dataset) -> dict[str, float]:

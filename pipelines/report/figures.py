@@ -4,12 +4,17 @@ from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
+from pydantic import BaseModel
 
 from windowshop.models.data.sessions import Flags
 from windowshop.models.evaluation.metrics import SELECTION_METRIC, length_masks
 from windowshop.models.statistics import Difference, Interval, Resampled
+from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.report.evidence import Evidence
+from windowshop.pipelines.steps.graph import REPORT
 from windowshop.pipelines.steps.models.comparison import resample, stored_ranks, validation_score
+from windowshop.storage.sessions.audit import Finding, audit
+from windowshop.storage.store.step_cache import StepCache
 
 HIT = "hit@20"
 METRICS = HIT, "mrr@20", SELECTION_METRIC
@@ -42,21 +47,29 @@ class Added:
     ignored: bool  # no rank changes, as when the model does not read the input
 
 
-@dataclass(frozen=True)
-class Figures:
+class Figures(BaseModel):
     sessions: int
     examples: int
     standings: dict[str, Standing]  # the chosen model first
     cold_start: dict[str, Slice]  # "seen" and "unseen" targets; here and below, an empty slice is left out
     lengths: dict[str, Slice]
     added: dict[str, Added]  # by input
+    findings: list[Finding]  # of the leak audit
 
     @property
     def chosen(self) -> str:
         return next(iter(self.standings))
 
 
-def measure(evidence: Evidence) -> Figures:
+def measured(data: Dataset, evidence: Evidence) -> Figures:
+    """Resampling is slow, and most runs show the same trials as the last."""
+    kinds = evidence.models, evidence.ablations
+    trials = [(name, one.key, one.record.model_dump()) for kind in kinds for name, own in kind.items() for one in own]
+    cache = StepCache(data.layout.metadata("figures"), Figures)
+    return cache.get((REPORT.code_version, trials), lambda: _measure(data, evidence)).metadata
+
+
+def _measure(data: Dataset, evidence: Evidence) -> Figures:
     chosen = next(iter(evidence.models))
     examples = evidence.models[chosen][0].ranks
     lengths, seen = (examples[name].to_numpy() for name in ("length", "seen"))
@@ -95,8 +108,15 @@ def measure(evidence: Evidence) -> Figures:
             added[name] = Added(gap, unseen.get(name), all(map(np.array_equal, variants[name], variants[""])))
 
     by_length = {name.removeprefix("length "): rows for name, rows in length_masks(lengths).items()}
-    cold_start = slices({"seen": seen, "unseen": ~seen})
-    return Figures(selection.sessions, selection.examples, standings, cold_start, slices(by_length), added)
+    return Figures(
+        sessions=selection.sessions,
+        examples=selection.examples,
+        standings=standings,
+        cold_start=slices({"seen": seen, "unseen": ~seen}),
+        lengths=slices(by_length),
+        added=added,
+        findings=audit(data.layout),
+    )
 
 
 def _leads(found: Resampled, leader: str) -> dict[str, Difference]:

@@ -1,27 +1,37 @@
 """The report: one HTML file that needs nothing else."""
 
+import base64
+import hashlib
 import shlex
 from dataclasses import asdict
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from windowshop.models.evaluation.metrics import DEEPEST_RANK, SELECTION_METRIC
+import pyarrow.compute as pc
+from markupsafe import Markup
+
+from windowshop.models.evaluation.metrics import SELECTION_METRIC
+from windowshop.models.placements.evaluation import SAMPLE
+from windowshop.models.settings.descriptions import describe
 from windowshop.pipelines.config.dataset import Dataset
-from windowshop.pipelines.report import charts
+from windowshop.pipelines.report import wording
 from windowshop.pipelines.report.evidence import Evidence
-from windowshop.pipelines.report.examples import examples
-from windowshop.pipelines.report.figures import HIT, Figures, measure
-from windowshop.pipelines.report.verdict import counted, duration, judge, listed
+from windowshop.pipelines.report.explorer import FOR_A_PRODUCT, explore
+from windowshop.pipelines.report.figures import HIT, measured
+from windowshop.pipelines.report.losses import losses
+from windowshop.pipelines.report.opening import gains
+from windowshop.pipelines.report.past import remember
+from windowshop.pipelines.report.verdict import judge
 from windowshop.pipelines.serving.recommend import current_model
-from windowshop.pipelines.steps.checks import is_wide
+from windowshop.pipelines.steps.checks import FEWEST_TEST_SESSIONS, is_wide
 from windowshop.pipelines.steps.features.vectors import modality_seconds
-from windowshop.pipelines.steps.graph import ITEM_FEATURES, REPORT, SESSIONS
+from windowshop.pipelines.steps.graph import EVENTS, ITEM_FEATURES, REPORT, SESSIONS
 from windowshop.pipelines.steps.metadata import ReportVerdict
+from windowshop.pipelines.steps.models.publishing import held_back
 from windowshop.pipelines.steps.models.records import ModelRecord
 from windowshop.pipelines.steps.tables import coverage, read_items
-from windowshop.storage.sessions.audit import audit
-from windowshop.storage.store.disk import file_digest, replacing
+from windowshop.storage.store.disk import file_digest, read_table, replacing
 from windowshop.storage.store.history import History
 from windowshop.storage.store.step_cache import Cached
 
@@ -29,17 +39,7 @@ if TYPE_CHECKING:
     from jinja2 import Template
 
 FILE_NAME = "report.html"
-TEMPLATES = Path(__file__).parent
-MOST_LINES = 6  # more cannot be told apart
-QUICKEST = 0.1  # seconds; below it a logarithmic axis would give most of its room to differences that nobody feels
-INPUTS = {"text": "Text", "image": "Photos", "pseudo": "Pseudo-modalities", "price": "Price", "category": "Category"}
-PLACEMENTS = {
-    "next": ("Next", "the next item of a session"),
-    "for_you": ("For you", "what a customer goes on to buy"),
-    "together": ("Bought together", "a basket's item of another category"),
-    "similar": ("Similar", "a session's other items of a category"),
-    "trending": ("Trending", "what a visit buys"),
-}
+TEMPLATES = Path(__file__).parent / "templates"
 
 Costs = dict[str, float | None]  # seconds by input; None where they were not recorded
 
@@ -52,17 +52,10 @@ def write_report(data: Dataset, evidence: Evidence) -> Cached[ReportVerdict]:
     """Write the page, unless all that it shows is as it was."""
     history = data.registry.history()
     costs = _costs(data, evidence)
-
-    def write() -> ReportVerdict:
-        figures = measure(evidence)
-        page = _render(data, evidence, figures, history, costs)
-        with replacing(report_path(data)) as temporary:
-            temporary.write_text(page, encoding="utf-8")
-        return judge(figures)
-
-    files = [file_digest(file) for file in (TEMPLATES / "page.html", TEMPLATES / "page.css")]
-    split = SESSIONS.metadata(data.layout).model_dump(), SESSIONS.version(data.layout)
-    return REPORT.run(data, write, given=(asdict(evidence), asdict(history), costs, split, files))
+    files = [file_digest(file) for file in sorted(TEMPLATES.iterdir())]
+    steps = [(step.metadata(data.layout).model_dump(), step.version(data.layout)) for step in (EVENTS, SESSIONS)]
+    given = asdict(evidence), asdict(history), costs, steps, files
+    return REPORT.run(data, partial(_write, data, evidence, history, costs), given=given)
 
 
 def _costs(data: Dataset, evidence: Evidence) -> Costs:
@@ -75,50 +68,47 @@ def _costs(data: Dataset, evidence: Evidence) -> Costs:
     return {name: None if None in found else sum(filter(None, found)) for name, found in parts.items()}
 
 
-def _render(data: Dataset, evidence: Evidence, figures: Figures, history: History, costs: Costs) -> str:
-    seeds = data.run.seeds
+def _write(data: Dataset, evidence: Evidence, history: History, costs: Costs) -> ReportVerdict:
+    figures = measured(data, evidence)
+    verdict = judge(figures, evidence.placements)
     served = current_model(data.layout.project, data.name)
-    tested = served.name if served.name in evidence.models else figures.chosen
-    command = ["windowshop", "report", "--dataset", data.name, "--ablate", *["--seeds", str(seeds)] * (seeds > 1)]
-    return _template().render(
+    record = ModelRecord.model_validate(served.record)
+    held = held_back(data)
+    past, runs = remember(data, history, went_live=not held)
+    times = pc.min_max(read_table(data.layout.table("sessions"), ["time"])["time"]).as_py()
+    script = (TEMPLATES / "explorer.js").read_text(encoding="utf-8")
+    seeds = data.run.seeds
+    ablate = ["windowshop", "report", "--dataset", data.name, "--ablate", *["--seeds", str(seeds)] * (seeds > 1)]
+    page = _template().render(
         dataset=data.name,
+        quoted_dataset=shlex.quote(data.name),
         run=data.run,
+        days=partial(wording.days, timezone=data.source.timezone),
+        period=[time and time.isoformat() for time in times.values()],
         split=evidence.earlier.split if evidence.earlier else SESSIONS.metadata(data.layout),
         prepared=data.source.is_published_split,
+        served=served.name,
+        record=record,
+        gains=gains(record.placements),
+        history=history,
+        held=held,
+        explorer=vars(explore(data, served, data.registry.current())),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        past=past,
+        runs=runs,
+        losses=losses(data, past),
         evidence=evidence,
         figures=figures,
-        verdict=judge(figures),
-        charts=_charts(figures, costs),
+        verdict=verdict,
+        descriptions={name: describe(name, data.models[name]) for name in figures.standings},
         bare=not (evidence.inputs or any(coverage(read_items(data)).values())),
         costs=costs,
-        ablate_command=shlex.join(command),
-        findings=audit(data.layout),
-        history=history,
-        served=served.name,
-        served_is_tested=ModelRecord.model_validate(served.record).trial == evidence.models[tested][0].key,
-        tested=tested,
-        examples=examples(data, served, None if evidence.earlier else evidence.models[tested][0].ranks),
+        ablate_command=shlex.join(ablate),
     )
-
-
-def _charts(figures: Figures, costs: Costs) -> dict[str, str]:
-    chosen = figures.chosen
-    standings = figures.standings
-    hits = {name: standing.test[HIT] for name, standing in standings.items()}
-    leads = {name: standing.lead for name, standing in standings.items() if standing.lead}
-    points = {name: (max(standings[name].seconds, QUICKEST), hit.value) for name, hit in hits.items()}
-    by_length = {name: [part.hits[name].value for part in figures.lengths.values()] for name in [*hits][:MOST_LINES]}
-    added = {INPUTS[name]: found.overall for name, found in figures.added.items()}
-    percent = f"{HIT} (%)"
-    gap = f"points of {SELECTION_METRIC}"
-    return {
-        "hits": charts.intervals(hits, percent, highlight=chosen),
-        "leads": charts.intervals(leads, gap, zero=True),
-        "time": charts.scatter(points, "seconds to train", percent, highlight=chosen, log_x=True),
-        "lengths": charts.lines(by_length, list(figures.lengths), "items in the session so far", percent),
-        "added": charts.intervals(added, gap, zero=True),
-        "costs": charts.bars({"seconds": [costs[name] for name in figures.added]}, list(added), "seconds"),
-    } | {label: charts.intervals(part.hits, percent, highlight=chosen) for label, part in figures.cold_start.items()}
+    with replacing(report_path(data)) as temporary:
+        temporary.write_text(page, encoding="utf-8")
+    return verdict
 
 
 @cache
@@ -132,7 +122,10 @@ def _template() -> "Template":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"counted": counted, "duration": duration, "listed": listed}
-    environment.globals |= {"HIT": HIT, "SELECTION": SELECTION_METRIC, "INPUTS": INPUTS, "PLACEMENTS": PLACEMENTS}
-    environment.globals |= {"DEEPEST_RANK": DEEPEST_RANK, "is_wide": is_wide}
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    filters = wording.counted, wording.duration, wording.listed, wording.percent, wording.with_code
+    environment.filters |= {one.__name__: one for one in filters} | {"number": "{:,}".format}
+    environment.globals |= {"PLACEMENTS": wording.PLACEMENTS, "INPUTS": wording.INPUTS}
+    environment.globals |= {"HIT": HIT, "SELECTION": SELECTION_METRIC, "FOR_A_PRODUCT": FOR_A_PRODUCT}
+    environment.globals |= {"FEWEST_TEST_SESSIONS": FEWEST_TEST_SESSIONS, "SAMPLE": SAMPLE, "is_wide": is_wide}
     return environment.get_template("page.html")

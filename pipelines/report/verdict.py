@@ -1,17 +1,18 @@
 """Which model to use and how sure that is, in plain words."""
 
-from collections.abc import Sequence
-
 from windowshop.models.evaluation.metrics import SELECTION_METRIC
-from windowshop.pipelines.report.figures import Figures
+from windowshop.pipelines.report.evidence import Placements
+from windowshop.pipelines.report.figures import HIT, Figures
+from windowshop.pipelines.report.wording import PLACEMENTS, counted, duration, listed
 from windowshop.pipelines.steps.checks import FEWEST_TEST_SESSIONS
 from windowshop.pipelines.steps.metadata import ReportVerdict
 
 # A quicker model is worth naming if it takes under half the time, and saves this much.
 SECONDS_WORTH_SAVING = 10
+LOSS_WORTH_NAMING = 0.1  # as a share of the chosen model's figure
 
 
-def judge(figures: Figures) -> ReportVerdict:
+def judge(figures: Figures, placements: Placements) -> ReportVerdict:
     """Validation has made the choice. The test part only says how sure it is."""
     chosen = figures.chosen
     standings = figures.standings
@@ -48,6 +49,7 @@ def judge(figures: Figures) -> ReportVerdict:
         own = standings[chosen].seconds
         if (seconds := standings[quickest].seconds) < min(own / 2, own - SECONDS_WORTH_SAVING):
             reason += f" If time matters, {quickest} trains in {duration(seconds)} instead of {duration(own)}."
+            reason += f" It finds {_what_it_loses(figures, placements, quickest)}."
         return ReportVerdict(model=chosen, level="close", badge="The lead is within noise", reason=reason)
     nearest, lead = min(leads.items(), key=lambda pair: pair[1].value)
     others = nearest if len(leads) == 1 else "every other model"
@@ -61,17 +63,16 @@ def judge(figures: Figures) -> ReportVerdict:
     )
 
 
-def listed(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def duration(seconds: float) -> str:
-    if seconds < 0.1:
-        return "under 0.1 s"
-    if seconds < 100:
-        return f"{seconds:.{int(seconds < 10)}f} s"
-    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+def _what_it_loses(figures: Figures, placements: Placements, quick: str) -> str:
+    """A model that is level on the whole may still be of no use for new products, or for one placement."""
+    chosen = figures.chosen
+    pairs = {"of next products": tuple(figures.standings[name].test[HIT].value for name in (quick, chosen))}
+    others: dict[str, tuple[float, ...]] = {}
+    if new := figures.cold_start.get("unseen"):
+        others["of new products"] = new.hits[quick].value, new.hits[chosen].value
+    theirs, ours = ({(one.placement, one.shoppers): one for one in placements[name]} for name in (quick, chosen))
+    for (placement, shoppers), score in ours.items():
+        if placement != "next" and (shoppers == "all" or placement == "for_you") and (placement, shoppers) in theirs:
+            others[f'in "{PLACEMENTS[placement].title}"'] = 100 * theirs[placement, shoppers].value, 100 * score.value
+    pairs |= {what: pair for what, pair in others.items() if pair[0] < (1 - LOSS_WORTH_NAMING) * pair[1]}
+    return listed([f"{low:.1f}% {what} against {high:.1f}%" for what, (low, high) in pairs.items()])

@@ -117,7 +117,13 @@ EXPORT = CachedStep(
     reports=ExportMetadata,
 )
 REPORT = CachedStep(
-    name="report", after=("published_model",), reads=("images", "items"), writes=("report.html",), reports=ReportVerdict
+    name="report",
+    code_version=2,
+    after=("published_model",),
+    inputs={"config": lambda data: data.run.report_products},
+    reads=("images",),
+    writes=("report.html",),
+    reports=ReportVerdict,
 )
 
 

@@ -18,8 +18,13 @@ log = logging.getLogger(__name__)
 @click.option("--out", type=FILE, help="Also copy the page to this .html file.")
 @click.option("--ablate", is_flag=True, help="Train the best content model without each of its inputs in turn.")
 @click.option("--seeds", type=click.IntRange(1, 100), help="How many seeds to average. Default: the config's.")
-def report(project: Path, names: tuple[str, ...], out: Path | None, ablate: bool, seeds: int | None) -> None:
-    """Write the page that says which model to use, and print its path."""
+@click.option(
+    "--products", type=click.IntRange(1, 20_000), help="How many products' lists to hold. Default: the config's."
+)
+def report(
+    project: Path, names: tuple[str, ...], out: Path | None, ablate: bool, seeds: int | None, products: int | None
+) -> None:
+    """Write the page that shows the recommendations and how good they are, and print its path."""
     if out and out.suffix.lower() not in (".html", ".htm"):
         raise click.UsageError("--out must end in .html.")
     if out and len(wanted := dataset_names(project, names)) > 1:
@@ -31,8 +36,7 @@ def report(project: Path, names: tuple[str, ...], out: Path | None, ablate: bool
         from windowshop.pipelines.report.page import report_path, write_report
         from windowshop.storage.store.disk import replacing
 
-        if seeds:
-            data = data.with_run(seeds=seeds)
+        data = data.with_run(seeds=seeds or data.run.seeds, report_products=products or data.run.report_products)
         lock = ExperimentContext(data).trial_lock  # so that a run can come between two trials
         evidence = gather(data, ablate=ablate, lock=lock)
         with lock():

@@ -43,7 +43,7 @@ def test_it_learns_the_shelves_and_the_shop_is_told_that_its_data_is_thin(first_
     assert any("too thin for the figures to mean much" in warning for warning in summary["warnings"])
     assert summary["report"] == str(project / "store/datasets/shop/report.html")
     assert "Too little data to be sure" in page(project).select_one(".headline").text
-    assert any(why.text.startswith("Often follows") for why in page(project).select(".why"))
+    assert "Often follows this product." in page(project).select_one("#explorer-data").text
 
 
 def test_hidden_items_are_unseen_targets_and_the_served_model_knows_them_all(first_run, project, keys):
@@ -73,7 +73,8 @@ def test_products_join_and_leave_without_training_and_new_sessions_pass_the_gate
     summary = run(project)
     assert summary["computed"]["models"] == 1 and summary["training"].startswith("Carried blend/")
     assert (decision(project).action, decision(project).comparisons[-1].on) == ("published", "new")
-    assert "has since been carried on to 2024-04-04" in page(project).text and "Test rank" not in page(project).text
+    assert "has since been carried on to 2024-04-04" in page(project).text
+    assert "carried on, not tested" in page(project).select_one("#runs tbody tr").text
 
 
 def test_the_report_measures_each_input(project):

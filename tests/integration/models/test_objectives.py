@@ -154,7 +154,7 @@ def test_a_run_reports_the_objective_and_each_placement(project):
     assert {row["placement"] for row in record["placements"]} == {"next", "for_you", "together", "similar", "trending"}
     assert record["placements"][0]["value"] == pytest.approx(record["hit@20"])
     page = (load_dataset(project, "shop").layout.folder / "report.html").read_text()
-    assert "for the objective <b>purchases</b>" in page and "Bought together" in page
+    assert "The objective is <b>purchases</b>" in page and "Bought together" in page
 
 
 def test_a_protocol_that_knows_no_types_refuses_to_take_views_for_purchases(project):

@@ -9,9 +9,9 @@ from lifetime import advance, decision, edit_products, registry, served
 from shop import COLOURS, NOUNS, configure, windowshop, write_csv
 
 from windowshop.pipelines.config.dataset import load_dataset
-from windowshop.pipelines.report.examples import examples
+from windowshop.pipelines.report.explorer import explore
 from windowshop.pipelines.steps.models.publishing import held_back
-from windowshop.pipelines.steps.models.trials import read_split, stored_trials
+from windowshop.pipelines.steps.models.trials import read_split
 
 FAMILIES = [f"P{number}" for number in range(24)]
 ITEMS = {"in_stock": "stock", "image": "photo"}
@@ -87,10 +87,10 @@ def test_the_command_line_takes_aliases_and_attributes(merged):
     assert "NAME=VALUE" in windowshop(merged, "recommend", "--attribute", "boot", ok=False).stderr
 
 
-def test_the_reports_examples_know_the_shown_variants(merged):
-    data = load_dataset(merged, "shop")
-    found = examples(data, served(merged), stored_trials(data, data.models["sknn"])[0].ranks)
-    assert found and all(product.title for example in found for product in example.recommended)
+def test_the_reports_explorer_knows_each_product_by_all_its_variants(merged):
+    found = explore(load_dataset(merged, "shop"), served(merged), registry(merged).current())
+    place = found.ids.index("0011")
+    assert (found.titles[place], found.aliases[place]) == ("blue boot size 1", ["0012", "0013", "P1"])
 
 
 def test_when_the_shown_variants_sell_out_others_are_shown_without_training(project):

@@ -1,7 +1,6 @@
 import base64
 import io
 import re
-from itertools import combinations
 from xml.etree import ElementTree
 
 import matplotlib
@@ -43,7 +42,6 @@ def every_chart(names, values):
     named = dict(zip(names, values, strict=True))
     return [
         charts.intervals({name: Interval(value, value, value) for name, value in named.items()}, "x", zero=True),
-        charts.scatter({name: (abs(value) + 0.01, value) for name, value in named.items()}, "x", "y", log_x=True),
         charts.lines({name: [value, None] for name, value in named.items()}, [5, 10], "x", "y"),
         charts.bars({name: [value, None] for name, value in named.items()}, ["a", "b"], "x"),
     ]
@@ -53,8 +51,6 @@ def test_marks_stand_where_their_axis_says():
     chart = charts.intervals({"a": Interval(10, 0, 20), "b": Interval(40, 30, 50)}, "hit@20")
     assert list(marks(chart)) == ["a: 10.00 (0.00 to 20.00)", "b: 40.00 (30.00 to 50.00)"]
     assert dots(chart)[:, 0] == pytest.approx([tick(chart, "0") * 0.75 + tick(chart, "40") * 0.25, tick(chart, "40")])
-    chart = charts.scatter({"a": (0.1, 1), "b": (10, 2)}, "seconds", "hit@20", log_x=True)
-    assert dots(chart)[:, 0] == pytest.approx([tick(chart, "0.1"), tick(chart, "10")])
     chart = charts.bars({"a": [-10, 30]}, ["x", "y"], "change")
     for bar, end in zip(marks(chart).values(), ["\N{MINUS SIGN}10", "30"], strict=True):
         assert set(numbers(bar.get("d"))[::2]) == {tick(chart, "0"), tick(chart, end)}
@@ -75,14 +71,6 @@ def test_any_values_and_names_stay_inside_the_picture(count, scale):
         size = numbers(ElementTree.fromstring(chart).get("viewBox"))[2:]
         places = np.array([*dots(chart), *([text.get("x"), text.get("y")] for text in elements(chart, "text"))], float)
         assert len(marks(chart)) == count and (places >= 0).all() and (places <= size).all()
-
-
-def test_the_names_of_points_in_one_place_do_not_cover_each_other():
-    chart = charts.scatter({f"model{number}": (3, 7) for number in range(14)}, "x", "y")
-    names = [text for text in elements(chart, "text") if text.text.startswith("model")]
-    assert len(names) == 14
-    for a, b in combinations(names, 2):
-        assert a.get("style") != b.get("style") or abs(float(a.get("y")) - float(b.get("y"))) >= 12
 
 
 def test_a_legend_shows_the_line_of_each_series():
