@@ -72,7 +72,7 @@ def answer(
                 keep(place, answered)
             seconds = max(time.thread_time() - started, 1e-6)
             # A slow model gets longer slices, or the fixed cost of its calls would be all that it spends.
-            budget = budget or min(MAX_SLICE_SECONDS, max(SLICE_SECONDS, 4 * seconds))
+            budget = budget or min(MAX_SLICE_SECONDS, max(SLICE_SECONDS, 2 * seconds))
             if len(some) == size:
                 size = min(MAX_SESSIONS, max(1, int(size * budget / seconds)))
             yield
