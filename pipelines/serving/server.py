@@ -132,4 +132,7 @@ def run(
 async def _repeat(chore: Callable[[], Awaitable[None]]) -> None:
     while True:
         await asyncio.sleep(POLL_SECONDS)
-        await chore()
+        try:
+            await chore()
+        except Exception:  # or the worker would go on answering, and never take up another model
+            log.exception("A background task failed, and will be tried again.")
