@@ -67,14 +67,7 @@ def settle_plan(data: Dataset) -> Plan:
         plan = _from_nothing(data, f"Trained from nothing, because {obstacle}.")
     else:
         assert last and live
-        name = live.parent.name
-        parent = version_of(live)
-        inputs = _inputs(data)
-        reason = f"Carried {parent} on with the new sessions, because nothing calls for training from nothing."
-        keys = {name: trial_key(data, settings, data.run.seed, last.full.key) for name, settings in data.models.items()}
-        plan = Plan(
-            inputs=inputs, reason=reason, full=last.full, keys=keys | {name: digest(inputs, parent)}, parent=parent
-        )
+        plan = _carrying_on(data, last.full, live)
     write_json(plan.model_dump(), data.layout.metadata("plan"))
     return plan
 
@@ -107,8 +100,16 @@ def _from_nothing(data: Dataset, reason: str) -> Plan:
     return Plan(inputs=_inputs(data), reason=reason, full=full, keys=_trial_keys(data))
 
 
-def _trial_keys(data: Dataset) -> dict[str, str]:
-    return {name: trial_key(data, settings, data.run.seed) for name, settings in data.models.items()}
+def _carrying_on(data: Dataset, full: FullTraining, live: Path) -> Plan:
+    inputs = _inputs(data)
+    parent = version_of(live)
+    reason = f"Carried {parent} on, because only some of the data has changed and no full training is due."
+    keys = _trial_keys(data, full.key) | {live.parent.name: digest(inputs, parent)}
+    return Plan(inputs=inputs, reason=reason, full=full, keys=keys, parent=parent)
+
+
+def _trial_keys(data: Dataset, split: SplitKey | None = None) -> dict[str, str]:
+    return {name: trial_key(data, settings, data.run.seed, split) for name, settings in data.models.items()}
 
 
 def _inputs(data: Dataset) -> str:
@@ -119,12 +120,12 @@ def _recipe(data: Dataset) -> dict[str, str]:
     features = current_features(data)
     run = data.run.model_dump(include={"seed", "hide_items", "objective"})
     events = data.source.model_dump(mode="json", include={"events"}, exclude={"events": {"path"}})
-    steps = [step.code_version for step in (EVENTS, SESSIONS, ITEM_FEATURES)]
+    code = [TRAINING_CODE_VERSION, *(step.code_version for step in (EVENTS, SESSIONS, ITEM_FEATURES))]
     parts = {
         "a customer was forgotten": forgotten_keys(data),
         "`refit` asked for it": last_refit(data),
         "`models` has changed": sorted(data.models),
-        "the code has changed": (steps, TRAINING_CODE_VERSION, {n: s.code_identity() for n, s in data.models.items()}),
+        "the code has changed": (code, {name: settings.code_identity() for name, settings in data.models.items()}),
         "a model's settings have changed": {name: settings.model_dump() for name, settings in data.models.items()},
         "the config has changed": (run, redact_config(events), data.split.model_dump(), features.price_levels),
         "an encoder has changed": features.encoders,
@@ -172,10 +173,9 @@ def _obstacles(data: Dataset, last: Plan | None, live: Path | None) -> Iterator[
 def _obstacles_of_models(data: Dataset, last: Plan, live: Path) -> Iterator[str]:
     name = live.parent.name
     made = last.version(data, name)
+    was_judged = any(entry.version == made for entry in data.registry.history().entries)
+    was_stopped = last.parent == version_of(live) and not was_judged
     # What the gate has turned away once, the same step from the same model would most likely bring again.
-    was_stopped = last.parent == version_of(live) and all(
-        one.version != made for one in data.registry.history().entries
-    )
     if made != version_of(live) and not was_stopped:
         yield "the last run's model is not the live one"
     if type(create(data.models[name], Catalogue.of([""]), repeats=False)).carried_on is Recommender.carried_on:
@@ -202,4 +202,4 @@ def _obstacles_of_data(data: Dataset, full: FullTraining, live: Path) -> Iterato
     if days > data.run.carry_on_days:
         yield f"more days have come since the last full training than `carry_on_days` ({data.run.carry_on_days})"
     if max(added, full.split.sessions - (len(table) - added)) > MOST_TURNOVER * full.split.sessions:
-        yield "more than half as many sessions as the last full training had have come or gone"
+        yield "the sessions that have come or gone since the last full training are more than half as many as it had"
