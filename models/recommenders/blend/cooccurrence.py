@@ -54,25 +54,31 @@ class SparseTable(NamedTuple):
 
 
 @routine
-def first_from(keys: Array, key: int, start: int, end: int) -> int:
-    """The first place of a range of sorted `keys` that holds `key` or a larger one."""
-    length = end - start
-    while length > 1:  # without a branch, which the processor would mispredict half the time
-        half = length >> 1
-        start += half * (keys[start + half - 1] < key)
-        length -= half
-    return start + (length > 0 and keys[start] < key)
+def _first_from(keys: Array, key: int) -> int:
+    """As `np.searchsorted`, which takes seconds to compile."""
+    start, end = 0, len(keys)
+    while start < end:
+        middle = (start + end) >> 1
+        start, end = (middle + 1, end) if keys[middle] < key else (start, middle)
+    return start
 
 
 @routine
 def look_up(keys: Array, prefix: Any, bits: Any, lasts: Array, rows: Array) -> None:
     """Fill in a table's `rows` for the keys that begin with `prefix`, and end in one of the `lasts` of so many bits."""
     lowest = prefix << bits
-    start = first_from(keys, lowest, np.int64(0), len(keys))
-    end = first_from(keys, lowest + (1 << bits), start, len(keys))
+    start = _first_from(keys, lowest)
+    end = _first_from(keys, lowest + (1 << bits))
     for place in range(len(lasts)):
-        row = first_from(keys, lowest + lasts[place], start, end)
-        rows[place] = row if row < end and keys[row] == lowest + lasts[place] else len(keys)
+        rows[place] = start
+    length = end - start
+    while length > 1:  # all searches take each step together, so that none waits for memory
+        half = length >> 1
+        for place in range(len(lasts)):
+            rows[place] += half * (keys[np.uint64(rows[place] + half)] <= lowest + lasts[place])
+        length -= half
+    for place in range(len(lasts)):
+        rows[place] = rows[place] if length and keys[rows[place]] == lowest + lasts[place] else len(keys)
 
 
 class Cooccurrence(NamedTuple):

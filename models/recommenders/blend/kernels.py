@@ -15,6 +15,7 @@ Array = NDArray[Any]
 Integer = int | np.int64  # a routine is compiled again for each literal or narrower type, so callers cast those
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+ZERO = np.int64(0)
 NOTHING = -1  # in place of an item
 LOWEST = -(2**63)  # of all ranks
 
@@ -51,11 +52,11 @@ def columns(*names: str) -> Any:
 
 
 @routine
-def dot(first: Array, second: Array) -> Any:
-    """Over the length of the `first`."""
+def dot(first: Array, row: Integer, second: Array, other: Integer, start: Integer, end: Integer) -> Any:
+    """Of two rows, over a range of columns. Taking views of them would cost more, in reference counts, than the sum."""
     total = np.float32(0)
-    for place in range(len(first)):
-        total += first[place] * second[place]
+    for column in range(np.uint64(start), np.uint64(end)):
+        total += first[row, column] * second[other, column]
     return total
 
 
@@ -63,7 +64,7 @@ def dot(first: Array, second: Array) -> Any:
 def item_table(capacity: int) -> Array:
     """An empty hash table. Values that belong to its items go in arrays of the same length."""
     size = 16
-    while size < 3 * capacity:
+    while size < 5 * capacity:
         size *= 2
     return np.full(size, NOTHING)
 
@@ -73,7 +74,7 @@ def slot(table: Array, item: Integer) -> int:
     """Where the item is, or else the empty slot where it would go."""
     last = len(table) - 1
     place = (item * 0x9E3779B1 >> 16) & last
-    while table[place] != item and table[place] != NOTHING:
+    while (table[place] != item) & (table[place] != NOTHING):  # one branch, and seldom taken
         place = (place + 1) & last
     return int(place)
 
@@ -86,7 +87,7 @@ def insert(table: Array, item: Integer) -> int:
 
 
 @routine
-def rank(score: Any, item: int) -> int:
+def rank(score: Any, item: Integer) -> int:
     """One number that sorts as the scores do. Of equals, the earlier item is the better."""
     bits: Any = np.int64(np.float32(score).view(np.int32))
     return int((bits ^ (bits >> 31 & 0x7FFFFFFF)) << 32 | 0xFFFFFFFF - item)
@@ -115,3 +116,10 @@ def replace_worst(heap: Array, size: int, ranked: int) -> None:
         heap[place] = heap[child]
         place = child
     heap[place] = ranked
+
+
+@routine
+def offer(heap: Array, score: Any, item: Integer) -> None:
+    ranked = rank(score, item)
+    if (ranked > heap[0]) & (score > -np.inf):
+        replace_worst(heap, len(heap), ranked)

@@ -4,6 +4,7 @@ import numpy as np
 
 from windowshop.models.data.catalogue import grown
 from windowshop.models.recommenders.base import State
+from windowshop.models.recommenders.blend.cooccurrence import PAIR_BITS
 from windowshop.models.recommenders.blend.features import of_shoppers
 from windowshop.models.recommenders.blend.features.of_items import item_features
 from windowshop.models.recommenders.blend.features.of_sessions import GROUPS, Tables, describe
@@ -33,6 +34,7 @@ class FeatureExtractor:
         groups["shopper"] = of_shoppers.names(habits.profile, {*vectors.spaces}) if habits else []
         self.names = [f"{group}.{name}" for group, names in groups.items() for name in names]  # one for each of F
         self._of_shoppers = np.array([getattr(of_shoppers.ALL, name) for name in groups["shopper"]], dtype=np.int64)
+        categories = np.arange(catalogue.categories.max() + 1, dtype=np.int64)
         self._tables = Tables(
             vectors.embeddings,
             vectors.content,
@@ -42,6 +44,7 @@ class FeatureExtractor:
             frozen(state["of_items"]),
             counted.pairs,
             counted.category_pairs,
+            staying=np.log1p(counted.category_pairs.rows(categories << PAIR_BITS | categories)[:, 0]),
             starts=np.cumsum([0, *map(len, groups.values())]),
         )
 

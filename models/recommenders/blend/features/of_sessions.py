@@ -29,7 +29,7 @@ from windowshop.models.recommenders.blend.cooccurrence import (
 )
 from windowshop.models.recommenders.blend.entries import DECAYED_MEAN, POOLING, POOLINGS, Entries
 from windowshop.models.recommenders.blend.features.of_items import POPULARITY
-from windowshop.models.recommenders.blend.kernels import Array, columns, dot, insert, item_table, kernel, routine, slot
+from windowshop.models.recommenders.blend.kernels import ZERO, Array, columns, dot, insert, item_table, kernel, routine, slot
 from windowshop.models.recommenders.blend.retrieval.candidates import Retrieved
 
 PLACES = "last", "second_last", "third_last", "fourth_last"
@@ -101,6 +101,7 @@ class Tables(NamedTuple):
     item_features: Array  # (N, columns)
     pairs: SparseTable  # these two of the sessions, also where a task counts baskets
     category_pairs: SparseTable
+    staying: Array  # by category, the logarithm of how often it follows itself
     starts: Array  # each GROUP's first column
 
 
@@ -131,7 +132,7 @@ def describe(
             if start < end:
                 _content(tables.content, start, end, recent, items, out[:, at[GROUP.text + space] :])
         _cooccurrence(counted, recent, items, out[:, at[GROUP.cooccurrence] :])
-        _category(tables.categories, tables.category_pairs, recent, items, out[:, at[GROUP.category] :])
+        _category(tables.categories, tables.category_pairs, tables.staying, recent, items, out[:, at[GROUP.category] :])
         _price(tables.price_levels, recent, items, out[:, at[GROUP.price] :])
         of_session = _session(tables.item_features, tables.pairs, len(session), recent)
         for candidate, item in enumerate(items):
@@ -189,11 +190,12 @@ def _repetition(recent: Array, items: Array, out: Array) -> None:
 def _similarity(embeddings: Array, recent: Array, alone: Array, items: Array, out: Array) -> None:
     """Cosines between the candidate and the recent items. Its cosine with itself is left out."""
     cosines = np.zeros((2, len(recent), len(items)), np.float32)
-    for candidate, item in enumerate(items):
-        own = embeddings[item, :-1]
-        for age, other in enumerate(recent):
-            cosines[0, age, candidate] = dot(own, embeddings[other]) * (other != item)
-            cosines[1, age, candidate] = dot(own, alone[age])
+    width = alone.shape[1]
+    for candidate in range(len(items)):
+        for age in range(len(recent)):
+            item, other = items[candidate], recent[age]
+            cosines[0, age, candidate] = dot(embeddings, item, embeddings, other, ZERO, width) * (other != item)
+            cosines[1, age, candidate] = dot(embeddings, item, alone, age, ZERO, width)
     _summarise(cosines[0], out[:, SIMILARITY.embedding_last :])
     _summarise(cosines[1], out[:, SIMILARITY.one_item_session_last :])
 
@@ -202,10 +204,10 @@ def _similarity(embeddings: Array, recent: Array, alone: Array, items: Array, ou
 def _content(content: Array, start: int, end: int, recent: Array, items: Array, out: Array) -> None:
     """Likewise by their texts, or their photos."""
     cosines = np.zeros((len(recent), len(items)), np.float32)
-    for candidate, item in enumerate(items):
-        own = content[item, start:end]
-        for age, other in enumerate(recent):
-            cosines[age, candidate] = dot(own, content[other, start:end]) * (other != item)
+    for candidate in range(len(items)):
+        for age in range(len(recent)):
+            item, other = items[candidate], recent[age]
+            cosines[age, candidate] = dot(content, item, content, other, start, end) * (other != item)
             out[candidate, CONTENT.near_duplicates] += max(cosines[age, candidate], 0.1) ** 16
     _summarise(cosines, out)
 
@@ -251,7 +253,7 @@ def _cooccurrence(counted: Cooccurrence, recent: Array, items: Array, out: Array
 
 
 @routine
-def _category(categories: Array, transitions: SparseTable, recent: Array, items: Array, out: Array) -> None:
+def _category(categories: Array, transitions: SparseTable, staying: Array, recent: Array, items: Array, out: Array) -> None:
     own = np.zeros(len(items), np.int64)
     for candidate, item in enumerate(items):
         own[candidate] = categories[item]
@@ -259,15 +261,9 @@ def _category(categories: Array, transitions: SparseTable, recent: Array, items:
             if 0 < categories[other] == categories[item]:
                 for way in range(WAYS):
                     out[candidate, CATEGORY.same_as_last + way] += POOLING[len(recent), way, age]
-    bits = np.int64(PAIR_BITS)
-    _log_counts(transitions, categories[recent[0]], bits, own, out[:, CATEGORY.follows_last])
-    for candidate, category in enumerate(own):
-        if candidate and category == own[candidate - 1]:  # as most are
-            out[candidate, CATEGORY.follows_itself] = out[candidate - 1, CATEGORY.follows_itself]
-        else:
-            _log_counts(
-                transitions, category, bits, own[candidate : candidate + 1], out[candidate:, CATEGORY.follows_itself]
-            )
+    _log_counts(transitions, categories[recent[0]], np.int64(PAIR_BITS), own, out[:, CATEGORY.follows_last])
+    for candidate in range(len(items)):
+        out[candidate, CATEGORY.follows_itself] = staying[own[candidate]]
 
 
 @routine

@@ -13,6 +13,7 @@ from windowshop.models.recommenders.blend.features.of_sessions import each
 from windowshop.models.recommenders.blend.habits import Profile
 from windowshop.models.recommenders.blend.kernels import (
     NOTHING,
+    ZERO,
     Array,
     columns,
     dot,
@@ -227,7 +228,7 @@ def _likenesses(
     for candidate, item in enumerate(items):
         out[candidate, ALL.category_share_of_history] = math.sqrt(by_category[slot(table, categories[item])] / total)
     for way, column in enumerate((ALL.likeness_to_cart, ALL.embedding_like_history, ALL.embedding_like_last_visits)):
-        _likeness(embeddings, np.int64(0), embeddings.shape[1] - 1, own, weights[way], items, out[:, column])
+        _likeness(embeddings, ZERO, embeddings.shape[1] - 1, own, weights[way], items, out[:, column])
     for space in range(len(bounds) - 1):
         _likeness(content, bounds[space], bounds[space + 1], own, lasting, items, out[:, ALL.text_like_history + space])
 
@@ -235,16 +236,14 @@ def _likenesses(
 @routine
 def _likeness(vectors: Array, start: Any, end: int, own: Array, weights: Array, items: Array, out: Array) -> None:
     """The cosine of each of `items` with the weighted mean of the shopper's `own`, in a range of columns."""
-    mean = np.zeros(end - start, np.float32)
-    for place, item in enumerate(own):
+    mean = np.zeros((1, end), np.float32)
+    for place in range(len(own)):
         if weights[place] > 1e-9:
-            vector = vectors[item, start:end]
-            for column in range(len(mean)):
-                mean[column] += weights[place] * vector[column]
-    norm = math.sqrt(dot(mean, mean))
-    if norm:
-        for candidate, item in enumerate(items):
-            out[candidate] = dot(mean, vectors[item, start:end]) / norm
+            for column in range(np.uint64(start), np.uint64(end)):
+                mean[0, column] += weights[place] * vectors[own[place], column]
+    norm = math.sqrt(dot(mean, ZERO, mean, ZERO, start, end))
+    for candidate in range(len(items) if norm else 0):
+        out[candidate] = dot(mean, ZERO, vectors, items[candidate], start, end) / norm
 
 
 @routine

@@ -20,6 +20,7 @@ from windowshop.models.recommenders.blend.entries import DECAY, DECAYED_MEAN, MA
 from windowshop.models.recommenders.blend.kernels import (
     LOWEST,
     NOTHING,
+    ZERO,
     Array,
     dot,
     frozen,
@@ -27,7 +28,7 @@ from windowshop.models.recommenders.blend.kernels import (
     item_of,
     item_table,
     kernel,
-    rank,
+    offer,
     replace_worst,
     routine,
     score_of,
@@ -275,40 +276,27 @@ def _retrieve(
                 insert(pool, item)
 
         # Nothing so far depends on a filter, which therefore changes neither the normaliser nor any final score.
-        query = queries[row, :width]
-        largest = np.float32(MIN_LOGIT)
-        total = 0.0
-        for at in range(len(pool)):
-            if pool[at] != NOTHING:
-                logits[at] += _logit(query, embeddings, cold, pool[at], terms)
-                largest = max(largest, logits[at])
-                total += math.exp(np.float64(logits[at]))
-        stride = (len(embeddings) - 1) // SAMPLED + 1
-        for item in range(0, len(embeddings), stride):
-            if pool[slot(pool, item)] == NOTHING:
-                logit = _logit(query, embeddings, cold, item, terms)
-                largest = max(largest, logit)
-                total += stride * math.exp(np.float64(logit))
-        max_logits[row, 0] = largest
-        log_normalisers[row, 0] = max(math.log(total) - float(largest), MIN_LOGIT)
-
+        query = queries[row : row + 1]
+        members = _occupied(pool)
+        for at in members:
+            logits[at] += _logit(query, embeddings, cold, pool[at], terms)
+        max_logits[row, 0], log_normalisers[row, 0] = _normaliser(pool, members, logits, query, embeddings, cold, terms)
         for item in more[row]:
             at = slot(pool, item)
             if pool[at] != item:
                 pool[at] = item
                 logits[at] = _logit(query, embeddings, cold, item, terms)
+
         best = np.full(wanted, LOWEST)
-        content_query = queries[row, width:-2]
-        for at, item in enumerate(pool):
-            if item == NOTHING or (allowed.size and not allowed[0, item]):
-                continue
+        content_query = query[:, width:].copy()
+        for at in _occupied(pool) if more.size else members:
+            item = pool[at]
             score = logits[at] + bonuses[at] + habit[at] + terms.cold_boost * cold[item]
-            score += dot(content_query, content[item])
+            score += dot(content_query, ZERO, content, item, ZERO, content.shape[1])
             if look_alikes.size and look_alikes[row, item]:
                 score -= LOOK_ALIKE_PENALTY
-            ranked = rank(np.float32(score), item)
-            if score > -np.inf and ranked > best[0]:
-                replace_worst(best, wanted, ranked)
+            if not allowed.size or allowed[0, item]:
+                offer(best, np.float32(score), item)
 
         for place in range(wanted - 1, -1, -1):
             item = max(item_of(best[0]), 0)
@@ -317,13 +305,50 @@ def _retrieve(
             replace_worst(best, place, best[place])
             if place < count:
                 candidate_logits[row, place] = max(logits[slot(pool, item)], MIN_LOGIT)
-                for other in range(neighbours.shape[1]):
-                    at = slot(pool, np.int64(neighbours[item, other]))
-                    shared_neighbours[row, place] += session_neighbours[at] * neighbour_weights[item, other]
+        for place, item in enumerate(items[row, :count]):
+            shared = np.float32(0)
+            for other in range(neighbours.shape[1]):
+                shared += session_neighbours[slot(pool, np.int64(neighbours[item, other]))] * neighbour_weights[item, other]
+            shared_neighbours[row, place] = shared
     return items, scores, candidate_logits, shared_neighbours, max_logits, log_normalisers
 
 
 @routine
+def _occupied(table: Array) -> Array:
+    slots = np.empty(len(table), np.int64)
+    count = 0
+    for at, item in enumerate(table):
+        slots[count] = at
+        count += item != NOTHING
+    return slots[:count]
+
+
+@routine
+def _normaliser(
+    pool: Array, members: Array, logits: Array, query: Array, embeddings: Array, cold: Array, terms: Terms
+) -> tuple[float, float]:
+    """The largest logit, and the log-normaliser after it is subtracted. A sample stands for the items outside the pool."""
+    stride = (len(embeddings) - 1) // SAMPLED + 1
+    sampled = np.empty((len(embeddings) - 1) // stride + 1, np.float32)
+    for place in range(len(sampled)):
+        sampled[place] = _logit(query, embeddings, cold, place * stride, terms)
+    largest = MIN_LOGIT
+    for place in range(len(sampled)):
+        if pool[slot(pool, place * stride)] != NOTHING:
+            sampled[place] = -np.inf
+        largest = max(largest, sampled[place])
+    for at in members:
+        largest = max(largest, logits[at])
+    total = 0.0
+    for at in members:
+        total += math.exp(np.float32(logits[at] - largest))
+    for logit in sampled:
+        total += stride * math.exp(np.float32(logit - largest))
+    return largest, max(math.log(total), MIN_LOGIT)
+
+
+@routine
 def _logit(query: Array, embeddings: Array, cold: Array, item: int, terms: Terms) -> np.float32:
-    shift = terms.trust * embeddings[item, len(query)] + terms.cold_logit * cold[item]
-    return np.float32(dot(query, embeddings[item]) + shift)
+    width = embeddings.shape[1] - 1
+    shift = terms.trust * embeddings[item, width] + terms.cold_logit * cold[item]
+    return np.float32(dot(query, ZERO, embeddings, item, ZERO, width) + shift)

@@ -21,16 +21,15 @@ from windowshop.models.recommenders.blend.kernels import (
     frozen,
     item_of,
     kernel,
-    rank,
-    replace_worst,
+    offer,
     routine,
     score_of,
 )
 
 MAX_SCANNED = 65_536
-BLOCK = 256  # items whose codes stay in the processor's nearest cache for all queries
+BLOCK = 512  # items whose sums stay in the processor's registers
 STRIDE = 8  # columns that are added at once
-GROUP = 32  # items that are passed over together if none of them is good enough
+GROUP = 16  # items that are passed over together if none of them is good enough
 LARGEST_SUM = 30_000  # a product must fit 16 bits, with room for rounding
 
 ITEMS_PER_LIST = 400
@@ -38,26 +37,28 @@ PROBED_ITEMS = 12_000  # about so many allowed items of the lists are scored for
 SAMPLED_PER_LIST = 40  # items from which the lists' centres are learned
 ITEMS_PER_CHUNK = 32_768
 
+_BARRED = np.array([-np.inf, 0], np.float32)  # by whether an item is allowed; a branch would be mispredicted
 EVERY_ITEM = frozen(np.zeros((1, 0)), bool)  # in place of a mask
 
 
 class Scanned(NamedTuple):
-    items: Array  # (blocks · BLOCK,), the most popular first, and padded with NOTHING
-    codes: Array  # (blocks, width, BLOCK)
-    floats: Array  # (2, blocks · BLOCK)
+    items: Array  # (n,), padded to whole blocks
+    places: Array  # (N,): of each item in `items`, or NOTHING
+    codes: Array  # (blocks, width · BLOCK), column by column
+    floats: Array  # (2, n); the padding's bias is -inf
     scales: Array  # what a vector was multiplied by, and the largest norm of any code
 
 
 class ItemIndex:
     def __init__(self, state: State) -> None:
         self.state = state
-        kinds = {"items": np.int32, "codes": np.int8, "floats": np.float32, "scales": np.float32}
+        kinds = {"items": np.int32, "places": np.int32, "codes": np.int8, "floats": np.float32, "scales": np.float32}
         self._scanned = Scanned(**{name: frozen(state[name], kind) for name, kind in kinds.items()})
 
     @classmethod
     def of(cls, vectors_of: Callable[[Array], Array], by_popularity: Array) -> Self:
         """`vectors_of` takes items, so that a large catalogue's vectors are never all in memory."""
-        state = _encoded(by_popularity[:MAX_SCANNED], vectors_of)
+        state = _encoded(np.sort(by_popularity[:MAX_SCANNED]), vectors_of, len(by_popularity))
         if len(others := by_popularity[MAX_SCANNED:]):
             state["lists"] = _inverted_lists(others, vectors_of)
         return cls(state)
@@ -104,15 +105,18 @@ def _faiss() -> Any:
     return import_module("faiss")
 
 
-def _encoded(items: Array, vectors_of: Callable[[Array], Array]) -> State:
+def _encoded(items: Array, vectors_of: Callable[[Array], Array], size: int) -> State:
     vectors = np.nan_to_num(vectors_of(items))
     padding = -len(items) % BLOCK
     scale = 127 / max(np.abs(vectors[:, :-2]).max(), 1e-9)
     codes = np.pad(np.rint(vectors[:, :-2] * scale), [(0, padding), (0, -(vectors.shape[1] - 2) % STRIDE)])
+    places = np.full(size, NOTHING, dtype=np.int32)
+    places[items] = np.arange(len(items))
     return {
-        "items": np.pad(items, (0, padding), constant_values=NOTHING).astype(np.int32),
-        "codes": np.ascontiguousarray(codes.astype(np.int8).reshape(-1, BLOCK, codes.shape[1]).mT),
-        "floats": np.pad(vectors[:, -2:], [(0, padding), (0, 0)]).T.copy(),
+        "items": np.pad(items, (0, padding)).astype(np.int32),
+        "places": places,
+        "codes": codes.astype(np.int8).reshape(-1, BLOCK, codes.shape[1]).mT.reshape(-1, codes.shape[1] * BLOCK),
+        "floats": np.vstack([vectors[:, -2:], np.tile([-np.inf, 0], (padding, 1))], dtype=np.float32).T.copy(),
         "scales": np.array([scale, np.linalg.norm(codes, axis=1).max()], dtype=np.float32),
     }
 
@@ -135,33 +139,28 @@ def _inverted_lists(items: Array, vectors_of: Callable[[Array], Array]) -> Array
 def _scan(
     scanned: Scanned, queries: Array, sessions: Entries, allowed: Array, leading: int, wanted: int
 ) -> tuple[Array, Array]:
-    rows = len(queries)
-    whole_numbers = np.zeros((rows, scanned.codes.shape[1]), np.int16)
-    units = np.zeros(rows, np.float32)
-    for row in range(rows):
-        units[row] = _quantise(queries[row, :-2], scanned.scales[1], whole_numbers[row]) / scanned.scales[0]
-
-    first = np.full((rows, leading), LOWEST)
-    more = np.full((rows, wanted), LOWEST)
-    sums = np.zeros(BLOCK, np.int16)
-    scores = np.zeros(BLOCK, np.float32)
-    for block in range(len(scanned.codes)):
-        items = scanned.items[block * BLOCK :]
-        biases = scanned.floats[0, block * BLOCK :]
-        is_cold = scanned.floats[1, block * BLOCK :]
-        for row in range(rows):
-            _multiply(scanned.codes[block], whole_numbers[row], sums)
-            unit, trust, cold_shift = units[row], queries[row, -2], queries[row, -1]
-            for place in range(BLOCK):
-                scores[place] = unit * np.float32(sums[place]) + trust * biases[place] + cold_shift * is_cold[place]
-            own = sessions.items[sessions.offsets[row] : sessions.offsets[row + 1]]
-            _keep_best(first[row], scores, items, own, allowed[0, :0])
-            if wanted:
-                _keep_best(more[row], scores, items, own, allowed[min(row, len(allowed) - 1)])
-    for found in first, more:
-        for row in range(rows):
-            for place in range(found.shape[1]):
-                found[row, place] = item_of(found[row, place])
+    first = np.zeros((len(queries), leading), np.int64)
+    more = np.zeros((len(queries), wanted), np.int64)
+    whole_numbers = np.zeros(scanned.codes.shape[1] // BLOCK, np.int16)
+    sums = np.zeros(len(scanned.items), np.int16)
+    scores = np.zeros(len(scanned.items), np.float32)
+    biases, is_cold = scanned.floats[0], scanned.floats[1]
+    for row, query in enumerate(queries):
+        unit = np.float32(_quantise(query[:-2], scanned.scales[1], whole_numbers) / scanned.scales[0])
+        for block, codes in enumerate(scanned.codes):
+            _multiply(codes, whole_numbers, sums[block * BLOCK :])
+        trust, cold_shift = query[-2], query[-1]
+        for place in range(len(scores)):
+            scores[place] = unit * np.float32(sums[place]) + trust * biases[place] + cold_shift * is_cold[place]
+        for item in sessions.items[sessions.offsets[row] : sessions.offsets[row + 1]]:
+            if scanned.places[item] != NOTHING:
+                scores[scanned.places[item]] = -np.inf
+        _find_best(scores, scanned.items, first[row])
+        mask = allowed[min(row, len(allowed) - 1)]
+        for place in range(len(scores) if len(mask) else 0):
+            scores[place] += _BARRED[np.uint8(mask[np.uint32(scanned.items[place])])]
+        if wanted:
+            _find_best(scores, scanned.items, more[row])
     return first, more
 
 
@@ -183,29 +182,34 @@ def _multiply(codes: Array, query: Array, sums: Array) -> None:
     for place in range(BLOCK):
         sums[place] = 0
     for step in range(len(query) // STRIDE):
-        part = codes[step * STRIDE :]
-        a, b, c, d, e, f, g, h = query[step * STRIDE : (step + 1) * STRIDE]
+        part = codes[step * STRIDE * BLOCK :]
+        q = query[step * STRIDE :]
+        a, b, c, d, e, f, g, h = q[0], q[1], q[2], q[3], q[4], q[5], q[6], q[7]
         for j in range(BLOCK):
-            first_half = a * part[0, j] + b * part[1, j] + c * part[2, j] + d * part[3, j]
-            sums[j] += first_half + e * part[4, j] + f * part[5, j] + g * part[6, j] + h * part[7, j]
+            total = a * part[j] + b * part[BLOCK + j] + c * part[2 * BLOCK + j] + d * part[3 * BLOCK + j]
+            total += e * part[4 * BLOCK + j] + f * part[5 * BLOCK + j] + g * part[6 * BLOCK + j]
+            sums[j] += total + h * part[7 * BLOCK + j]
 
 
 @routine
-def _keep_best(heap: Array, scores: Array, items: Array, own: Array, allowed: Array) -> None:
+def _find_best(scores: Array, items: Array, best: Array) -> None:
+    """The k-th best of the maxima at each place of a block bounds the best k, which leaves few scores to compare."""
+    maxima = np.full(BLOCK, -np.inf, np.float32)
+    for start in range(0, len(scores), BLOCK):
+        block = scores[start:]
+        for place in range(BLOCK):
+            maxima[place] = block[place] if block[place] > maxima[place] else maxima[place]
+    heap = np.full(len(best), LOWEST)
+    for place in range(BLOCK):
+        offer(heap, maxima[place], place)
     floor = score_of(heap[0])
-    for group in range(BLOCK // GROUP):
-        better = 0
+    heap = np.full(len(best), LOWEST)
+    for group in range(len(scores) // GROUP):
+        reaching = np.int32(0)
         for offset in range(GROUP):
-            better |= (scores[group * GROUP + offset] > floor) << offset
-        place = group * GROUP
-        while better:
-            item = items[place]
-            if better & 1 and scores[place] > floor and item != NOTHING and (not allowed.size or allowed[item]):
-                is_own = False
-                for other in own:
-                    is_own |= other == item
-                if not is_own:
-                    replace_worst(heap, len(heap), rank(scores[place], item))
-                    floor = score_of(heap[0])
-            better >>= 1
-            place += 1
+            reaching = np.int32(reaching + (scores[group * GROUP + offset] >= floor))
+        for place in range(group * GROUP, (group + 1) * GROUP if reaching else 0):
+            if scores[place] >= floor:
+                offer(heap, scores[place], np.int64(items[place]))
+    for place, ranked in enumerate(heap):
+        best[place] = item_of(ranked)
