@@ -48,6 +48,11 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
+def reduced_precision(device: torch.device, wanted: bool = True) -> torch.autocast:
+    """On a CPU that has bfloat16, multiply matrices in it, four times as fast. For a training's forward pass only."""
+    return torch.autocast("cpu", enabled=wanted and fast_dtype(device) == torch.bfloat16, cache_enabled=False)
+
+
 def _wants_float32() -> bool:
     return _choice("WINDOWSHOP_PRECISION", "float32") == "float32"
 

@@ -87,6 +87,7 @@ class ItemTable(nn.Module):
 
 class Network(nn.Module):
     static_shapes = False  # true where no shape or branch depends on a tensor's values, which allows CUDA graphs
+    tolerates_bfloat16 = False  # true where it was shown to learn as well in it; it needs `static_shapes`
 
     def __init__(self) -> None:
         super().__init__()

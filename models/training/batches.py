@@ -15,7 +15,8 @@ from windowshop.models.settings import NeuralSettings
 
 WINDOW = 200  # places on either side of a target that count as its session, so that very long ones stay cheap
 SMALLEST_BATCH = 32  # unless the settings say otherwise
-SIZE_STEP = 1.2  # between the sizes that a padded step can have
+SIZE_STEP = 1.1  # between the sizes that a padded step can have
+ROUND = 32  # matrices multiply fastest where their sides are multiples of this
 
 
 def batch_size(settings: NeuralSettings, examples: int) -> int:
@@ -51,6 +52,7 @@ class Batches:
         self.sessions = sessions
         self.settings = settings
         self.padded = padded
+        self.on_cpu = device.type == "cpu"  # where a spare entry costs more than one more size does
         self.random = np.random.default_rng(seed)
         examples = len(sessions.items) - len(sessions)
         self.batch_size = batch_size(settings, examples)
@@ -94,7 +96,7 @@ class Batches:
             spare = (len(prefixes), 0, 0)
             examples = _padded(examples, len(prefixes) + 1, (len(entries[0]), 0, 0))
             length = _rounded_up(max(len(entries[0]), len(pairs)) + 1)
-            entries = _padded(entries, length, spare)
+            entries = _padded(entries, _rounded_up(len(entries[0]) + 1) if self.on_cpu else length, spare)
             in_session = _padded(in_session, length, spare)
             candidates = np.concatenate([candidates, self._draw(_rounded_up(count) - count)])
         parts = [np.array([count]), candidates, *entries, *in_session, *examples]
@@ -137,4 +139,4 @@ def _padded(arrays: Sequence[Indices], length: int, fills: Sequence[int]) -> lis
 
 
 def _rounded_up(size: int) -> int:
-    return max(size, 8 * math.ceil(SIZE_STEP ** math.ceil(math.log(size, SIZE_STEP)) / 8))
+    return max(size, ROUND * math.ceil(SIZE_STEP ** math.ceil(math.log(size, SIZE_STEP)) / ROUND))

@@ -10,7 +10,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from windowshop.models.data.sessions import Sessions
-from windowshop.models.device import best_device, fast_products
+from windowshop.models.device import best_device, fast_dtype, fast_products, reduced_precision
 from windowshop.models.errors import ModelError
 from windowshop.models.evaluation.metrics import SELECTION_METRIC
 from windowshop.models.nn.layers import NEVER
@@ -34,16 +34,17 @@ class _SoftmaxLoss(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, scores: Tensor, adjustments: Tensor, step: Step) -> Tensor:
         """`scores` is (sessions, candidates). `adjustments` are added to the pairs of `step.in_session`."""
-        logits = (scores + step.correction).index_put_(step.in_session, adjustments, accumulate=True)
+        logits = scores + step.correction.to(scores.dtype)
+        logits.index_put_(step.in_session, adjustments.to(scores.dtype), accumulate=True)
         probabilities = torch.softmax(logits, 1, out=logits)
         context.probabilities = probabilities
         context.step = step
-        return -probabilities.gather(1, step.targets[:, None])[:, 0].clamp(min=1e-30).log() @ step.weights
+        return -probabilities.gather(1, step.targets[:, None])[:, 0].float().clamp(min=1e-30).log() @ step.weights
 
     @staticmethod
     def backward(context: Any, *outer: Tensor) -> tuple[Tensor, Tensor, None]:
         step = context.step
-        weights = (outer[0] * step.weights)[:, None]  # (sessions, 1)
+        weights = (outer[0] * step.weights)[:, None].to(context.probabilities.dtype)  # (sessions, 1)
         gradient = context.probabilities.mul_(weights).scatter_add_(1, step.targets[:, None], -weights)
         return gradient, gradient[step.in_session], None
 
@@ -60,7 +61,9 @@ class Trainer:
         self.settings = settings
         self.repeats = repeats
         graphed = self.device.type == "cuda" and network.static_shapes
-        self.batches = Batches(sessions, size, settings, self.device, padded=graphed, seed=seed)
+        # In bfloat16, a CPU keeps a plan for each shape of a product.
+        padded = graphed or (network.tolerates_bfloat16 and fast_dtype(self.device) == torch.bfloat16)
+        self.batches = Batches(sessions, size, settings, self.device, padded=padded, seed=seed)
         self.optimiser = Optimiser(self.network, settings, self.device)
         self.cuda_graphs = CudaGraphs() if graphed else None
         self.total_loss = torch.zeros((), device=self.device)
@@ -107,11 +110,13 @@ class Trainer:
 
     def loss(self, step: Step) -> Tensor:
         """Softmax cross-entropy over the step's candidates, which are the only items embedded."""
-        vectors = self.network.embed(step.items)  # (candidates, width)
+        with reduced_precision(self.device, self.network.tolerates_bfloat16):
+            vectors = self.network.embed(step.items)  # (candidates, width)
+            scores = self.network(step.batch, vectors)
         bonus = step.in_prefix * (self.network.repeat_bonus if self.repeats else NEVER)
         # The session's items, past and to come, are not sampled, so their logQ correction is taken back.
         _, columns = step.in_session
-        loss: Tensor = _SoftmaxLoss.apply(self.network(step.batch, vectors), bonus - step.correction[columns], step)
+        loss: Tensor = _SoftmaxLoss.apply(scores, bonus - step.correction[columns], step)
         return loss + self.network.extra_loss(step, vectors)
 
     def _epoch(self, epoch: int, epochs: int) -> float:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout
 
-from windowshop.models.device import best_device, fast_products
+from windowshop.models.device import best_device, fast_dtype, fast_products
 from windowshop.models.nn.layers import NEVER
 from windowshop.models.oom import needing_memory
 from windowshop.models.recommenders.base import State
@@ -95,6 +95,7 @@ class Ranker(nn.Module):
             self.std.copy_(sample.std(0, correction=0).clamp(min=0.1))
 
         device = best_device()
+        dtype = fast_dtype(device) if device.type == "cpu" else torch.float32
         parameters = self.to(device).state_dict(keep_vars=True)
         weights = examples.weights[:count] / examples.weights[:count].mean()
         batch_size = min(max(count // 100, 32), 256)
@@ -109,7 +110,8 @@ class Ranker(nn.Module):
                     features, base_scores, worth = (part.index_select(0, rows).to(device) for part in stored)
                     # One mask for all candidates of a session.
                     mask = dropout(torch.ones(len(rows), 1, self.input.out_features, device=device), dropout_rate)
-                    scores = base_scores + RankerLayers.of(parameters).corrections(TORCH, features.float(), mask)
+                    layers = RankerLayers(*(layer.to(dtype) for layer in RankerLayers.of(parameters)))
+                    scores = base_scores + layers.corrections(TORCH, features.to(dtype), mask.to(dtype))
                     targets = torch.zeros(len(rows), dtype=torch.int64, device=device)  # the first of each list
                     optimiser.zero_grad()
                     losses = cross_entropy(scores, targets, reduction="none")

@@ -98,6 +98,7 @@ class ContentEncoder(nn.Module):
 
 class RetrieverNetwork(Network):
     static_shapes = True
+    tolerates_bfloat16 = True
 
     def __init__(self, settings: BlendSettings, catalogue: Catalogue, seen: Flags) -> None:
         super().__init__()
