@@ -29,7 +29,17 @@ from windowshop.models.recommenders.blend.cooccurrence import (
 )
 from windowshop.models.recommenders.blend.entries import DECAYED_MEAN, POOLING, POOLINGS, Entries
 from windowshop.models.recommenders.blend.features.of_items import POPULARITY
-from windowshop.models.recommenders.blend.kernels import ZERO, Array, columns, dot, insert, item_table, kernel, routine, slot
+from windowshop.models.recommenders.blend.kernels import (
+    ZERO,
+    Array,
+    columns,
+    dot,
+    insert,
+    item_table,
+    kernel,
+    routine,
+    slot,
+)
 from windowshop.models.recommenders.blend.retrieval.candidates import Retrieved
 
 PLACES = "last", "second_last", "third_last", "fourth_last"
@@ -253,7 +263,9 @@ def _cooccurrence(counted: Cooccurrence, recent: Array, items: Array, out: Array
 
 
 @routine
-def _category(categories: Array, transitions: SparseTable, staying: Array, recent: Array, items: Array, out: Array) -> None:
+def _category(
+    categories: Array, transitions: SparseTable, staying: Array, recent: Array, items: Array, out: Array
+) -> None:
     own = np.zeros(len(items), np.int64)
     for candidate, item in enumerate(items):
         own[candidate] = categories[item]

@@ -308,7 +308,9 @@ def _retrieve(
         for place, item in enumerate(items[row, :count]):
             shared = np.float32(0)
             for other in range(neighbours.shape[1]):
-                shared += session_neighbours[slot(pool, np.int64(neighbours[item, other]))] * neighbour_weights[item, other]
+                shared += (
+                    session_neighbours[slot(pool, np.int64(neighbours[item, other]))] * neighbour_weights[item, other]
+                )
             shared_neighbours[row, place] = shared
     return items, scores, candidate_logits, shared_neighbours, max_logits, log_normalisers
 
