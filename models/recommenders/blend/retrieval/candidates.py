@@ -329,7 +329,7 @@ def _occupied(table: Array) -> Array:
 def _normaliser(
     pool: Array, members: Array, logits: Array, query: Array, embeddings: Array, cold: Array, terms: Terms
 ) -> tuple[float, float]:
-    """The largest logit, and the log-normaliser after it is subtracted. A sample stands for the items outside the pool."""
+    """The largest logit, and the log-normaliser without it. A sample stands for the items outside the pool."""
     stride = (len(embeddings) - 1) // SAMPLED + 1
     sampled = np.empty((len(embeddings) - 1) // stride + 1, np.float32)
     for place in range(len(sampled)):

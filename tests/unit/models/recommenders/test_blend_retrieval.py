@@ -1,0 +1,75 @@
+"""`blend`'s first stage against a plain pass over the whole catalogue."""
+
+import numpy as np
+import pytest
+import torch
+
+from windowshop.models.data.catalogue import Catalogue
+from windowshop.models.data.sessions import Prefixes, Sessions
+from windowshop.models.recommenders import create
+from windowshop.models.recommenders.blend.entries import Entries
+from windowshop.models.recommenders.blend.kernels import frozen
+from windowshop.models.recommenders.blend.retrieval import index
+from windowshop.models.settings import BlendSettings
+
+ITEMS = 3000
+
+
+@pytest.mark.parametrize("scanned", [ITEMS, 500])
+@pytest.mark.parametrize("share", [1, 0.3, 0.002])
+def test_the_index_finds_the_best_allowed_items_that_are_not_the_sessions_own(scanned, share, monkeypatch):
+    monkeypatch.setattr(index, "MAX_SCANNED", scanned)
+    monkeypatch.setattr(index, "ITEMS_PER_LIST", 50)
+    monkeypatch.setattr(index, "PROBED_ITEMS", 500)
+    random = np.random.default_rng(0)
+    vectors = (random.normal(size=(60, 22)).repeat(50, 0) + random.normal(size=(ITEMS, 22)) / 2).astype(np.float32)
+    own = random.integers(ITEMS, size=20)
+    allowed = random.random(ITEMS) < share
+    queries = np.hstack([vectors[own, :-2], np.ones((20, 2), np.float32)])
+    mask = index.EVERY_ITEM if share == 1 else frozen(allowed[None], bool)
+
+    found = index.ItemIndex.of(vectors.__getitem__, random.permutation(ITEMS))
+    leading, more = found.search(queries, Entries.of(Prefixes.of(own[:, None])), 30, 30, mask)
+    for row, item in enumerate(own):
+        scores = np.where(allowed & (np.arange(ITEMS) != item), vectors @ queries[row], -np.inf)
+        best = np.argsort(-scores)[: min(10, np.isfinite(scores).sum())]
+        assert {*best} <= {*leading[row], *more[row]} and item not in leading[row]
+        assert allowed[more[row][more[row] >= 0]].all()
+
+
+@pytest.fixture(scope="module")
+def trained():
+    random = np.random.default_rng(0)
+    sessions = Sessions.of(random.integers(ITEMS // 20, size=(1500, 1)) * 20 + random.integers(20, size=(1500, 4)))
+    settings = BlendSettings(width=16, max_epochs=2, shortlist=30, negatives=256, ranker_examples=400)
+    model = create(settings, Catalogue.of(list(map(str, range(ITEMS)))), repeats=True)
+    model.fit(sessions)
+    return model, sessions
+
+
+def test_the_candidates_have_the_logits_that_training_sees_and_a_sample_gives_their_normaliser(trained):
+    model, sessions = trained
+    prefixes = sessions.examples()[:50]
+    logits = torch.tensor(model.learner.retriever.score(prefixes))
+    found = model.generator.generate("next", prefixes, None).retrieved
+    np.testing.assert_allclose(found.logits, np.take_along_axis(logits.numpy(), found.items, 1), atol=1e-3)
+    np.testing.assert_allclose(found.max_logit[:, 0], logits.amax(1), atol=1e-3)
+    np.testing.assert_allclose((found.max_logit + found.log_normaliser)[:, 0], logits.logsumexp(1), atol=0.2)
+
+
+def test_a_list_may_be_as_long_as_the_catalogue_and_starts_as_a_short_one_does(trained):
+    model, sessions = trained
+    prefixes = sessions.examples()[:70]  # more than one chunk
+    items, scores = model.top(prefixes, ITEMS)
+    assert (np.sort(items) == np.arange(ITEMS)).all() and (np.diff(scores) <= 0).all()
+    np.testing.assert_array_equal(items[:, :5], model.top(prefixes, 5)[0])
+
+
+def test_a_model_that_is_carried_on_learns_new_items_and_keeps_the_old(trained):
+    model, old = trained
+    grown = Catalogue.of([*model.catalogue.ids, "a", "b"])
+    sessions = old + Sessions.of([[ITEMS, ITEMS + 1]] * 40)
+    later = model.carried_on(sessions, grown, np.arange(len(sessions)) >= len(old))
+    assert ITEMS + 1 in later.top(Prefixes.of([[ITEMS]]), 2)[0]
+    asked = old.examples()[:200]
+    assert np.mean(later.top(asked, 5)[0] // 20 == asked.targets[:, None] // 20) > 0.9
