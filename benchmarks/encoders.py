@@ -20,7 +20,7 @@ import transformers
 from PIL import Image
 
 from windowshop.models.data.catalogue import Vectors
-from windowshop.models.device import best_device, fast_dtype
+from windowshop.models.device import encoder_device, fast_dtype
 from windowshop.models.encoders.image import ImageEncoder
 from windowshop.models.encoders.moments import unit_length
 from windowshop.models.encoders.text import TextEncoder
@@ -32,14 +32,14 @@ from windowshop.storage.store.embedding_cache import EmbeddingCache, batched
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 import standins
 
-TEXTS_PER_CALL = {"cpu": 64, "cuda": 8192}
+TEXTS_PER_CALL = {"cpu": 64, "mps": 64, "cuda": 8192}
 TOKENS = 20, 70  # the shortest and the longest text; the stand-in's words are letters
 PHOTO_SIZE = 336, 448  # as the image store keeps them
 SIGLIP_BASE = {
     "tower": {"hidden_size": 768, "intermediate_size": 3072, "num_hidden_layers": 12, "num_attention_heads": 12},
     "photo": {"image_size": 224, "patch_size": 16},
 }
-COMPARED_PHOTOS = {"cpu": 32, "cuda": 2048}
+COMPARED_PHOTOS = {"cpu": 32, "mps": 32, "cuda": 2048}
 PLAIN_BATCH = 8
 STABLE_DIFFUSION_2 = {  # which sd-turbo is distilled from
     "text": {"hidden_size": 1024, "intermediate_size": 4096, "num_hidden_layers": 23, "num_attention_heads": 16},
@@ -86,7 +86,7 @@ def siglip_against_plain(folder: Path, name: str | None, photos: Path | None, cl
     if not name:
         standins.save_towers(folder / "siglip", **SIGLIP_BASE)
     weights = locate(name or str(folder / "siglip"), Path(), identify=str)
-    device = best_device()
+    device = encoder_device()
     count = COMPARED_PHOTOS[device.type]
     if not photos:
         (photos := folder / "photos").mkdir()
@@ -134,9 +134,9 @@ def main() -> None:
     parser.add_argument("--photos", type=Path, help="a folder of JPEGs for it, in place of random ones")
     parser.add_argument("--cpu-time", action="store_true", help="time it by CPU time, as on a busy machine")
     options = parser.parse_args()
-    device = best_device()
+    device = encoder_device()
     seconds = options.seconds
-    name = torch.cuda.get_device_name() if device.type == "cuda" else "CPU"
+    name = torch.cuda.get_device_name() if device.type == "cuda" else device.type.upper()
     print(f"{name}, {fast_dtype(device)}, {torch.get_num_threads()} threads, torch {torch.__version__}, random weights")
     with tempfile.TemporaryDirectory() as folder:
         rate = texts_per_second(Path(folder), seconds)

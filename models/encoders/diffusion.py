@@ -65,7 +65,7 @@ def _put_channels_last(network: torch.nn.Module) -> None:
     """Layer by layer, since the whole network would refuse if it had a 3-D convolution."""
     for layer in network.modules():
         if isinstance(layer, torch.nn.Conv2d):
-            layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            layer.to(memory_format=torch.channels_last)
 
 
 def _noise_generator(prompt: str) -> torch.Generator:

@@ -14,13 +14,13 @@ from torchvision.models import GoogLeNet_Weights, googlenet
 from torchvision.transforms import CenterCrop, Compose, Normalize, PILToTensor, Resize
 
 from windowshop.models.data.sessions import Floats
-from windowshop.models.device import best_device, fast_dtype
+from windowshop.models.device import encoder_device, fast_dtype
 from windowshop.models.encoders.weights import GOOGLENET, Weights
 from windowshop.models.oom import Passes
 
-IMAGES_PER_PASS = {"cpu": 8, "cuda": 256}
+IMAGES_PER_PASS = {"cpu": 8, "mps": 8, "cuda": 256}
 # A GPU works on one pass while the photos of the next are decoded. On a CPU the two would compete for the cores.
-PASSES_PER_BATCH = {"cpu": 1, "cuda": 8}
+PASSES_PER_BATCH = {"cpu": 1, "mps": 1, "cuda": 8}
 GOOGLENET_STEM = "conv1.conv", "conv2.conv"
 
 
@@ -37,7 +37,7 @@ class ImageEncoder:
     """One pass gives both the vector, which is the input of the classifier's last layer, and the labels."""
 
     def __init__(self, weights: Weights) -> None:
-        self.device = best_device()
+        self.device = encoder_device()
         self.dtype = fast_dtype(self.device)
         self.passes = Passes(f"The encoder '{weights.name}'", IMAGES_PER_PASS[self.device.type])
         self.batch_size = self.passes.budget * PASSES_PER_BATCH[self.device.type]  # what `encode` is best given

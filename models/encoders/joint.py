@@ -11,19 +11,19 @@ from torch import Tensor, nn
 from transformers.activations import GELUTanh
 
 from windowshop.models.data.sessions import Floats
-from windowshop.models.device import best_device, fast_dtype
+from windowshop.models.device import encoder_device, fast_dtype
 from windowshop.models.encoders.text import load_tokenizer, require_whole
 from windowshop.models.encoders.weights import Weights
 from windowshop.models.oom import Passes
 
-INPUTS_PER_PASS = {"cpu": 2, "cuda": 128}
-PASSES_PER_BATCH = {"cpu": 4, "cuda": 8}
+INPUTS_PER_PASS = {"cpu": 2, "mps": 2, "cuda": 128}
+PASSES_PER_BATCH = {"cpu": 4, "mps": 4, "cuda": 8}
 LONGEST_CAPTION = 77  # tokens; a tower with more positions was still trained on short texts
 
 
 class JointEncoder:
     def __init__(self, weights: Weights) -> None:
-        self.device = best_device()
+        self.device = encoder_device()
         self.passes = Passes(f"The encoder '{weights.name}'", INPUTS_PER_PASS[self.device.type])
         self.batch_size = self.passes.budget * PASSES_PER_BATCH[self.device.type]  # what either tower is best given
         transformers.logging.set_verbosity_error()

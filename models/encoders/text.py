@@ -10,11 +10,11 @@ import transformers
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from windowshop.models.data.sessions import Floats, Indices
-from windowshop.models.device import best_device, fast_dtype
+from windowshop.models.device import encoder_device, fast_dtype
 from windowshop.models.encoders.weights import Weights
 from windowshop.models.oom import Passes, Result
 
-TOKENS_PER_BATCH = {"cpu": 1024, "cuda": 32_768}
+TOKENS_PER_BATCH = {"cpu": 1024, "mps": 1024, "cuda": 32_768}
 TEXTS_COUNTED_AT_ONCE = 4096
 # cuDNN's backend is left out: it makes a plan for each shape, and nearly every batch has a shape of its own.
 ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -39,7 +39,7 @@ class TextEncoder:
     def __init__(self, weights: Weights, max_tokens: int, *, pooler: bool = False) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        self.device = best_device()
+        self.device = encoder_device()
         self.pooler = pooler
         with weights.loading():
             self.tokenizer = load_tokenizer(weights)

@@ -73,7 +73,7 @@ def test_half_precision_on_the_gpu_agrees_with_full_precision_on_the_cpu(folder,
     weight = next((on_gpu.model if name == "bert" else on_gpu.classifier.network).parameters())
     assert weight.is_cuda and weight.dtype == torch.float16
     for module in "text", "image":
-        monkeypatch.setattr(f"windowshop.models.encoders.{module}.best_device", lambda: torch.device("cpu"))
+        monkeypatch.setattr(f"windowshop.models.encoders.{module}.encoder_device", lambda: torch.device("cpu"))
         monkeypatch.setattr(f"windowshop.models.encoders.{module}.fast_dtype", lambda device: torch.float32)
     expected = encode(load(locate(name, folder)), SOME)
     assert_same(encode(on_gpu, ALL)[SOME], expected)
