@@ -28,6 +28,7 @@ from windowshop.models.recommenders.blend.kernels import (
 
 MAX_SCANNED = 65_536
 BLOCK = 512  # items whose sums stay in the processor's registers
+TOGETHER = 6  # queries for which the codes are read from memory once
 STRIDE = 8  # columns that are added at once
 GROUP = 16  # items that are passed over together if none of them is good enough
 LARGEST_SUM = 30_000  # a product must fit 16 bits, with room for rounding
@@ -141,17 +142,24 @@ def _scan(
 ) -> tuple[Array, Array]:
     first = np.zeros((len(queries), leading), np.int64)
     more = np.zeros((len(queries), wanted), np.int64)
-    whole_numbers = np.zeros(scanned.codes.shape[1] // BLOCK, np.int16)
-    sums = np.zeros(len(scanned.items), np.int16)
-    scores = np.zeros(len(scanned.items), np.float32)
+    together = min(TOGETHER, len(queries))
+    whole_numbers = np.zeros((together, scanned.codes.shape[1] // BLOCK), np.int16)
+    units = np.zeros(together, np.float32)
+    sums = np.empty((together, len(scanned.items)), np.int16)
+    scores = np.empty(len(scanned.items), np.float32)
     biases, is_cold = scanned.floats[0], scanned.floats[1]
-    for row, query in enumerate(queries):
-        unit = np.float32(_quantise(query[:-2], scanned.scales[1], whole_numbers) / scanned.scales[0])
-        for block, codes in enumerate(scanned.codes):
-            _multiply(codes, whole_numbers, sums[block * BLOCK :])
-        trust, cold_shift = query[-2], query[-1]
+    for row in range(len(queries)):
+        turn = row % together
+        if not turn:
+            count = min(together, len(queries) - row)
+            for one in range(count):
+                units[one] = (
+                    _quantise(queries[row + one, :-2], scanned.scales[1], whole_numbers[one]) / scanned.scales[0]
+                )
+            _multiply(scanned.codes, whole_numbers[:count], sums)
+        unit, trust, cold_shift = units[turn], queries[row, -2], queries[row, -1]
         for place in range(len(scores)):
-            scores[place] = unit * np.float32(sums[place]) + trust * biases[place] + cold_shift * is_cold[place]
+            scores[place] = unit * np.float32(sums[turn, place]) + trust * biases[place] + cold_shift * is_cold[place]
         for item in sessions.items[sessions.offsets[row] : sessions.offsets[row + 1]]:
             if scanned.places[item] != NOTHING:
                 scores[scanned.places[item]] = -np.inf
@@ -177,7 +185,14 @@ def _quantise(query: Array, largest_norm: Any, whole_numbers: Array) -> Any:
 
 
 @routine
-def _multiply(codes: Array, query: Array, sums: Array) -> None:
+def _multiply(codes: Array, queries: Array, sums: Array) -> None:
+    for block in range(len(codes)):
+        for row in range(len(queries)):
+            _multiply_block(codes[block], queries[row], sums[row, block * BLOCK :])
+
+
+@routine
+def _multiply_block(codes: Array, query: Array, sums: Array) -> None:
     """In 16 bits, of which any processor handles twice as many at once as of 32."""
     for place in range(BLOCK):
         sums[place] = 0
