@@ -9,13 +9,14 @@ from pydantic import BaseModel, ValidationError
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.orchestration.changes import Fingerprints, record_whole_run
 from windowshop.pipelines.steps.graph import steps_of
-from windowshop.pipelines.steps.step import Fingerprint, Step
+from windowshop.pipelines.steps.step import Fingerprint, InputKind, Step
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import digest, replacing
 
-_CHANGES = {
+_CHANGES: dict[InputKind, str] = {
     "files": "The source files have changed",
     "photos": "The photos have changed",
+    "forgotten": "A customer has been forgotten",
     "config": "The config has changed",
     "code": "The code has changed",
     "pca": "The PCA has been reset",
@@ -85,7 +86,7 @@ class Records(BaseModel):
             return f"There is no record that {step.name} was made"
         for kind, present in now.get(step.name, {}).items():
             if record.inputs.get(kind) != present:
-                return f"{_CHANGES.get(kind, 'An input has changed')} since {step.name} was made"
+                return f"{_CHANGES[kind]} since {step.name} was made"
         if record.upstream != self._upstream(data, step):
             return f"An earlier asset has changed since {step.name} was made"
         return None

@@ -14,6 +14,7 @@ from windowshop.models.errors import ModelError
 from windowshop.pipelines.cli.escaping import escaping_output
 from windowshop.pipelines.cli.store_faults import StoreError, explaining_store_faults
 from windowshop.pipelines.config.project import CONFIG_NAME, chosen, dataset_names
+from windowshop.pipelines.interrupts import sure_to_stop
 from windowshop.pipelines.progress import showing_progress
 from windowshop.storage.errors import DataError
 from windowshop.storage.redaction import escape_lines
@@ -67,12 +68,13 @@ def for_each_dataset(project: Path, names: tuple[str, ...], work: Callable[[Any]
     """One data set's fault does not keep the others from running."""
     from windowshop.pipelines.config.dataset import load_config
 
+    gc.set_threshold(100_000)  # at Python's 700, a sixth of a short run goes to searching the libraries for cycles
     atexit.register(gc.freeze)  # or Python searches all of Dagster for cycles on its way out
     datasets = load_config(project)
     faults = []
     for name in chosen(datasets, names):
         try:
-            with explaining_store_faults(datasets[name].layout.store), progress(f"{name}: "):
+            with sure_to_stop(), explaining_store_faults(datasets[name].layout.store), progress(f"{name}: "):
                 work(datasets[name])
         except StoreError as error:
             faults.append(str(error))

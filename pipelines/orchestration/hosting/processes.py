@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import entry_points
@@ -55,8 +56,18 @@ def _stop_descendants() -> None:
         for process in alive:
             with suppress(psutil.NoSuchProcess):
                 process.terminate()
-        _, alive = psutil.wait_procs(alive, GRACE_SECONDS)
+        deadline = time.monotonic() + GRACE_SECONDS
+        while (alive := list(filter(_is_working, alive))) and time.monotonic() < deadline:
+            time.sleep(0.1)
     finally:  # after a second signal too
         for process in alive:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
+
+
+def _is_working(process: psutil.Process) -> bool:
+    """In a container, nobody may collect an orphan that has ended."""
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
