@@ -24,6 +24,7 @@ from windowshop.storage.store.registry import Registry
 NIGHTLY = {"schedule": "0 3 * * *", "settle_seconds": 0, "models": ["spop"]}
 PLUGIN = """
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from windowshop.models.recommenders.baselines.spop import SPop
@@ -36,10 +37,15 @@ class Stalling(SPop):
         stall: str = "nowhere"
 
     def fit(self, *arguments, **options):
+        with suppress(BaseException):  # as a library may lose an interrupt
+            self.wait()
+        self.wait()
+        return super().fit(*arguments, **options)
+
+    def wait(self):
         while (stall := Path(self.settings.stall)).exists():
             stall.with_suffix(".reached").touch()
             time.sleep(0.05)
-        return super().fit(*arguments, **options)
 """
 
 
@@ -68,7 +74,7 @@ def command_line_run(project):
         [PROGRAM, "run", "-C", project],
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN),  # as in a background job
     )
     with process:
         try:
@@ -321,6 +327,19 @@ def test_a_killed_run_frees_its_slot_and_a_change_during_a_run_is_not_lost(tmp_p
             assert third.wait(120) == 0, third.stderr.read()
     assert [found.status.value for found in ticks.instance.get_runs()] == ["SUCCESS", "FAILURE", "FAILURE"]
     assert reason(ticks.sensor()) == "changed: files"
+    assert not list((project / "store/running").iterdir())
+
+
+def test_sigterm_stops_a_run_cleanly_even_if_the_first_interrupt_is_lost(tmp_path):
+    project = make_shop(tmp_path)
+    configure(project, **stalling(project))
+    (project / "stall").touch()
+    with command_line_run(project) as process:
+        wait_for((project / "stall.reached").exists)
+        process.terminate()
+        assert process.wait(120) == 1 and process.stderr.read().endswith("shop: slow\n\nAborted!\n")
+    ticks = Ticks(project)
+    assert ticks.instance.get_runs()[0].is_finished and not ticks.slots().claimed_slots
     assert not list((project / "store/running").iterdir())
 
 
