@@ -73,7 +73,7 @@ def main() -> None:
     parser.add_argument("model", help="a name, and settings as for accuracy.py")
     parser.add_argument("--items", type=int, default=500_000)
     parser.add_argument("--events", type=int, default=10_000_000)
-    parser.add_argument("--epochs", type=int, default=1)
+    parser.add_argument("--epochs", type=int, help="by default, as many as validation chooses")
     parser.add_argument("--steps", type=int, help="cut each epoch short, which changes its time but not its memory")
     parser.add_argument("--examples", type=int, default=10_000, help="to evaluate on")
     options = parser.parse_args()
@@ -85,7 +85,10 @@ def main() -> None:
     model = create(parse_model(options.model), catalogue, repeats=True)
     counts = train.counts(len(catalogue))
     with timed("fit"):
-        model.fit(train, epochs=options.epochs)
+        older = len(train) * 9 // 10
+        training = model.fit(train[:older], train[older:], epochs=options.epochs)
+    with timed("refit"):
+        model = model.refitted(train, catalogue, training)
     with timed(f"evaluating {len(test):,} examples"):
         print(f"  hit@20 {evaluate(model, test, counts > 0).metrics['hit@20']:.1%}")
     with tempfile.TemporaryDirectory() as folder:
