@@ -9,6 +9,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
@@ -25,6 +27,13 @@ _FILES = sorted(file for file in Path(__file__).parent.rglob("*.py") if file.par
 _SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, _FILES)))
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own first imports its whole compiler and SciPy, which takes longer than the rest of a start."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+
 def routine(function: Function) -> Function:
     """Compiled into the kernels that call it."""
     return cast(Function, _compiled(function))
@@ -35,7 +44,7 @@ def kernel(function: Function) -> Function:
     function.__qualname__ += f"_{_SOURCES:08x}"  # Numba's cache would miss a change to a routine in another file
     compiled = _compiled(function)
     with suppress(RuntimeError):  # no folder can be written to
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return cast(Function, compiled)
 
 
