@@ -37,6 +37,8 @@ class Bench:
     peers: Path
     scale: float
     googlenet: Path | None
+    work: Path  # for each release's projects
+    encoded: Path | None
 
     def mmsbr(self) -> Row:
         prepared(self.data, self.project, "cellphones")
@@ -51,7 +53,7 @@ class Bench:
 
     def bert(self) -> Row:
         texts = [text for text in self._cells("text") if text]
-        count = self._scaled(TEXTS)
+        count = self.scaled(TEXTS)
         paper = Features.model_validate("paper")
         runs = math.ceil(count / RUN_OF_TEXTS)
         starts = [(2 * run + 1) * len(texts) // (2 * runs) for run in range(runs)]
@@ -59,7 +61,7 @@ class Bench:
         return self._encoding("texts", "texts", paper.text, texts[:WARM_UP], sample, max_tokens=paper.max_tokens)
 
     def googlenet_files(self) -> Row:
-        files = self._photos(WARM_UP + self._scaled(PHOTOS))
+        files = self._photos(WARM_UP + self.scaled(PHOTOS))
         weights = self.googlenet or self._stand_in()
         row = self._encoding("photos", "photo_files", str(weights), files[:WARM_UP], files[WARM_UP:])
         same = np.mean(np.array(row["ours"].pop("labels")) == row["peer"].pop("labels"))
@@ -70,7 +72,7 @@ class Bench:
         python = install(self.peers)
         photos = list(map(photo_server.enlarged, self._photos(WARM_UP)))
         with photo_server.serving(photos) as address:
-            urls = [f"{address}{number}" for number in range(WARM_UP + self._scaled(URLS_PER_CORE * CORES))]
+            urls = [f"{address}{number}" for number in range(WARM_UP + self.scaled(URLS_PER_CORE * CORES))]
             warm_up = urls[:WARM_UP]
             urls = urls[WARM_UP:]
             started = time.process_time()
@@ -118,7 +120,7 @@ class Bench:
             standins.save_googlenet(folder)
         return next(folder.glob("*.pth"))
 
-    def _scaled(self, count: int) -> int:
+    def scaled(self, count: float) -> int:
         return math.ceil(count * self.scale)
 
 

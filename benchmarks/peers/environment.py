@@ -47,10 +47,10 @@ def install(folder: Path) -> Path:
     return python
 
 
-def call(python: Path | str, function: str, **arguments: object) -> Any:
-    """`function` is `module:name` in this package. It runs in an empty folder, which is deleted afterwards."""
+def call(python: Path | str, function: str, *first: Path, **arguments: object) -> Any:
+    """`function` is `module:name` in this package. It runs in an empty folder, and imports from `first` first."""
     print(f"  {function}", file=sys.stderr, flush=True)
-    paths = os.pathsep.join(filter(None, [str(BENCHMARKS), os.environ.get("PYTHONPATH")]))
+    paths = os.pathsep.join(filter(None, [*map(str, first), str(BENCHMARKS), os.environ.get("PYTHONPATH")]))
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "call.json")
         file.write_text(json.dumps(arguments, default=str))

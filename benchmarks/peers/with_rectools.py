@@ -1,5 +1,6 @@
 """RecTools' side: its SASRec, at the size of ours."""
 
+import time
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from rectools import Columns
 from rectools.dataset import Dataset
 from rectools.models import SASRecModel
 
-from peers.timing import Curve
+from peers.timing import CUTOFF, Curve, rate
+
+WARM_UP = 5
 
 
 def curve(sessions: dict[str, Any], model: str, ours: dict[str, Any], batch_size: int, cap: float) -> dict[str, Any]:
@@ -28,7 +31,33 @@ def curve(sessions: dict[str, Any], model: str, ours: dict[str, Any], batch_size
             trainer.should_stop = found.capped or found.converged
 
     seed_everything(0)
-    sasrec = SASRecModel(
+    sasrec = _sasrec(ours, batch_size)
+    sasrec._trainer.callbacks.append(Clock())
+    sasrec.fit(_dataset(sessions["train"]))
+    return found.result()
+
+
+def requests(sessions: list[list[int]], ours: dict[str, Any], count: int) -> dict[str, Any]:
+    """The median time of `recommend` for one new session, whose data set is made beforehand. One step is trained."""
+
+    class OneStep(Callback):
+        def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+            trainer.should_stop = True
+
+    sasrec = _sasrec(ours, batch_size=16)
+    sasrec._trainer.callbacks.append(OneStep())
+    sasrec.fit(_dataset(sessions))
+    seconds = []
+    for session in sessions[: WARM_UP + count]:
+        dataset = _dataset([session[:-1]])
+        started = time.perf_counter()
+        sasrec.recommend([0], dataset, k=CUTOFF, filter_viewed=False)
+        seconds.append(time.perf_counter() - started)
+    return rate(1, float(np.median(seconds[WARM_UP:]))) | {"items": len(sasrec.data_preparator.get_known_item_ids())}
+
+
+def _sasrec(ours: dict[str, Any], batch_size: int) -> SASRecModel:
+    return SASRecModel(
         n_factors=ours["width"],
         n_blocks=ours["layers"],
         n_heads=ours["heads"],
@@ -36,11 +65,11 @@ def curve(sessions: dict[str, Any], model: str, ours: dict[str, Any], batch_size
         batch_size=batch_size,
         get_trainer_func=_trainer,
     )
-    sasrec._trainer.callbacks.append(Clock())
-    rows = [(user, item, place, 1) for user, items in enumerate(sessions["train"]) for place, item in enumerate(items)]
-    events = pd.DataFrame(rows, columns=[Columns.User, Columns.Item, Columns.Datetime, Columns.Weight])
-    sasrec.fit(Dataset.construct(events))
-    return found.result()
+
+
+def _dataset(sessions: list[list[int]]) -> Dataset:
+    rows = [(user, item, place, 1) for user, items in enumerate(sessions) for place, item in enumerate(items)]
+    return Dataset.construct(pd.DataFrame(rows, columns=[Columns.User, Columns.Item, Columns.Datetime, Columns.Weight]))
 
 
 def _trainer() -> Trainer:

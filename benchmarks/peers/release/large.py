@@ -1,0 +1,37 @@
+"""A briefly trained `blend` of a large generated shop, with the lists that a search of every item gives."""
+
+from pathlib import Path
+from typing import Any
+
+from scale import generate
+
+from windowshop.models.placements.sales import Sales
+from windowshop.models.recommenders import create
+from windowshop.models.recommenders.blend.retrieval import index
+from windowshop.models.saved_model import SavedModel
+from windowshop.models.settings import BlendSettings
+from windowshop.storage.store.disk import write_json
+
+ASKED = 1000
+
+
+def publish(project: str, items: int, events: int) -> dict[str, Any]:
+    catalogue, sessions = generate(items, events)
+    train = sessions[:-ASKED]
+    asked = sessions[-ASKED:].examples().sample(ASKED, 0)
+    model = create(BlendSettings(ranker_examples=20_000, ranker_epochs=2), catalogue, repeats=True)
+    model.fit(train, epochs=1)
+    models = Path(project, "store/models/large")
+    SavedModel("blend", model, train.counts(items), {}, Sales.of(train, items)).save(models / "blend/only")
+    write_json({"folder": "blend/only"}, models / "current.json")
+    Path(project, "windowshop.toml").write_text("[datasets.large]\n")
+
+    index.MAX_SCANNED = items + 1
+    exact, _ = model.with_catalogue(catalogue).top(asked, 20)
+    ids = catalogue.ids
+    bounds = zip(asked.starts, asked.ends, strict=True)
+    return {
+        "sessions": [[ids[item] for item in asked.items[start:end]] for start, end in bounds],
+        "targets": [ids[item] for item in asked.targets],
+        "exact": [[ids[item] for item in row] for row in exact],
+    }
