@@ -20,7 +20,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from windowshop.models.data.arrays import map_arrays, write_arrays
+from windowshop.models.data.arrays import Arrays, map_arrays, write_arrays
 from windowshop.models.data.spans import Indices
 from windowshop.models.data.timeline import MAX_HISTORY, Events, Timeline
 from windowshop.models.errors import DamagedModelError
@@ -158,7 +158,7 @@ class _Stored(NamedTuple):
 
     def write(self, folder: Path) -> None:
         path = folder / HISTORIES
-        arrays = {
+        arrays: Arrays = {
             "salt": np.frombuffer(self.salt.encode(), np.uint8),
             "customers": self.customers.astype(np.int64),
             "offsets": self.offsets.astype(np.int64),

@@ -22,7 +22,7 @@ PAPER_SCHEDULE = {
 
 
 class ModelSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
 
     implementation: ClassVar[str]  # module:Class; with a leading dot, in `recommenders`
     code_version: ClassVar[int] = 1  # raise it in a model's settings when its code gives another result, to retrain it

@@ -13,7 +13,6 @@ from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import write_table
 from windowshop.storage.store.layout import Layout
 from windowshop.storage.store.registry import Registry
-from windowshop.storage.tables.readers.parquet import read_columns
 
 _EVENT = Event.__name__
 _MAX_FAULTS = 100
@@ -34,6 +33,8 @@ def current_model(project: Path, dataset: str, model: str | None = None) -> Save
 
 def recommend_file(model: SavedModel, sessions: Path, out: Path, k: int, **options: Any) -> list[str]:
     """Write recommendations for each session of a Parquet file, and return the IDs that were skipped."""
+    from windowshop.storage.tables.readers.parquet import read_columns
+
     if out.resolve() == sessions.resolve():
         raise DataError("--out would overwrite --sessions. Name another file.")
     events = read_columns(sessions, ["session_id", "item_id"], optional=["user_id", "event_type", "time"])

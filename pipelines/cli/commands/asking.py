@@ -1,7 +1,5 @@
 """The options of the commands that ask a model, and what those commands print."""
 
-import atexit
-import gc
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import reduce
@@ -11,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import click
 
 from windowshop.pipelines.cli.commands.base import dataset_option, one_dataset
+from windowshop.pipelines.cli.starting import loading
 from windowshop.storage.redaction import escape
 from windowshop.storage.store.layout import Layout
 
@@ -69,6 +68,7 @@ class Asking:
     rules: "Rules"  # beside the config's, which the model has
 
     @classmethod
+    @loading()
     def of(cls, project: Path, dataset: str | None, model: str | None, **options: Any) -> Self:
         """From the values of `model_options` but `--why`, and of `choice_options` but `-k`."""
         from pydantic import ValidationError
@@ -87,7 +87,6 @@ class Asking:
         layout = Layout(project, one_dataset(project, dataset))
         saved = current_model(project, layout.dataset, model)
         ids = {name: frozenset(true_ids(saved, given[name])) for name in given.keys() & {"allow", "exclude"}}
-        atexit.register(gc.freeze)  # or Python searches all of torch for cycles on its way out
         return cls(layout, saved, filters.model_copy(update=ids), rules)
 
     def report_unknown(self, ids: Iterable[str] = ()) -> None:

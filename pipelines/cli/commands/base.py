@@ -44,6 +44,8 @@ def command(default_project: str = ".") -> Callable[[Callable[..., None]], click
                     function(folder, **options)
             except BrokenPipeError:
                 raise  # click ends quietly on this one
+            except ModuleNotFoundError as error:  # as in the serving-only install
+                raise click.ClickException(f"This command needs {error.name}, which is not installed.") from error
             except EXPECTED_ERRORS as error:
                 raise click.ClickException(escape_lines(str(error))) from error
 
