@@ -17,6 +17,7 @@ from windowshop.models.settings import SETTINGS
 
 DESCRIPTION = "model.json"
 FILES = DESCRIPTION, "items.parquet", "weights.safetensors"
+SERVED_FILES = *FILES, HISTORIES
 POINTER = "current.json"
 # Never "delete it": that would cost the history, and with it a rollback.
 ADVICE = "Name a folder that a run made below store/models. `windowshop run` restores or replaces a damaged one."

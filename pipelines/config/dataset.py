@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from windowshop.models.recommenders import plugin_settings
 from windowshop.models.rules import Rules
@@ -20,6 +20,7 @@ from windowshop.pipelines.config.ray_settings import RayAddress
 from windowshop.pipelines.config.schedule import ScheduleSettings, is_zone
 from windowshop.storage.errors import DataError
 from windowshop.storage.images.settings import CrawlSettings
+from windowshop.storage.remote.model_bucket import bucket_url
 from windowshop.storage.sessions.protocols import SplitSettings
 from windowshop.storage.settings import Settings
 from windowshop.storage.sources import source_kinds
@@ -45,6 +46,7 @@ class RunSettings(Settings):
     max_unmatched: float = Field(default=0.5, ge=0, le=1)  # the share of events whose product the catalogue may lack
     carry_on_days: int = Field(default=14, ge=0)  # of new events, between two trainings from nothing
     keep_versions: int = Field(default=10, ge=2)  # how many published versions a run leaves in the store
+    publish_to: Annotated[str, BeforeValidator(bucket_url)] | None = None  # a bucket that gets the live model
     rules: Rules = Rules()  # for every answer; they are saved with the model
     exports: ExportSettings = ExportSettings()
     experiments: bool = False  # does the UI show the papers' experiments?

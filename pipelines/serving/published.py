@@ -3,9 +3,13 @@
 import gc
 import logging
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
 
 from windowshop.models.errors import ModelError
 from windowshop.models.filters import WHATEVER_THE_STOCK
@@ -15,9 +19,10 @@ from windowshop.models.saved_model import SavedModel
 from windowshop.pipelines.serving.messages import Served, Source
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.layout import Layout
-from windowshop.storage.store.registry import Registry
+from windowshop.storage.store.registry import FAULT, Registry
 
 RETRY_SECONDS = 60  # a load can also fail for a passing cause, such as a lack of memory
+MOST_ITEMS_WARMED = 100_000  # `similar` reads every item's vectors, which a larger shop loads only if it asks for that
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +35,12 @@ class Loaded:
     stamp: object
 
 
+class _Failure(NamedTuple):
+    stamp: object
+    until: float  # when to try it again
+    message: str
+
+
 class Published:
     """`refresh` runs on another thread than the requests. Each of those reads `loaded` once, and keeps what it got."""
 
@@ -37,17 +48,20 @@ class Published:
         self.loaded: Loaded | None = None
         self.error: str | None = None
         self._layout = layout
-        self._failed: tuple[object, float] = None, 0.0  # the stamp, and when to try it again
+        self._failed = _Failure(None, 0.0, "")
 
     def refresh(self) -> None:
         """Take up the published model if it is another than the loaded one, and works."""
         try:
             self._refresh()
+            message = None
         except Exception as error:  # whatever a damaged model raises, the old one goes on
-            message = str(error) if isinstance(error, DataError | ModelError | OSError) else repr(error)
-            if (message := message.replace(str(self._layout.project), ".")) != self.error:
-                log.warning("%s: %s", self._layout.dataset, message)
-            self.error = message
+            message = _said(error)
+        with suppress(OSError):
+            message = (self._layout.models / FAULT).read_text(encoding="utf-8")
+        if message and (message := message.replace(str(self._layout.project), ".")) != self.error:
+            log.warning("%s: %s", self._layout.dataset, message)
+        self.error = message
 
     def status(self) -> Served:
         if (loaded := self.loaded) is None:
@@ -61,28 +75,32 @@ class Published:
         )
 
     def _refresh(self) -> None:
-        failed = self._failed
-        self._failed = (None, 0.0)
         registry = Registry(self._layout.models)
         folder = registry.current()
         if self.loaded is None:  # once a model is loaded, that is the one to fall back on
             folder = resolve(registry.folder)
-        # A run repairs a damaged version under the same name.
-        stamp = folder, [file.stat().st_ctime_ns for name in FILES if (file := folder / name).exists()]
+        # A run repairs a damaged version under the same name. A new link to a file is no change.
+        stats = [file.stat() for name in FILES if (file := folder / name).exists()]
+        stamp = folder, [(stat.st_ino, stat.st_size, stat.st_mtime_ns) for stat in stats]
         if self.loaded and stamp == self.loaded.stamp:
-            self.error = None
-        elif stamp == failed[0] and time.monotonic() < failed[1]:
-            self._failed = failed
-        else:
-            self._failed = stamp, time.monotonic() + RETRY_SECONDS
+            return
+        if stamp == self._failed.stamp and time.monotonic() < self._failed.until:
+            raise ModelError(self._failed.message)
+        try:
             saved = SavedModel.load(folder)
             _warm(saved, folder)
-            source = Source(dataset=self._layout.dataset, model=saved.name, version=folder.name)
-            self.loaded = Loaded(saved, source, datetime.now(UTC), stamp)
-            self.error = None
-            self._failed = None, 0.0
-            log.info("%s: serving %s, version %s.", source.dataset, source.model, source.version)
-            gc.collect()  # the old model, if it has cycles
+        except Exception as error:
+            self._failed = _Failure(stamp, time.monotonic() + RETRY_SECONDS, _said(error))
+            raise
+        source = Source(dataset=self._layout.dataset, model=saved.name, version=folder.name)
+        self.loaded = Loaded(saved, source, datetime.now(UTC), stamp)
+        log.info("%s: serving %s, version %s.", source.dataset, source.model, source.version)
+        gc.collect()  # the old model, if it has cycles
+        pa.default_memory_pool().release_unused()
+
+
+def _said(error: Exception) -> str:
+    return str(error) if isinstance(error, DataError | ModelError | OSError) else repr(error)
 
 
 def _warm(saved: SavedModel, folder: Path) -> None:
@@ -91,7 +109,8 @@ def _warm(saved: SavedModel, folder: Path) -> None:
     model = saved.without_rules()
     popular = model.recommend([], filters=WHATEVER_THE_STOCK)
     for placement in PLACEMENTS:
-        saved.recommend(popular[:1], user="", placement=placement)  # any user opens the histories
+        if placement != "similar" or len(saved.counts) <= MOST_ITEMS_WARMED:
+            saved.recommend(popular[:1], user="", placement=placement)  # any user opens the histories
     for count in 1, len(popular):
         sessions = [[item] for item in popular[:count]]
         if not any(model.recommend_each(sessions, filters=WHATEVER_THE_STOCK, explain=True)):

@@ -23,6 +23,7 @@ from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps import exports
 from windowshop.pipelines.steps.gc import holding_store, leftovers, remove
 from windowshop.pipelines.steps.ingest import split_sessions
+from windowshop.pipelines.steps.models.bucket import BucketError, update_bucket
 from windowshop.pipelines.steps.models.gate.export import ACTIVITY, DAYS, Days, count_days, day_numbers
 from windowshop.pipelines.steps.models.gate.holdout import HOLDOUT
 from windowshop.storage.errors import DataError
@@ -70,6 +71,14 @@ def forget(project: Path, datasets: dict[str, Dataset], given: Collection[str], 
             for layout in layouts:
                 if layout.dataset in only or not only:
                     counts[layout.dataset] = +_forget(db, layout, datasets.get(layout.dataset), users, known)
+        faults = []
+        for data in datasets.values():
+            try:
+                update_bucket(data.registry, data.run.publish_to if data.name in counts else None)
+            except BucketError as error:  # the other data sets' buckets may be in reach
+                faults.append(f"{data.name}: {error}")
+    if faults:
+        raise DataError("\n".join([*faults, "Until then, that bucket and its servers still have the histories."]))
     return Removed(counts, [place for place, user in enumerate(users, 1) if user not in known])
 
 

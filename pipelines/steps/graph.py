@@ -106,7 +106,9 @@ ITEM_FEATURES = CachedStep(
 )
 REFRESHED_MODELS = Step(name="refreshed_models", after=("item_features",))
 PUBLISHED_MODEL = Step(
-    name="published_model", after=("evaluation",), inputs={"config": lambda data: data.run.keep_versions}
+    name="published_model",
+    after=("evaluation",),
+    inputs={"config": lambda data: data.run.model_dump(include={"keep_versions", "publish_to"})},
 )
 EXPORT_FOLDER = "exports"
 EXPORT = CachedStep(

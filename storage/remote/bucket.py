@@ -30,7 +30,7 @@ _S3_KEYS = "For S3, set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROF
 
 
 def list_objects(url: str) -> Listing:
-    with _explaining(url):
+    with explaining(url):
         system, path = fsspec.url_to_fs(url, skip_instance_cache=True, use_listings_cache=False)
         found = _matching(system, path.rstrip("/"))
     if not found:
@@ -74,24 +74,28 @@ def _version(url: str, details: Details) -> str:
 
 
 def _download(url: str, system: fsspec.AbstractFileSystem, details: Details, target: Path) -> None:
-    with _explaining(url), system.open(details["name"], block_size=_BLOCK_BYTES) as source, target.open("wb") as copy:
+    with explaining(url), system.open(details["name"], block_size=_BLOCK_BYTES) as source, target.open("wb") as copy:
         shutil.copyfileobj(source, copy, _BLOCK_BYTES)
     if details["size"] not in (None, target.stat().st_size):
         raise DataError(f"A file of {url} was cut short, or changed while it was read. Run again.")
 
 
 @contextmanager
-def _explaining(url: str) -> Iterator[None]:
+def explaining(url: str, *, writing: bool = False) -> Iterator[None]:
     """A driver's own words are never shown, since they may hold a key or a signed URL."""
     try:
         yield
     except Exception as error:  # each file system has classes of its own
         if isinstance(error, OSError) and error.errno in _DISK_ERRORS:
             raise
-        raise DataError(f"{url} cannot be read: {_cause(url.partition(':')[0], error)}") from None
+        cause = _cause(url.partition(":")[0], error, writing)
+        raise DataError(f"{url} cannot be {'written' if writing else 'read'}: {cause}") from None
 
 
-def _cause(protocol: str, error: Exception) -> str:
+def _cause(protocol: str, error: Exception, writing: bool) -> str:
+    key, rights = (
+        ("publish_to", "listing, reading, writing and deleting") if writing else ("path", "listing and reading")
+    )
     kind = type(error).__name__
     is_s3 = protocol in ("s3", "s3a")
     keys = _S3_KEYS if is_s3 else "Give the driver its credentials in the environment."
@@ -101,9 +105,9 @@ def _cause(protocol: str, error: Exception) -> str:
         advice = "Install it with: pip install s3fs" if is_s3 else f"{str(error).rstrip('.')}."
         return f"its driver is missing. {advice}"
     if isinstance(error, FileNotFoundError):
-        return "there is no such bucket, folder or file. Correct `path`."
+        return f"there is no such bucket, folder or file. Correct `{key}`."
     if isinstance(error, PermissionError):
-        return f"access was refused. The credentials must be right, and allow listing and reading. {keys}"
+        return f"access was refused. The credentials must be right, and allow {rights}. {keys}"
     if "Credential" in kind or "Profile" in kind:
         return f"no credentials were found. {keys}"
     address = "AWS_ENDPOINT_URL and the credentials" if is_s3 else "the credentials"

@@ -21,6 +21,7 @@ from windowshop.storage.store.locks import registry_lock
 POINTER = "current.json"
 
 COPY = "current.copy.json"  # of the data set's pointer, whose history nothing else could restore
+FAULT = "fault.txt"  # in a server's copy of a bucket, for as long as that may be out of date
 MOST_FALLBACKS = 10
 
 

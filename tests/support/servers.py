@@ -76,7 +76,8 @@ def s3(folder):
         with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
             return True
 
-    options = f"--addr 127.0.0.1:{port} --auth-key {S3_KEY},{S3_SECRET} --dir-cache-time 0s --config {os.devnull}"
+    # With a cache time of 0, rclone loops for ever after an upload.
+    options = f"--addr 127.0.0.1:{port} --auth-key {S3_KEY},{S3_SECRET} --dir-cache-time 1ms --config {os.devnull}"
     with _running([rclone, "serve", "s3", folder, *options.split()], is_ready):
         yield {
             "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",

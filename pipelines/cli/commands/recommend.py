@@ -2,6 +2,7 @@
 
 import gc
 import os
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,13 @@ from windowshop.pipelines.cli.commands.asking import (
     true_ids,
 )
 from windowshop.pipelines.cli.commands.base import FILE, command, datasets_option
-from windowshop.pipelines.config.project import dataset_names
+from windowshop.pipelines.config.project import allow_plugins, dataset_names
 from windowshop.storage.redaction import escape
 
 
 def _placement(context: click.Context, option: click.Parameter, given: str) -> str:
+    if given == option.default:  # it spares the import
+        return given
     from windowshop.pipelines.config.exports import PLACEMENTS, usual_spelling
 
     return str(click.Choice(PLACEMENTS).convert(usual_spelling(given), option, context))
@@ -136,8 +139,18 @@ def export(project: Path, placement: Any, customers: bool, out: Path, k: int, wh
 @click.option("--threads", default=1, show_default=True, type=click.IntRange(1, 256), help="For a worker's arithmetic.")
 @click.option("--cors-origin", "origins", multiple=True, help="Let this site's pages call it; may be repeated.")
 @click.option("--log-shown", "shown", type=FILE, help="Append what each answer showed to this file, as JSON lines.")
+@click.option("--from", "urls", multiple=True, metavar="URL", help="Follow a data set in a bucket; may be repeated.")
+@click.option("--plugin", "plugins", multiple=True, metavar="MODULE:CLASS", help="A bucket may name this class.")
 def serve(
-    project: Path, names: tuple[str, ...], host: str, port: int, workers: int | None, threads: int, **options: Any
+    project: Path,
+    names: tuple[str, ...],
+    urls: tuple[str, ...],
+    plugins: tuple[str, ...],
+    host: str,
+    port: int,
+    workers: int | None,
+    threads: int,
+    **options: Any,
 ) -> None:
     """Answer over HTTP from the published models, and take up new ones as they are published.
 
@@ -145,7 +158,9 @@ def serve(
     """
     from windowshop.pipelines.serving.web.workers import default_workers
 
-    datasets = dataset_names(project, names)
+    if (urls and names) or (plugins and not urls):
+        raise click.UsageError("--from goes with --plugin, and not with --dataset: each address names its data set.")
+    datasets = [] if urls else dataset_names(project, names)
     workers = workers or default_workers()
     # Read once, when NumPy and torch are imported. Threads that spin between requests would take the clients' cores.
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads)))
@@ -155,7 +170,13 @@ def serve(
     gc.disable()  # until the models are loaded: what is made until then all lasts
     from windowshop.pipelines.serving.server import run
 
-    run(project, datasets, host, port, workers=workers, **options)
+    with ExitStack() as stack:
+        if urls:
+            from windowshop.pipelines.serving.follower import following
+
+            allow_plugins(project)
+            project, datasets = stack.enter_context(following(project, urls, plugins))
+        run(project, datasets, host, port, workers=workers, **options)
 
 
 COMMANDS = [recommend, rerank, export, serve]

@@ -1,6 +1,8 @@
 """What was published, and going back."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ from windowshop.pipelines.cli.commands.base import (
     for_each_dataset,
     one_dataset,
 )
-from windowshop.pipelines.config.project import dataset_names
+from windowshop.pipelines.config.project import dataset_names, dataset_tables, read_toml
 from windowshop.storage.store.layout import Layout
 
 
@@ -44,7 +46,8 @@ def rollback(project: Path, dataset: str | None, version: str | None) -> None:
     """Serve an earlier model with the catalogue that it had, and keep it until `publish`."""
     from windowshop.pipelines.steps.models.overrides import roll_back
 
-    click.echo(roll_back(_layout(project, dataset), version))
+    with _changing(project, dataset) as layout:
+        click.echo(roll_back(layout, version))
 
 
 @command()
@@ -54,7 +57,8 @@ def publish(project: Path, dataset: str | None, resume: bool) -> None:
     """Serve the last run's best model and its catalogue without the gate, and end a rollback."""
     from windowshop.pipelines.steps.models import overrides
 
-    click.echo((overrides.resume if resume else overrides.publish_by_hand)(_layout(project, dataset)))
+    with _changing(project, dataset) as layout:
+        click.echo((overrides.resume if resume else overrides.publish_by_hand)(layout))
 
 
 @command()
@@ -80,13 +84,17 @@ def refit(project: Path, names: tuple[str, ...]) -> None:
     for_each_dataset(project, names, work)
 
 
-def _layout(project: Path, dataset: str | None) -> Layout:
+@contextmanager
+def _changing(project: Path, dataset: str | None) -> Iterator[Layout]:
+    """What the block makes live goes to the bucket too. No other key of the config is read, as any may be faulty."""
     from windowshop.pipelines.migrations import migrate_history
+    from windowshop.pipelines.steps.models.bucket import update_bucket
     from windowshop.storage.store.registry import Registry
 
     layout = Layout(project, one_dataset(project, dataset))
     migrate_history(Registry(layout.models))
-    return layout
+    yield layout
+    update_bucket(Registry(layout.models), dataset_tables(read_toml(project))[layout.dataset].get("publish_to"))
 
 
 COMMANDS = [status, rollback, publish, refit]

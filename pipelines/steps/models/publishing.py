@@ -1,9 +1,11 @@
 """What a run changes in what is live: first the catalogue, and then the model. Each has to pass the gate."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from windowshop.pipelines.config.dataset import Dataset
 from windowshop.pipelines.steps.features.item_features import current_features
+from windowshop.pipelines.steps.models.bucket import BucketError, update_bucket
 from windowshop.pipelines.steps.models.gate.export_check import check_export
 from windowshop.pipelines.steps.models.gate.judge import Verdict, judge, judge_first
 from windowshop.pipelines.steps.models.refresh import has_same_weights, refreshed, what_changed, whole_live
@@ -25,6 +27,8 @@ def refresh_served(data: Dataset) -> list[Path]:
             if (new := refreshed(data, old)) and new != old:
                 registry.make_current(new)
                 changed.append(new)
+    with suppress(BucketError):  # it must not hold up the training, and `decide` tries again
+        update_bucket(registry, data.run.publish_to)
     return list(dict.fromkeys(changed))
 
 
@@ -50,6 +54,7 @@ def decide(data: Dataset) -> None:
             f"No accepted model is whole, and {version_of(best)} has not passed the gate. Restore {registry.folder} "
             "from a backup, or serve that one all the same with `windowshop publish`."
         )
+    update_bucket(registry, data.run.publish_to)
 
 
 def is_settled(registry: Registry, best: Path) -> bool:
