@@ -147,7 +147,8 @@ class Releases:
 
     def _compare(self, unit: str, name: str, measure: Callable[[Release], Row]) -> Row:
         releases = self._ours, Release.old(self._work)
-        hits = [self._fitted(release, name)["models"]["blend"]["hit@20"] for release in releases[::-1]][::-1]
+        self._fitted(releases[1], name)  # first, since ours can read its cached vectors
+        hits = [100 * self._fitted(release, name)["models"]["blend"]["hit@20"] for release in releases]
         ours, old = (measure(release) | {"hit@20": hit} for release, hit in zip(releases, hits, strict=True))
         ratio = ours["per_second"] / old["per_second"] if old["per_second"] else None
         note = "hit@20 {:.2f} against {:.2f}".format(*hits)
