@@ -298,7 +298,7 @@ class SavedModel:
         except ImportError as error:
             raise ModelError(
                 f"{path} needs {error.name}, which is not installed. The serving-only install answers with blend, sknn "
-                "and spop of this release. Publish one of those, or use the whole install: pip install ."
+                "and spop. Publish one of those, or use the whole install: pip install ."
             ) from error
         except (PermissionError, MemoryError, RuntimeError) as error:  # a full GPU says nothing of the files
             raise ModelError(f"{path} cannot be opened just now ({error}).") from error

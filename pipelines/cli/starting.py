@@ -17,7 +17,7 @@ def loading() -> Iterator[None]:
     atexit.register(gc.freeze)
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # or it searches every installed package for one
     try:
-        _keep_pandas_from_arrow()
+        keep_pandas_from_arrow()
         yield
     finally:
         if was_enabled:
@@ -30,7 +30,7 @@ class _WithoutPandas:
             raise ModuleNotFoundError(name)
 
 
-def _keep_pandas_from_arrow() -> None:
+def keep_pandas_from_arrow() -> None:
     """At its first array, Arrow imports pandas to see whether that is a Series. Failing that, it does not ask again."""
     sys.meta_path.insert(0, finder := _WithoutPandas())
     try:

@@ -17,6 +17,7 @@ from windowshop.pipelines.cli.commands.asking import (
     true_ids,
 )
 from windowshop.pipelines.cli.commands.base import FILE, command, datasets_option
+from windowshop.pipelines.cli.starting import keep_pandas_from_arrow
 from windowshop.pipelines.config.project import allow_plugins, dataset_names
 from windowshop.storage.redaction import escape
 
@@ -168,6 +169,7 @@ def serve(
     if workers > 1 or not os.environ.get("WINDOWSHOP_DEVICE"):
         os.environ["WINDOWSHOP_DEVICE"] = "cpu"  # training needs the GPU, and CUDA does not survive a fork
     gc.disable()  # until the models are loaded: what is made until then all lasts
+    keep_pandas_from_arrow()
     from windowshop.pipelines.serving.server import run
 
     with ExitStack() as stack:
