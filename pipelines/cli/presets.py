@@ -55,9 +55,9 @@ def _operations_per_second() -> float:
     """Of a product as large as the encoder's. Timing the encoder itself would first fetch 800 MB."""
     import torch
 
-    from windowshop.models.device import best_device, fast_dtype
+    from windowshop.models.device import encoder_device, fast_dtype
 
-    device = best_device()
+    device = encoder_device()
     rows = 16_384 if device.type == "cuda" else 784
     left, right = (torch.ones(size, 768, device=device, dtype=fast_dtype(device)) for size in (rows, 3072))
     times = []

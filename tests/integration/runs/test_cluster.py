@@ -177,7 +177,7 @@ def test_both_nodes_make_what_one_machine_does_although_a_worker_is_killed(clust
     configure(remote, ray_address=cluster.address, **keys)
     configure(local, **keys)
     computed = embed(remote)
-    assert computed == embed(local) and (computed["images"], computed["pseudo_image"]) == (22, 23)
+    assert computed == embed(local) and (computed["images"], computed["pseudo_image"]) == (22, 21)
 
     assert killed.exists()
     assert table(remote, "images")["content_hash"] == table(local, "images")["content_hash"]

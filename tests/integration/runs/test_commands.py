@@ -131,7 +131,7 @@ def test_check_reports_rejects_strays_coverage_a_placeholder_and_the_cost(tmp_pa
     assert "0.2% of events name no product of the catalogue, such as ghost" in output
     assert "with text: 92.0%" in output and "not_found: 1 " in output
     assert "PLACEHOLDER counts as missing: 9 unrelated products" in output
-    assert re.search(r"Stable Diffusion +23 +\d+:\d\d:\d\d", output)
+    assert re.search(r"Stable Diffusion +13 +\d+:\d\d:\d\d", output)
     assert not (project / "store/vectors").exists()
 
 

@@ -53,7 +53,7 @@ def test_a_new_title_is_one_text_and_one_predicted_vector_in_a_whole_run(embedde
 
 def test_a_new_title_is_one_painting(project, weights):
     configure(project, features=stand_ins(weights, pseudo_image=str(weights / "sd-turbo")), models=["mmsbr"])
-    assert embed(project) == {"painted": 23, "pseudo_image": 23}
+    assert embed(project) == {"painted": 22, "pseudo_image": 22}  # MMSBR reads none for 000, which has no photo
     replace_in(project / "products.csv", "green boot", "olive boot")
     assert embed(project) == {"text": 1, "painted": 1, "pseudo_image": 1}
     assert modality_seconds(shop(project))["pseudo_image"] > 0
