@@ -93,6 +93,7 @@ class Published:
             self._failed = _Failure(stamp, time.monotonic() + RETRY_SECONDS, _said(error))
             raise
         source = Source(dataset=self._layout.dataset, model=saved.name, version=folder.name)
+        self.error = None
         self.loaded = Loaded(saved, source, datetime.now(UTC), stamp)
         log.info("%s: serving %s, version %s.", source.dataset, source.model, source.version)
         gc.collect()  # the old model, if it has cycles
