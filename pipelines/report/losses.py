@@ -56,14 +56,14 @@ def losses(data: Dataset, past: Past) -> Losses:
     photos = _photos(data)
     return Losses(
         photos=photos,
-        most_photos=sum(lost.count for lost in photos) > now.details["image"],
+        most_photos=sum(lost.count for lost in photos) > now.details.get("image", 0),
         rejected=ingested.rejected,
         unmatched_events=ingested.unmatched_events if data.source.has_shop_catalogue else 0,
         files={name: (then, left) for name, (then, left) in files.items() if left < then},
         details=[
             name
             for name, count in now.details.items()
-            if before.details[name] / before.products - count / now.products > NOTABLE
+            if before.details.get(name, 0) / before.products - count / now.products > NOTABLE
         ],
     )
 

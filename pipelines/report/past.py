@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from windowshop.models.errors import ModelError
 from windowshop.pipelines.config.dataset import Dataset
+from windowshop.pipelines.config.features import OFF
 from windowshop.pipelines.report.opening import gains
 from windowshop.pipelines.steps.graph import ITEM_FEATURES
 from windowshop.pipelines.steps.models.records import ModelRecord
@@ -25,7 +26,7 @@ class Inventory(BaseModel):
 
     files: dict[str, int]  # events by file
     products: int
-    details: dict[str, int]  # the products that have a text, an image, a price and a category
+    details: dict[str, int]  # the products that have a text, an image, a price and a category, if that is read
 
 
 class Quality(BaseModel):
@@ -81,7 +82,8 @@ def _inventory(data: Dataset) -> Inventory:
         for batch in events.iter_batches(columns=["source"]):
             files.update({one["values"]: one["counts"] for one in batch["source"].value_counts().to_pylist()})
     features = ITEM_FEATURES.metadata(data.layout)
-    details = {name: round(features.coverage[name] * features.items) for name in ("text", "image", "price", "category")}
+    read = {"text": data.features.text != OFF, "image": data.features.image != OFF, "price": True, "category": True}
+    details = {name: round(features.coverage[name] * features.items) for name in filter(read.get, read)}
     return Inventory(files=files, products=features.items, details=details)
 
 
