@@ -23,8 +23,6 @@ from contextlib import AbstractContextManager, contextmanager
 from enum import IntEnum
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from windowshop.storage.store.layout import Layout
 
 log = logging.getLogger(__name__)
@@ -58,6 +56,8 @@ def registry_lock(folder: Path) -> AbstractContextManager[None]:
 
 @contextmanager
 def _holding(folder: Path, kind: _Kind) -> Iterator[None]:
+    from filelock import FileLock, Timeout  # readers take no lock, and start sooner without it
+
     if folder in _held.kinds:
         yield
         return
