@@ -32,6 +32,9 @@ OTHER_VALUES = {
     "hide_items": 0.1,
     "max_unmatched": 0.2,
     "keep_versions": 3,
+    "publish_to": "s3://models/shop",
+    "report_products": 5,
+    "carry_on_days": 0,
 }
 
 
