@@ -85,7 +85,7 @@ def _best(evidence: Floats, odds: Floats, members: list[Indices], count: int) ->
     is_likeliest = np.zeros(odds.shape, dtype=bool)
     for labels in members:
         is_likeliest[rows, labels[odds[:, labels].argmax(1)]] = True
-    order = np.argsort(-evidence - is_likeliest * (np.ptp(evidence) + 1))[:, :count]
+    order = np.argsort(-np.where(is_likeliest, evidence - evidence.min() + odds.max() + 1, odds))[:, :count]
     return np.where((evidence[rows[:, None], order] > 0) | (np.arange(count) == 0), order, -1)
 
 

@@ -8,7 +8,7 @@ from windowshop.storage.autoconfig.contents import Contents
 from windowshop.storage.tables.values.text import plain_text
 
 MULTILINGUAL_TEXT = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-MULTILINGUAL_TOWERS = "google/siglip2-base-patch16-224"  # as fast as the first SigLIP, which reads only English
+MULTILINGUAL_TOWERS = "google/siglip2-base-patch16-224"  # as fast as the first SigLIP, which was trained on English
 REASONABLE_HOURS = 3  # for the first run's vectors
 # What SigLIP takes for one input, in the operations that a bare matrix product does in the same time.
 PHOTO_OPERATIONS = 55e9
@@ -39,7 +39,7 @@ def for_shop(contents: Contents) -> tuple[str | dict[str, Any], str]:
         speed = _operations_per_second()
         seconds = photos * max(PHOTO_OPERATIONS / speed, FASTEST_PHOTO_SECONDS)
         seconds += len(contents.texts) * TEXT_OPERATIONS / speed
-        cost = f"{'over' if contents.is_partial else 'about'} {_spelled(seconds)} here for {photos:,} photos"
+        cost = f"{'over' if contents.is_partial else 'about'} {_spelled(seconds)} here for up to {photos:,} photos"
         if seconds <= 3600 * REASONABLE_HOURS and not contents.is_partial:
             preset = "joint"
             comment = f'One space for photos and text. The first run takes {cost}; "light" is quicker, and sees less.'

@@ -56,7 +56,7 @@ def test_init_proposes_a_config_that_reads_the_shop_and_never_replaces_one(tmp_p
     written = (project / "windowshop.toml").read_text()
     table = tomllib.loads(written)["datasets"]["shop"]
     assert table["events"] == {"path": "events.csv", "user": "customer_id", "item": "sku", "time": "timestamp"}
-    assert table["features"] == "joint" and "minutes here for 24 photos" in said
+    assert table["features"] == "joint" and "minutes here for up to 24 photos" in said
     assert table["items"]["image"] == "photos/{sku}.jpg"
 
     assert "already" in windowshop(project, "init", *files, ok=False).stderr
