@@ -54,7 +54,7 @@ def label(photos: Vectors, known: Flags, vocabulary: Vocabulary, count: int) -> 
     np.add.at(sums, labels, reduced[items])
     counts = np.bincount(labels, minlength=len(facets)).astype(np.float32)
     prototypes = sums / (counts + NAME_WEIGHT)[:, None]
-    members = [np.flatnonzero(facets == facet) for facet in np.unique(facets)]
+    members: list[Indices] = [np.flatnonzero(facets == facet) for facet in np.unique(facets)]
 
     for start in range(0, size, BLOCK_ROWS):
         block = slice(start, start + BLOCK_ROWS)

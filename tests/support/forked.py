@@ -155,7 +155,7 @@ def _child(project: Path, output, batch_seconds: float, command: Sequence[str], 
     tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed process would leave behind
     fill = EmbeddingCache.fill
 
-    def announced_fill(cache, batches, compute, *others):
+    def announced_fill(cache, batches, compute, label, *deadline):
         def announced(keys):
             print("batch", *(f"{label}/{key}" for key in keys), file=sys.stderr)
             time.sleep(batch_seconds)
@@ -163,7 +163,7 @@ def _child(project: Path, output, batch_seconds: float, command: Sequence[str], 
             print("batch", file=sys.stderr)
             return rows
 
-        fill(cache, batches, announced, *others)
+        fill(cache, batches, announced, label, *deadline)
 
     EmbeddingCache.fill = announced_fill
     print("shop: start", file=sys.stderr)

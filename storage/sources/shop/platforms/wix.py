@@ -20,7 +20,7 @@ _SWATCH = re.compile(r"^(?:#|rgb)[^:]*:", re.IGNORECASE)  # as in "#ffffff:White
 def _tidy(rows: list[Row], item: str) -> None:
     """A product's row is followed by those of its variants and, in the newer layout, of its photos."""
     products = {row[HANDLE]: row for row in reversed(rows)}
-    photos = defaultdict(list)
+    photos: dict[str, list[str]] = defaultdict(list)
     for row in rows:
         photos[row[HANDLE]] += [one if "//" in one else MEDIA + one for one in row[IMAGE].split(";") if one]
     rows[:] = [row for row in rows if row["fieldType"].lower() != "media"]
