@@ -6,6 +6,8 @@ and gives some baselines more settings.
 
 from typing import Any
 
+import numpy as np
+
 from windowshop.models.recommenders.base import Recommender, State
 from windowshop.models.settings import ModelSettings, baselines
 
@@ -35,6 +37,9 @@ _BLEND_KEYS = {
     "ranker.judge": "ranker.output",
     "usual_new": "trained_cold_count",
 }
+# Since format 2, blend's features begin with those of neighbourhoods, which an older ranker must ignore.
+_ADDED_FEATURES = 3
+_NEUTRAL_RANKER = {"ranker.input.weight": 0, "ranker.mean": 0, "ranker.std": 1}
 _MMSBR_KEYS = {"network.taste": "network.session_attention"}
 # By class name, since importing the classes would import torch for the models that do without it.
 _RENAMED_KEYS = {"Blend": _BLEND_KEYS, "Mmsbr": _MMSBR_KEYS}
@@ -83,7 +88,12 @@ def migrate_weights(weights: State, saved_format: int, model_class: type[Recomme
     for base in model_class.__mro__:
         if base.__module__.startswith("windowshop.models.recommenders."):
             renames |= _RENAMED_KEYS.get(base.__name__, {})
-    return {_renamed(key, renames): array for key, array in weights.items()}
+    weights = {_renamed(key, renames): array for key, array in weights.items()}
+    if renames.keys() >= _BLEND_KEYS.keys():
+        for key in weights.keys() & _NEUTRAL_RANKER.keys():
+            padding = [(0, 0)] * (weights[key].ndim - 1) + [(_ADDED_FEATURES, 0)]
+            weights[key] = np.pad(weights[key], padding, constant_values=_NEUTRAL_RANKER[key])
+    return weights
 
 
 def _renamed(key: str, renames: dict[str, str]) -> str:

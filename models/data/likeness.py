@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from windowshop.models.data.catalogue import Catalogue
-from windowshop.models.data.sessions import Flags, Floats, Indices, Prefixes
+from windowshop.models.data.sessions import Flags, Indices, Prefixes
 
 LOOK_ALIKE = 0.55  # the cosine of two products' texts, or of their photos where they have no text
 WIDEST_CATEGORY = 0.5  # one with more of the range, such as "Clothing", makes nothing alike
@@ -22,15 +22,6 @@ class Likeness:
         categories = self._catalogue.categories
         return categories * (np.bincount(categories)[categories] <= WIDEST_CATEGORY * len(categories))
 
-    @cached_property
-    def vectors(self) -> Floats | None:
-        """(N, width): unit vectors, or zeros."""
-        found = self._catalogue.vectors.get("text") or self._catalogue.vectors.get("image")
-        if found is None:
-            return None
-        unit: Floats = found.values / np.linalg.norm(found.values, axis=1, keepdims=True).clip(1e-9)
-        return unit
-
     def look_alikes(self, prefixes: Prefixes) -> Flags:
         """(B, N): the items in a category of a non-empty prefix's, or, where it has none, that read or look like one.
 
@@ -42,7 +33,8 @@ class Likeness:
         present[rows, self.kinds[items]] = has_kind
         alike: Flags = present[:, self.kinds]
         by_content = ~has_kind & (ages < COMPARED)
-        if by_content.any() and self.vectors is not None:
-            entries, others = np.nonzero(self.vectors[items[by_content]] @ self.vectors.T >= LOOK_ALIKE)
+        vectors = self._catalogue.vectors.get("text") or self._catalogue.vectors.get("image")
+        if vectors and by_content.any():
+            entries, others = np.nonzero(vectors.cosines(items[by_content]) >= LOOK_ALIKE)
             alike[rows[by_content][entries], others] = True
         return alike

@@ -3,11 +3,50 @@
 import math
 
 import torch
+from torch import Tensor
+from torch.optim.adamw import adamw
 
 from windowshop.models.nn.network import ItemTable, Network
 from windowshop.models.settings import NeuralSettings
 
 BETA_2 = 0.999  # as in Adam: the decay, each step, of the running mean of squared gradients
+
+
+class AdamW:
+    """As `torch.optim.AdamW`, which spends over a second of every run on importing torch's compiler."""
+
+    def __init__(self, weights: list[Tensor], rate: Tensor, weight_decay: float) -> None:
+        """`rate` may be changed in place."""
+        self.rate = rate
+        self.weight_decay = weight_decay
+        # Each weight, the running means of its gradient and of that one's square, and its number of steps.
+        self.rows = [(w, torch.zeros_like(w), torch.zeros_like(w), w.new_zeros(())) for w in weights]
+
+    @torch.no_grad()
+    def step(self) -> None:
+        """It uses up the gradients."""
+        if not (rows := [(row[0], row[0].grad, *row[1:]) for row in self.rows if row[0].grad is not None]):
+            return
+        weights, gradients, means, squares, steps = map(list, zip(*rows, strict=True))
+        adamw(
+            weights,
+            gradients,
+            means,
+            squares,
+            [],
+            steps,
+            fused=True,
+            capturable=self.rate.is_cuda,
+            amsgrad=False,
+            maximize=False,
+            beta1=0.9,
+            beta2=BETA_2,
+            eps=1e-8,
+            lr=self.rate,
+            weight_decay=self.weight_decay,
+        )
+        for weight in weights:
+            weight.grad = None
 
 
 class Optimiser:
@@ -21,12 +60,11 @@ class Optimiser:
         self.peak_rates = torch.tensor([settings.learning_rate, settings.item_learning_rate], device=device)
         self.rates = self.peak_rates.clone()
         shared = [w for w in network.parameters() if w.requires_grad and w is not network.repeat_bonus]
-        groups = [
-            {"params": shared, "lr": self.rates[0], "weight_decay": settings.weight_decay},
+        self.adams = [
+            AdamW([*shared], self.rates[0], settings.weight_decay),
             # The bonus must move by several units in few steps, so it takes the items' higher rate.
-            {"params": [network.repeat_bonus], "lr": self.rates[1], "weight_decay": 0},
+            AdamW([network.repeat_bonus], self.rates[1], 0),
         ]
-        self.adam = torch.optim.AdamW(groups, fused=True, capturable=device.type == "cuda")
 
     def scale_rates(self, factor: float) -> None:
         torch.mul(self.peak_rates, factor, out=self.rates)
@@ -34,8 +72,8 @@ class Optimiser:
     @torch.no_grad()
     def step(self) -> None:
         """Item rows have no momentum: one moves at once as far as Adam would take it over the following steps."""
-        self.adam.step()
-        self.adam.zero_grad()
+        for adam in self.adams:
+            adam.step()
         self.decayed_steps += 1
         for table, squares in zip(self.tables, self.squares, strict=True):
             read = [(items, rows.grad) for items, rows in table.read if rows.grad is not None]  # (n,) and (n, width)

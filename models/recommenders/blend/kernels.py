@@ -65,7 +65,7 @@ def dot(first: Array, row: Integer, second: Array, other: Integer, start: Intege
     """Of two rows, over a range of columns. Taking views of them would cost more, in reference counts, than the sum."""
     total = np.float32(0)
     for column in range(np.uint64(start), np.uint64(end)):
-        total += first[row, column] * second[other, column]
+        total += first[row, column] * np.float32(second[other, column])
     return total
 
 

@@ -7,6 +7,7 @@ from windowshop.models.recommenders.base import State
 from windowshop.models.recommenders.blend.cooccurrence import PAIR_BITS
 from windowshop.models.recommenders.blend.features import of_shoppers
 from windowshop.models.recommenders.blend.features.of_items import item_features
+from windowshop.models.recommenders.blend.features.of_neighbourhoods import neighbourhoods
 from windowshop.models.recommenders.blend.features.of_sessions import GROUPS, Tables, describe
 from windowshop.models.recommenders.blend.kernels import Array, frozen
 from windowshop.models.recommenders.blend.retrieval.candidates import CandidateGenerator, Candidates
@@ -24,6 +25,7 @@ class FeatureExtractor:
             columns = item_features(generator, price_levels)
             names = np.frombuffer(" ".join(columns).encode(), np.uint8)
             state = {"names": names, "of_items": np.stack(list(columns.values()), 1, dtype=np.float32)}
+            state["neighbourhoods"] = neighbourhoods(vectors.embeddings, counted.neighbours, counted.neighbour_weights)
         self.state = state
 
         habits = generator.counts.habits
@@ -41,6 +43,7 @@ class FeatureExtractor:
             vectors.bounds,
             frozen(catalogue.categories, np.int64),
             frozen(price_levels, np.int64),
+            frozen(state["neighbourhoods"], np.int8),
             frozen(state["of_items"]),
             counted.pairs,
             counted.category_pairs,

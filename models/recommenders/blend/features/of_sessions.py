@@ -29,6 +29,7 @@ from windowshop.models.recommenders.blend.cooccurrence import (
 )
 from windowshop.models.recommenders.blend.entries import DECAYED_MEAN, POOLING, POOLINGS, Entries
 from windowshop.models.recommenders.blend.features.of_items import POPULARITY
+from windowshop.models.recommenders.blend.features.of_neighbourhoods import NEIGHBOURHOOD, compare_neighbourhoods
 from windowshop.models.recommenders.blend.kernels import (
     ZERO,
     Array,
@@ -88,6 +89,7 @@ SESSION = columns(
 )
 
 GROUPS = {
+    "neighbourhood": NEIGHBOURHOOD,
     "retrieval": RETRIEVAL,
     "visits": VISITS,
     "repetition": REPETITION,
@@ -108,6 +110,7 @@ class Tables(NamedTuple):
     bounds: Array  # of the content's spaces
     categories: Array  # 0 is no category
     price_levels: Array  # 0 is no price
+    neighbourhoods: Array
     item_features: Array  # (N, columns)
     pairs: SparseTable  # these two of the sessions, also where a task counts baskets
     category_pairs: SparseTable
@@ -133,6 +136,9 @@ def describe(
         session = sessions.items[sessions.offsets[row] : sessions.offsets[row + 1]]
         alone = one_item_sessions[recent_offsets[row] : recent_offsets[row + 1]]
         recent = session[: len(alone)]
+        compare_neighbourhoods(
+            tables.embeddings, tables.neighbourhoods, recent, items, out[:, at[GROUP.neighbourhood] :]
+        )
         _retrieval(retrieved, row, out[:, at[GROUP.retrieval] :])
         _visits(session, items, out[:, at[GROUP.visits] :])
         _repetition(recent, items, out[:, at[GROUP.repetition] :])

@@ -15,7 +15,9 @@ from windowshop.models.recommenders.base import State
 from windowshop.models.recommenders.blend.kernels import Array
 from windowshop.models.recommenders.blend.networks import RankerLayers
 from windowshop.models.recommenders.blend.training.functions import TORCH
+from windowshop.models.training.optimiser import AdamW
 
+LEARNING_RATE = 0.005  # it falls linearly to zero
 NEGATIVES = 20  # an example keeps this many of the best candidates, and samples as many from the rest
 STANDARDISING_EXAMPLES = 2000  # about so many give the features' means and standard deviations
 
@@ -99,9 +101,8 @@ class Ranker(nn.Module):
         parameters = self.to(device).state_dict(keep_vars=True)
         weights = examples.weights[:count] / examples.weights[:count].mean()
         batch_size = min(max(count // 100, 32), 256)
-        optimiser = torch.optim.AdamW(self.parameters(), lr=0.005, weight_decay=0.1, fused=True)
+        optimiser = AdamW(list(self.parameters()), torch.tensor(LEARNING_RATE, device=device), weight_decay=0.1)
         steps = epochs * math.ceil(count / batch_size)
-        schedule = torch.optim.lr_scheduler.LinearLR(optimiser, start_factor=1, end_factor=0, total_iters=steps)
         with fast_products(device):
             for _ in range(epochs):
                 for rows in torch.split(torch.randperm(count), batch_size):
@@ -113,10 +114,9 @@ class Ranker(nn.Module):
                     layers = RankerLayers(*(layer.to(dtype) for layer in RankerLayers.of(parameters)))
                     scores = base_scores + layers.corrections(TORCH, features.to(dtype), mask.to(dtype))
                     targets = torch.zeros(len(rows), dtype=torch.int64, device=device)  # the first of each list
-                    optimiser.zero_grad()
                     losses = cross_entropy(scores, targets, reduction="none")
                     (losses * worth).mean().backward()  # type: ignore[no-untyped-call]
                     optimiser.step()
-                    schedule.step()
+                    optimiser.rate.sub_(LEARNING_RATE / steps)
         # A constant feature keeps its random weights, which would act once a changed catalogue makes it vary.
         self.cpu().input.weight.data[:, (sample == sample[0]).all(0)] = 0
