@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,6 +19,7 @@ from windowshop.models.oom import Passes
 
 INPUTS_PER_PASS = {"cpu": 2, "mps": 2, "cuda": 128}
 PASSES_PER_BATCH = {"cpu": 4, "mps": 4, "cuda": 8}
+USUAL_ROWS = 392  # the patches of a pass on a CPU, for which oneDNN chooses the weights' layout
 LONGEST_CAPTION = 77  # tokens; a tower with more positions was still trained on short texts
 
 
@@ -88,8 +90,24 @@ def _mix_precision(model: Any, device: torch.device) -> None:
         for layer in block.modules():
             if isinstance(layer, nn.Linear):
                 layer.to(dtype)
-    if device.type == "cpu":
-        # In bfloat16, fused attention and GELU's tanh form are the slow ones. The forms differ by less than rounding.
-        model.set_attn_implementation("eager")
-        for name in [name for name, layer in model.named_modules() if isinstance(layer, GELUTanh)]:
-            model.set_submodule(name, nn.GELU())
+    if device.type == "cpu" and torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        model.set_attn_implementation("eager")  # the fused kernel is the slower one in bfloat16
+        _prepack(model)
+
+
+def _prepack(model: nn.Module) -> None:
+    """Lay the bfloat16 weights out for oneDNN once and not in each pass, and let it apply SigLIP's GELU as it goes."""
+
+    def product(weight: Tensor, bias: Tensor | None, activation: tuple[Any, ...], inputs: Tensor) -> Any:
+        return torch.ops.mkldnn._linear_pointwise(inputs.to(torch.bfloat16), weight, bias, *activation)
+
+    for parent in list(model.modules()):
+        for name, layer in list(parent.named_children()):
+            if not (isinstance(layer, nn.Linear) and layer.weight.dtype == torch.bfloat16):
+                continue
+            activation: tuple[Any, ...] = "none", [], ""
+            if name == "fc1" and isinstance(getattr(parent, "activation_fn", None), GELUTanh):
+                activation = "gelu", [], "tanh"
+                parent.activation_fn = nn.Identity()
+            packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), USUAL_ROWS)
+            layer.forward = partial(product, packed, layer.bias, activation)  # type: ignore[method-assign]
