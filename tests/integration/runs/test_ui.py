@@ -53,13 +53,15 @@ def serving(command, folder, sigint=signal.SIG_DFL):
         preexec_fn=lambda: signal.signal(signal.SIGINT, sigint),
     )
     try:
-        for _ in range(1500):
+        for _ in range(600):
             assert process.poll() is None
             with socket.socket() as client:
                 if client.connect_ex(("127.0.0.1", port)) == 0:
                     break
             time.sleep(0.2)
-        yield f"http://127.0.0.1:{port}", process
+        url = f"http://127.0.0.1:{port}"
+        urllib.request.urlopen(f"{url}/server_info").close()  # the port is taken before Dagster is up
+        yield url, process
     finally:
         process.terminate()
         process.wait(120)
@@ -286,7 +288,7 @@ def test_models_change_without_a_reload_and_bad_news_is_red_with_its_reason(ui, 
     events = ui.project / "manual_events.csv"
     events.write_text("".join(events.read_text().splitlines(keepends=True)[:300]))
     write_csv(ui.project / "manual_products.csv", [["", "no ID", "boot", 5]], "a")
-    (ui.project / "own.py").write_text("from windowshop.models.recommenders.baselines.sknn import Sknn as Own")
+    (ui.project / "own.py").write_text("from windowshop.models.recommenders.baselines.spop import SPop as Own")
     reconfigure(ui, "watched", lambda table: table.update(models=["sknn"]))  # the last data set to have spop
     reconfigure(ui, "manual", lambda table: table.update(models=["own"], plugins={"own": "own:Own"}))
     run = f"""selector: {{{LOCATION}, jobName: "windowshop"}},
