@@ -11,7 +11,7 @@ from windowshop.pipelines.steps.tables import read_by_item
 from windowshop.storage.images.outcome import Status
 from windowshop.storage.tables.writing import write_chunks
 
-SHOWN = 50
+SHOWN = 20  # a longer table opens scrolled to its end
 
 
 def missing_photos(data: Dataset) -> dict[str, Any]:

@@ -52,7 +52,9 @@ class Asset:
         key = deployment.key(self.step.name)
         checks = [(check.name, check.description, check.blocking) for check in self.checks]
         if deployment.watched:
-            checks.append((UP_TO_DATE, "The files, photos, config and code are as they were when it was made.", False))
+            checks.append(
+                (UP_TO_DATE, "Fails once the files, photos, config or code of the asset have changed.", False)
+            )
         with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):  # checks by partition
             specs = [
                 dg.AssetCheckSpec(name, asset=key, description=about, blocking=blocking, partitions_def=partitions)

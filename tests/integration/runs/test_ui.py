@@ -192,11 +192,10 @@ def reconfigure(ui, dataset, change):
         temporary.write_text(tomlkit.dumps(config))
 
 
-def look(ui, last):
-    """A tick of each sensor, without the wait. The graph's colour is that of the last data set to be judged."""
-    for dataset in sorted(["shop", "nightly", "watched", "manual"], key=last.__eq__):
-        sensor = f'selectorData: {{{LOCATION}, sensorName: "watch_{dataset}"}}'
-        graphql(ui.url, f"mutation {{ sensorDryRun({sensor}) {{ ... on DryRunInstigationTick {{ {RESULT} }} }} }}")
+def tick(ui, dataset):
+    """Of its sensor, without the wait."""
+    sensor = f'selectorData: {{{LOCATION}, sensorName: "watch_{dataset}"}}, cursor: ""'
+    graphql(ui.url, f"mutation {{ sensorDryRun({sensor}) {{ ... on DryRunInstigationTick {{ {RESULT} }} }} }}")
 
 
 def test_lineage_opens_with_readable_groups_and_each_model_says_what_it_is(ui, page):
@@ -263,23 +262,25 @@ def test_automation_has_a_nightly_schedule_to_switch_on(ui, page):
     page.goto(f"{ui.url}/automation")
     row = page.locator("[data-index]").filter(has_text="retrain_manual")
     expect(row).to_contain_text("03:00")
-    row.locator("label").nth(1).click()  # the first selects the row
+    with page.expect_response(lambda response: "startSchedule" in (response.request.post_data or "")):
+        row.locator("label").nth(1).click()  # the first selects the row
     schedule = f'scheduleOrError(scheduleSelector: {{{LOCATION}, scheduleName: "retrain_manual"}})'
-    expect(row.locator("input").nth(1)).to_be_checked()
     answer = graphql(ui.url, f"{{ {schedule} {{ ... on Schedule {{ scheduleState {{ status }} }} }} }}")
     assert answer["scheduleOrError"]["scheduleState"]["status"] == "RUNNING"
 
 
 def test_edited_titles_show_as_stale_and_one_asset_alone_says_what_it_needs(ui, page):
+    tick(ui, "shop")
+    windowshop(ui.project, "run", "--dataset", "manual")  # the graph's colours are those of the last data set to run
     replace_in(ui.project / "manual_products.csv", "red ", "crimson ")
-    look(ui, "manual")
+    tick(ui, "manual")
     page.goto(f"{ui.url}/asset-groups?expanded=")
     expect(box(page, "data").locator(RED)).to_have_text("1")
     page.goto(f"{ui.url}/assets/text_vectors?view=checks&partition=manual")
     expect(page.get_by_text("The source files have changed since raw_files was made.").first).to_be_visible()
 
     launch(page, "Materialize")
-    [run, _] = finished_runs(ui.project, "manual", 2, successful=False)
+    run = finished_runs(ui.project, "manual", 3, successful=False)[0]
     page.goto(f"{ui.url}/runs/{run.run_id}")  # its events come through a WebSocket
     expect(page.get_by_text("together with raw_files, events, sessions, items").first).to_be_visible()
 
@@ -294,7 +295,7 @@ def test_models_change_without_a_reload_and_bad_news_is_red_with_its_reason(ui, 
     run = f"""selector: {{{LOCATION}, jobName: "windowshop"}},
         executionMetadata: {{tags: [{{key: "dagster/partition", value: "manual"}}]}}"""
     graphql(ui.url, f"mutation {{ launchRun(executionParams: {{{run}}}) {{ __typename }} }}")
-    finished_runs(ui.project, "manual", 3)
+    finished_runs(ui.project, "manual", 4)
     reconfigure(ui, "shop", lambda table: table["items"].update(image="fotos/{sku}.jpg"))
     crawl = [dg.AssetKey(name) for name in ("events", "sessions", "items", "images")]
     materialise(load_dataset(ui.project, "shop"), assets=crawl)
