@@ -1,7 +1,6 @@
 """The server in front of Dagster's. It adds the reports, so that one port, and one tunnel, is enough for both."""
 
 import asyncio
-import json
 import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
@@ -17,15 +16,13 @@ from windowshop.pipelines.report.page import FILE_NAME
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.layout import Layout
 
-# Dagster keeps these in the browser, and has no setting for them. From left to right, a laptop's screen shows the
-# groups so small that Dagster leaves out their colours.
-GRAPH_DEFAULTS = {
-    "asset-graph-direction": "vertical",
-    "asset-node-facets": ["description", "latest-event", "checks", "status"],
-}
-_DEFAULTS_SCRIPT = "".join(
-    f"localStorage[{json.dumps(key)}] ??= {json.dumps(json.dumps(value))};" for key, value in GRAPH_DEFAULTS.items()
-)
+# Dagster keeps the graph's settings in the browser. From left to right, or with a group left unfolded since the last
+# visit, a laptop's screen shows the groups so small that Dagster leaves out their colours.
+_DEFAULTS_SCRIPT = b"""
+localStorage["asset-graph-direction"] ??= '"vertical"';
+localStorage["asset-node-facets"] ??= '["description", "latest-event", "checks", "status"]';
+for (const key of Object.keys(localStorage)) if (key.includes("asset-graph-open-graph-nodes")) delete localStorage[key];
+"""
 _FIRST_SCRIPT = re.compile(rb'<script nonce="\w+">')
 _HOP_BY_HOP = {"connection", "keep-alive", "transfer-encoding", "content-length"}
 # The page quotes the catalogue, so it gets an origin of its own, from which Dagster cannot be read.
@@ -64,7 +61,7 @@ async def _forward_request(request: web.Request, url: URL) -> web.Response:
     ) as answer:
         body = await answer.read()
     if answer.content_type == "text/html":
-        body = _FIRST_SCRIPT.sub(lambda tag: tag[0] + _DEFAULTS_SCRIPT.encode(), body, count=1)
+        body = _FIRST_SCRIPT.sub(lambda tag: tag[0] + _DEFAULTS_SCRIPT, body, count=1)
     return web.Response(status=answer.status, headers=_end_to_end(answer.headers), body=body)
 
 

@@ -274,7 +274,7 @@ def test_edited_titles_show_as_stale_and_one_asset_alone_says_what_it_needs(ui, 
     windowshop(ui.project, "run", "--dataset", "manual")  # the graph's colours are those of the last data set to run
     replace_in(ui.project / "manual_products.csv", "red ", "crimson ")
     tick(ui, "manual")
-    page.goto(f"{ui.url}/asset-groups?expanded=")
+    page.goto(f"{ui.url}/asset-groups")
     expect(box(page, "data").locator(RED)).to_have_text("1")
     page.goto(f"{ui.url}/assets/text_vectors?view=checks&partition=manual")
     expect(page.get_by_text("The source files have changed since raw_files was made.").first).to_be_visible()
@@ -300,7 +300,7 @@ def test_models_change_without_a_reload_and_bad_news_is_red_with_its_reason(ui, 
     crawl = [dg.AssetKey(name) for name in ("events", "sessions", "items", "images")]
     materialise(load_dataset(ui.project, "shop"), assets=crawl)
 
-    page.goto(f"{ui.url}/asset-groups?expanded=")
+    page.goto(f"{ui.url}/asset-groups")
     for group in "features", "models", "publishing":
         expect(box(page, group).locator(RED)).to_be_visible()
 
