@@ -82,8 +82,9 @@ class ModelBucket:
     def _blocks(self, name: str, size: int) -> Iterator[bytes]:
         missing = "lacks a file of its model. The next `windowshop run` uploads it."
         with self._explaining(missing), self._system.open_input_stream(name) as source:
-            for start in range(0, size, _BLOCK_BYTES):
-                yield source.read(min(_BLOCK_BYTES, size - start))
+            while size and (block := source.read(min(_BLOCK_BYTES, size))):
+                size -= len(block)
+                yield block
 
     @contextmanager
     def _explaining(self, missing: str) -> Iterator[None]:

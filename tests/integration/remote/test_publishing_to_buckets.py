@@ -115,6 +115,7 @@ def test_the_server_keeps_its_model_while_the_bucket_is_faulty(project, bucket, 
         (manifest.unlink, "has no model"),
         (lambda: (manifest.write_text(whole), new.rename(new.with_name("aside")), drop_copy()), "lacks a file"),
         (lambda: new.write_bytes(b"cut short"), "does not match its checksum"),
+        (lambda: manifest.write_text(whole.replace('"size": ', f'"size": {10**18}')), "does not match its checksum"),
     ]
 
     def drop_copy():
