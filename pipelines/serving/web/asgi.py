@@ -49,6 +49,8 @@ class Application:
             else:
                 route = self._route(path, method)
                 body = (await receive()).get("body", b"") if _ARRIVED in scope else await _body(given, receive)
+                if route.query and not body and b"upgrade" in given:  # the parser skips such a request's body
+                    raise RefusalError(422, "The service cannot upgrade to HTTP/2. Set your client to HTTP/1.1.")
                 reply = await route.endpoint(Request(request_id.decode(), given, body, receive))
                 media_type = route.media_type
         except (RefusalError, ModelError) as error:

@@ -178,6 +178,11 @@ def test_an_unfinished_request_past_a_limit_is_answered_without_waiting_for_its_
         assert connection.recv(4096).split()[1] == expected
 
 
+def test_a_client_that_asks_for_http_2_is_told_what_to_change(shop):
+    reply = shop[0].post("/recommend", json={"items": []}, headers={"Connection": "Upgrade", "Upgrade": "h2c"})
+    assert reply.status_code == 422 and "HTTP/1.1" in reply.json()["detail"]
+
+
 def test_the_description_is_whole_and_no_page_needs_another_host(shop):
     reply = shop[0].get("/openapi.json")
     paths, schemas = reply.json()["paths"], reply.json()["components"]["schemas"]
@@ -195,6 +200,7 @@ def test_generated_requests_get_the_answers_that_the_description_promises(tmp_pa
     options = "--exclude-checks positive_data_acceptance --phases fuzzing --max-examples 10 --seed 1 --no-color"
     with serving(tmp_path) as client:
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{client.base_url}/openapi.json", *options.split()]
+        command += ["--suppress-health-check", "too_slow"]  # it goes by the clock, so a busy machine would fail it
         command += ["--header", f"Authorization: {KEYED['Authorization']}"]
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0 and "Tested: 8" in result.stdout, result.stdout
