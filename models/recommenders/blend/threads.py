@@ -18,6 +18,9 @@ def in_chunks(count: int, candidates: int, compute: Callable[[slice], Result]) -
         yield compute(slice(0, count))
         return
     threads = min((library["num_threads"] for library in _blas().info()), default=1)
+    if threads == 1:  # as while another batch runs, whose limit this one would otherwise put back for good
+        yield from (compute(slice(start, start + size)) for start in range(0, count, size))
+        return
     with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
         waiting: deque[Future[Result]] = deque()  # few, since a result may be large
         for start in range(0, count, size):

@@ -144,7 +144,7 @@ class CandidateGenerator:
         """`boost` is added to the retrieval score of cold items. Beyond the candidates, `depth` items are listed."""
         size = len(self.catalogue)
         count = min(self.settings.shortlist, size)
-        wanted = max(count, depth)
+        wanted = max(count, int(depth))  # a narrower NumPy integer would compile the kernels again
         terms = self._terms(task, boost)
         own = Entries.of(prefixes)
         sessions = Entries.of(_last_of_history(prefixes)) if task == "for_you" else own

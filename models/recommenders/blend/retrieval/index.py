@@ -97,7 +97,11 @@ class ItemIndex:
                 share = max(1, np.count_nonzero(allowed[row])) / allowed.shape[1]
             count = wanted + length
             options.nprobe = math.ceil(max(PROBED_ITEMS, 20 * count) / ITEMS_PER_LIST / share)
-            found[row, :count] = self._lists.search(queries[row : row + 1], count, params=options)[1]
+            while True:
+                found[row, :count] = self._lists.search(queries[row : row + 1], count, params=options)[1]
+                if found[row, count - 1] != NOTHING or options.nprobe >= self._lists.nlist:
+                    break
+                options.nprobe *= 4  # the allowed items lie together, and far from the query
         return found
 
 

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 import torch
+from threadpoolctl import threadpool_limits
 
 from windowshop.models.data.catalogue import Catalogue
 from windowshop.models.data.sessions import Prefixes, Sessions
 from windowshop.models.recommenders import create
+from windowshop.models.recommenders.blend import threads
 from windowshop.models.recommenders.blend.entries import Entries
 from windowshop.models.recommenders.blend.kernels import frozen
 from windowshop.models.recommenders.blend.retrieval import index
@@ -35,6 +37,27 @@ def test_the_index_finds_the_best_allowed_items_that_are_not_the_sessions_own(sc
         best = np.argsort(-scores)[: min(10, np.isfinite(scores).sum())]
         assert {*best} <= {*leading[row], *more[row]} and item not in leading[row]
         assert allowed[more[row][more[row] >= 0]].all()
+
+
+def test_the_index_finds_allowed_items_that_all_lie_far_from_the_query(monkeypatch):
+    monkeypatch.setattr(index, "MAX_SCANNED", 500)
+    monkeypatch.setattr(index, "ITEMS_PER_LIST", 50)
+    monkeypatch.setattr(index, "PROBED_ITEMS", 100)
+    vectors = np.random.default_rng(0).normal(size=(ITEMS, 22)).astype(np.float32)
+    is_far = np.arange(ITEMS) >= 2000  # such as a category that is new to the shop
+    vectors[:, 0] += np.where(is_far, -10, 10)
+    found = index.ItemIndex.of(vectors.__getitem__, np.arange(ITEMS))
+    _, more = found.search(vectors[:1], Entries.of(Prefixes.of([[0]])), 10, 10, frozen(is_far[None], bool))
+    assert is_far[more[more >= 0]].sum() >= 10
+
+
+def test_batches_that_overlap_leave_numpy_its_threads():
+    with threadpool_limits(2, "blas"):
+        before = threads._blas().info()
+        batches = [threads.in_chunks(3, threads.CANDIDATES_PER_CHUNK, lambda rows: rows.start) for _ in range(2)]
+        assert [next(batch) for batch in batches] == [0, 0]
+        assert [list(batch) for batch in batches] == [[1, 2], [1, 2]]
+        assert threads._blas().info() == before
 
 
 @pytest.fixture(scope="module")
