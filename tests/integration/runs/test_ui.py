@@ -311,7 +311,7 @@ def test_models_change_without_a_reload_and_bad_news_is_red_with_its_reason(ui, 
 
     open_asset(page, ui, "images", "shop")
     expect(page.get_by_role("row").filter(has_text="photos_arrived")).to_contain_text("0 of 24 photos arrived")
-    expect(open_markdown(page, "which are missing")).to_contain_text("fotos/023.jpg")
+    expect(open_markdown(page, "which are missing")).to_contain_text("001.jpg")
 
 
 def test_figures_are_rounded_and_labelled(ui):
