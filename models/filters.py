@@ -19,6 +19,7 @@ from windowshop.models.rules import Rules, Selection
 
 _QUOTED_CHARACTERS = 60
 _QUOTED_NAMES = 20
+LONGEST_KEPT_LIST = 5000  # of allowed IDs, since a cached mask keeps its filter in memory
 CATEGORY = "category"  # what a cap says in place of an attribute's name
 
 
@@ -207,7 +208,7 @@ class Listing:
         return self._groups[name]
 
     def allowed(self, filters: Filters | None) -> Flags | None:
-        """A mask of the items that pass, or None where all do. Without `exclude`, it is cached and read-only."""
+        """A mask of the items that pass, or None where all do. One that requests share is cached and read-only."""
         if filters is None or filters is NO_FILTERS:
             return self._usually_allowed
         if not filters.exclude:
@@ -229,6 +230,8 @@ class Listing:
         passing: Flags = np.logical_and.reduce(list(self._masks(filters)))
         if len(self._shared) >= MASKS_KEPT:
             self._shared.clear()
+        if len(filters.allow or ()) > LONGEST_KEPT_LIST:
+            return passing
         mask = self._shared[filters] = None if passing.all() else read_only(passing)
         return mask
 

@@ -93,6 +93,9 @@ def migrate_weights(weights: State, saved_format: int, model_class: type[Recomme
         for key in weights.keys() & _NEUTRAL_RANKER.keys():
             padding = [(0, 0)] * (weights[key].ndim - 1) + [(_ADDED_FEATURES, 0)]
             weights[key] = np.pad(weights[key], padding, constant_values=_NEUTRAL_RANKER[key])
+        if (projection := weights.get("retriever.network.content.projection")) is not None:
+            # Zeros trust the text and the photo of every item alike.
+            weights["retriever.network.content.modality_gate"] = np.zeros((len(projection) + 3, 2), np.float32)
     return weights
 
 

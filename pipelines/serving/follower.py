@@ -16,6 +16,7 @@ from functools import partial
 from pathlib import Path
 from threading import Event, Thread
 
+from windowshop.models import load
 from windowshop.models.errors import DamagedModelError, ModelError
 from windowshop.models.model_folder import DESCRIPTION, SERVED_FILES, is_whole, read_description, verify
 from windowshop.storage.errors import DataError
@@ -60,6 +61,8 @@ class Copy:
             if not is_whole(folder, complete=False):
                 self._fetch(manifest, folder)
             self._check_class(folder)
+            if self._registry.published() != folder:
+                load(folder)  # one that this install cannot open must not replace one that works
         except Exception:
             pause = min(2 * pause, LONGEST_PAUSE_SECONDS) if manifest == failed else POLL_SECONDS
             self._failed = manifest, pause, time.monotonic() + pause

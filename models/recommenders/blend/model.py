@@ -28,7 +28,8 @@ if TYPE_CHECKING:
     from windowshop.models.recommenders.blend.training.learner import Learner
     from windowshop.models.recommenders.blend.training.retriever import Retriever
 
-VALIDATION_EXAMPLES = 5000
+VALIDATION_EXAMPLES = 8000
+BOOST_SHARES = 1, 0.75, 0.5, 0.25  # of `new_item_boost`
 MAX_BOOST_COST = 0.02  # the share of accuracy on validation that boosting cold items may cost
 RANKER_KEYS: dict[Task, str] = {"next": "ranker", "for_you": "for_you_ranker", "together": "together_ranker"}
 
@@ -215,16 +216,16 @@ class Blend(Recommender[BlendSettings]):
         return model
 
     def _choose_boost(self, prefixes: Prefixes) -> float:
-        """Give cold items the largest boost that costs little. Return the best score of any boost."""
+        """Give cold items the largest boost that costs little. Return the better score, with it or without."""
         largest = self.settings.new_item_boost
-        boosts = (largest, largest / 2, 0.0) if self.generator.vectors.cold.any() else (largest,)
-        scores = {}
-        for boost in boosts:
-            self.boost = boost
-            scores[boost] = accuracy(self, prefixes)[SELECTION_METRIC]
-        best = max(scores.values())
-        self.boost = max(boost for boost, score in scores.items() if score >= best * (1 - MAX_BOOST_COST))
-        return best
+        self.boost = 0 if self.generator.vectors.cold.any() else largest
+        without = accuracy(self, prefixes)[SELECTION_METRIC]
+        for share in BOOST_SHARES if self.boost < largest else ():
+            self.boost = share * largest
+            if (score := accuracy(self, prefixes)[SELECTION_METRIC]) >= without * (1 - MAX_BOOST_COST):
+                return max(score, without)
+            self.boost = 0
+        return without
 
     def _successor(self, catalogue: Catalogue) -> Self:
         """A model with this one's rankers and treatment of cold items, still to be assembled."""

@@ -39,7 +39,7 @@ def test_an_upgrade_drops_them_says_so_and_holds_nothing_back(tmp_path, weights,
     assert without(project, "image_vectors", "vector") == sorted(["000", *BLANK, *SHARING])
     assert without(project, "pseudo_image_vectors", "vector") == ["001"]  # which has no text
     live = read_table(load_dataset(project, "shop").registry.current() / "items.parquet")
-    assert live["image"].null_count == 1 + len(BLANK) + len(SHARING)
+    assert live["image"].to_pylist().count(False) == 1 + len(BLANK) + len(SHARING)
     for output in " ".join(summary["warnings"]), windowshop(project, "check").stdout:
         assert all(f"{item}.jpg" in output for item in BLANK) and "8 unrelated products share" in output
 

@@ -15,6 +15,7 @@ from windowshop.models.nn.layers import best_columns, dropout, small_embedding
 from windowshop.models.nn.network import Batch, ItemTable, Network, constant
 from windowshop.models.oom import needing_memory
 from windowshop.models.recommenders.blend.networks import attend, session_embedding
+from windowshop.models.recommenders.blend.retrieval.items import SPACES
 from windowshop.models.recommenders.blend.training.functions import TORCH
 from windowshop.models.recommenders.neural import NeuralRecommender
 from windowshop.models.settings import BlendSettings
@@ -38,6 +39,11 @@ class ContentEncoder(nn.Module):
         super().__init__()
         self.values = constant(catalogue.content())  # (N, width)
         size, width = self.values.shape
+        # How far each item's text and photo are trusted, by what they show and whether they are real. It starts at 1.
+        real = [catalogue.vectors.get(name) for name in SPACES]
+        self.spaces = constant(np.repeat(range(len(real)), [one.values.shape[1] if one else 0 for one in real]))
+        self.is_real = constant(np.stack([one.present if one else np.zeros(size, bool) for one in real], 1))
+        self.modality_gate = nn.Parameter(torch.zeros(width + len(real) + 1, len(real)))  # the last row is its bias
         self.projection = nn.Parameter(nn.init.orthogonal_(torch.empty(width, d)))  # similar items start out similar
         self.mlp = nn.Sequential(nn.Linear(width, 4 * d), nn.ReLU(), nn.Linear(4 * d, d + 1))
         # How much of a neighbour's embedding, and of its bias, an item takes on.
@@ -79,6 +85,8 @@ class ContentEncoder(nn.Module):
     def forward(self, items: Tensor, warm: Tensor, offsets: ItemTable, biases: ItemTable) -> Tensor:
         """(n,) and (n, 1) to (n, D + 1): an embedding and then a bias."""
         values = self.values[items]
+        described = pad(4 * torch.cat([values, self.is_real[items]], 1), (0, 1), value=1)
+        values = values * (2 * (described @ self.modality_gate).sigmoid()).index_select(1, self.spaces)
         neighbours = self.neighbours[items]  # (n, K)
         similarities = self.similarities[items]  # (n, K)
         # The constant factors below set how fast each part learns beside the others.
@@ -90,7 +98,8 @@ class ContentEncoder(nn.Module):
         gates = self.gate(torch.stack(gate_inputs, 2)) * (similarities > 0)[..., None]  # (n, K, 2)
         # With strided gates a CPU would multiply item by item, at a tenth of the speed.
         offset_gates = gates[:, None, :, 0].contiguous()  # (n, 1, K)
-        embedding = 3 * values @ self.projection + 0.5 * (offset_gates @ offsets(neighbours))[:, 0]
+        borrowed = offset_gates @ TORCH.take(offsets.weight, neighbours.flatten()).unflatten(0, neighbours.shape)
+        embedding = 3 * values @ self.projection + 0.5 * borrowed[:, 0]  # the neighbours learn nothing from it
         bias = 0.3 * (gates[..., 1:] * biases(neighbours)).sum(1)
         encoded: Tensor = torch.cat([embedding, bias], 1) + 0.3 * self.mlp(4 * values)
         return encoded
