@@ -7,6 +7,7 @@ DIR has been run. Its first data set has a Parquet or CSV catalogue, and local p
 
 import json
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
@@ -16,11 +17,20 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 from PIL import Image, ImageOps
-from pipeline import command
 
 from windowshop.models import load
 from windowshop.pipelines.config.dataset import Dataset, load_config
 from windowshop.pipelines.steps.features.vectors import pseudo_texts
+
+
+def command(label: str, project: Path, *arguments: object) -> str:
+    program = Path(sys.executable).with_name("windowshop")
+    started = time.perf_counter()
+    output = subprocess.run(
+        [program, *map(str, arguments), "-C", project], stdout=subprocess.PIPE, check=True, text=True
+    )
+    print(f"{label}: {time.perf_counter() - started:.1f} s", flush=True)
+    return output.stdout
 
 
 def change_products(data: Dataset, each: int) -> list[str]:
