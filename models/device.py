@@ -13,6 +13,7 @@ from windowshop.models.errors import ModelError
 from windowshop.models.oom import needing_memory
 
 CPU = torch.device("cpu")
+SMALLEST_BFLOAT16_MATRIX = 200_000
 
 
 def best_device() -> torch.device:
@@ -48,9 +49,9 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
-def reduced_precision(device: torch.device, wanted: bool = True) -> torch.autocast:
-    """On a CPU that has bfloat16, multiply matrices in it, four times as fast. For a training's forward pass only."""
-    return torch.autocast("cpu", enabled=wanted and fast_dtype(device) == torch.bfloat16, cache_enabled=False)
+def bfloat16_pays(device: torch.device, entries: int) -> bool:
+    """For training with matrices of so many entries. A CPU first makes a plan for each shape, so those must be few."""
+    return entries >= SMALLEST_BFLOAT16_MATRIX and fast_dtype(device) == torch.bfloat16
 
 
 def _wants_float32() -> bool:

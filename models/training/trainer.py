@@ -10,13 +10,13 @@ from torch import Tensor
 from tqdm import tqdm
 
 from windowshop.models.data.sessions import Sessions
-from windowshop.models.device import best_device, fast_dtype, fast_products, reduced_precision
+from windowshop.models.device import best_device, bfloat16_pays, fast_products
 from windowshop.models.errors import ModelError
 from windowshop.models.evaluation.metrics import SELECTION_METRIC
 from windowshop.models.nn.layers import NEVER
 from windowshop.models.nn.network import Network, Step
 from windowshop.models.settings import NeuralSettings
-from windowshop.models.training.batches import Batches, Packed
+from windowshop.models.training.batches import Batches, Packed, batch_size
 from windowshop.models.training.cuda_graphs import CudaGraphs
 from windowshop.models.training.optimiser import Optimiser
 from windowshop.models.training.progress import Training
@@ -61,9 +61,9 @@ class Trainer:
         self.settings = settings
         self.repeats = repeats
         graphed = self.device.type == "cuda" and network.static_shapes
-        # In bfloat16, a CPU keeps a plan for each shape of a product.
-        padded = graphed or (network.tolerates_bfloat16 and fast_dtype(self.device) == torch.bfloat16)
-        self.batches = Batches(sessions, size, settings, self.device, padded=padded, seed=seed)
+        products = batch_size(settings, len(sessions.items) - len(sessions)) * size
+        self.in_bfloat16 = network.tolerates_bfloat16 and bfloat16_pays(self.device, products)
+        self.batches = Batches(sessions, size, settings, self.device, padded=graphed or self.in_bfloat16, seed=seed)
         self.optimiser = Optimiser(self.network, settings, self.device)
         self.cuda_graphs = CudaGraphs() if graphed else None
         self.total_loss = torch.zeros((), device=self.device)
@@ -110,7 +110,7 @@ class Trainer:
 
     def loss(self, step: Step) -> Tensor:
         """Softmax cross-entropy over the step's candidates, which are the only items embedded."""
-        with reduced_precision(self.device, self.network.tolerates_bfloat16):
+        with torch.autocast("cpu", enabled=self.in_bfloat16, cache_enabled=False):
             vectors = self.network.embed(step.items)  # (candidates, width)
             scores = self.network(step.batch, vectors)
         bonus = step.in_prefix * (self.network.repeat_bonus if self.repeats else NEVER)

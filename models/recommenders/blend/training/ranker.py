@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout
 
-from windowshop.models.device import best_device, fast_dtype, fast_products
+from windowshop.models.device import best_device, bfloat16_pays, fast_products
 from windowshop.models.nn.layers import NEVER
 from windowshop.models.oom import needing_memory
 from windowshop.models.recommenders.base import State
@@ -97,10 +97,10 @@ class Ranker(nn.Module):
             self.std.copy_(sample.std(0, correction=0).clamp(min=0.1))
 
         device = best_device()
-        dtype = fast_dtype(device) if device.type == "cpu" else torch.float32
         parameters = self.to(device).state_dict(keep_vars=True)
         weights = examples.weights[:count] / examples.weights[:count].mean()
         batch_size = min(max(count // 100, 32), 256)
+        dtype = torch.bfloat16 if bfloat16_pays(device, batch_size * examples.features[0].numel()) else torch.float32
         optimiser = AdamW(list(self.parameters()), torch.tensor(LEARNING_RATE, device=device), weight_decay=0.1)
         steps = epochs * math.ceil(count / batch_size)
         with fast_products(device):
