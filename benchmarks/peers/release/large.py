@@ -1,5 +1,7 @@
-"""A briefly trained `blend` of a large generated shop, with the lists that a search of every item gives."""
+"""A whole default fit of `blend` on a large generated shop, and the lists that a search of every item gives."""
 
+import resource
+import time
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +21,13 @@ def publish(project: str, items: int, events: int) -> dict[str, Any]:
     catalogue, sessions = generate(items, events)
     train = sessions[:-ASKED]
     asked = sessions[-ASKED:].examples().sample(ASKED, 0)
-    model = create(BlendSettings(ranker_examples=20_000, ranker_epochs=2), catalogue, repeats=True)
-    model.fit(train, epochs=1)
+    started = time.perf_counter()
+    model = create(BlendSettings(), catalogue, repeats=True)
+    older = len(train) * 9 // 10
+    training = model.fit(train[:older], train[older:])
+    model = model.refitted(train, catalogue, training)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    fit = f"the fit took {time.perf_counter() - started:.0f} s and {peak:.1f} GB, and chose {training.epochs} epochs"
     models = Path(project, "store/models/large")
     SavedModel("blend", model, train.counts(items), {}, Sales.of(train, items)).save(models / "blend/only")
     write_json({"folder": "blend/only"}, models / "current.json")
@@ -31,6 +38,7 @@ def publish(project: str, items: int, events: int) -> dict[str, Any]:
     ids = catalogue.ids
     bounds = zip(asked.starts, asked.ends, strict=True)
     return {
+        "fit": fit,
         "sessions": [[ids[item] for item in asked.items[start:end]] for start, end in bounds],
         "targets": [ids[item] for item in asked.targets],
         "exact": [[ids[item] for item in row] for row in exact],

@@ -125,7 +125,7 @@ class Releases:
         ]
         ours = _taking(found.milliseconds(50) / 1000) | {"exact_share": share, "pss_gb": memory, "errors": found.errors}
         note = f"{items:,} items, {events:,} events; {share:.1%} of the exact top 20; hit@20 {hits[0]:.2f}, exactly "
-        note += f"{hits[1]:.2f}; {memory:.2f} GB for two workers; {found.errors.total()} errors"
+        note += f"{hits[1]:.2f}; {memory:.2f} GB for two workers; {found.errors.total()} errors; {made['fit']}"
         return {"ratio": None, "unit": "requests", "ours": ours, "peer": {"shown": ""}, "note": note}
 
     def rectools(self) -> Row:

@@ -9,7 +9,7 @@ from torch.nn.functional import normalize, pad
 
 from windowshop.models.data.catalogue import Catalogue
 from windowshop.models.data.sessions import Flags, Sessions
-from windowshop.models.device import best_device
+from windowshop.models.device import best_device, bfloat16_pays
 from windowshop.models.id_network import SPREAD
 from windowshop.models.nn.layers import best_columns, dropout, small_embedding
 from windowshop.models.nn.network import Batch, ItemTable, Network, constant
@@ -70,13 +70,18 @@ class ContentEncoder(nn.Module):
             return
         device = best_device()
         pool_items = pool.nonzero()[:, 0]
-        pool_vectors = normalize(self.values[pool_items]).T.to(device)  # (width, pool)
+        pool_vectors = normalize(self.values[pool_items]).to(device)  # (pool, width)
+        rough = pool_vectors.T.to(
+            torch.bfloat16 if bfloat16_pays(device, SEARCH_CHUNK * len(pool_items)) else torch.float32
+        )
         pool_columns = torch.where(pool, pool.cumsum(0) - 1, -1)  # (N,); -1 outside the pool
         for rows in torch.split(queries.nonzero()[:, 0], SEARCH_CHUNK):
-            cosines = normalize(self.values[rows]).to(device) @ pool_vectors  # (rows, pool)
+            vectors = normalize(self.values[rows]).to(device)
+            cosines = vectors.to(rough.dtype) @ rough  # (rows, pool)
             in_pool = (pool_columns[rows] >= 0).nonzero()[:, 0]
             cosines[in_pool, pool_columns[rows][in_pool]] = -1  # no item is its own neighbour
-            best_cosines, columns = best_columns(cosines, min(CONTENT_NEIGHBOURS, len(pool_items)))
+            roughly, columns = best_columns(cosines, min(2 * CONTENT_NEIGHBOURS, len(pool_items)))
+            best_cosines = (pool_vectors[columns] * vectors[:, None]).sum(2).masked_fill(roughly == -1, -1)
             similarities = torch.cat([self.similarities[rows], best_cosines.to(rows.device)], 1)
             neighbours = torch.cat([self.neighbours[rows], pool_items[columns.to(rows.device)]], 1)
             self.similarities[rows], kept = similarities.topk(CONTENT_NEIGHBOURS)
