@@ -63,7 +63,7 @@ EVENTS = CachedStep(
 )
 SESSIONS = CachedStep(
     name="sessions",
-    code_version=3,
+    code_version=4,
     after=("events",),
     inputs={"config": lambda data: (data.source.model_dump(), data.split.model_dump())},
     writes=("sessions", "items", "timeline", "rejected_sessions.csv", "ties.json"),

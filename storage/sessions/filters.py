@@ -151,16 +151,20 @@ class Funnel:
     def _split_last_days(self) -> None:
         """SR-GNN's code compares whole seconds, and puts a session that ends on the boundary in neither part."""
         self._rank(_IN_TIME_ORDER)
+        drops_boundary = self.protocol.name != "default"  # where times are dates, a shop would lose a whole day
         days = self.protocol.test_days
         second = "floor(epoch(time))"
         boundary = self._number(f"SELECT max({second}) FROM sessions") - round(days * 86400)
-        if not self._number(f"SELECT count(*) FROM sessions WHERE {second} < {boundary}"):
+        if not self._number(f"SELECT count(*) FROM sessions WHERE {second} < {boundary + (not drops_boundary)}"):
             raise self._too_few(
                 f"The train part is empty: no session ends before the last {days:g} days, which are the test part.",
                 'Lower test_days, or split by shares with split = "7:2:1".',
             )
         self.db.execute(f"UPDATE sessions SET part = {TEST} WHERE {second} > {boundary}")
-        self.drop_sessions("sessions that do not end on the boundary", f"{second} = {boundary}", "Change test_days.")
+        if drops_boundary:
+            self.drop_sessions(
+                "sessions that do not end on the boundary", f"{second} = {boundary}", "Change test_days."
+            )
 
     def _split_by_user(self) -> None:
         """MMSBR's code numbers sessions by reviewer ID and time, joined as text, before it drops rare items.

@@ -235,3 +235,10 @@ def test_a_session_past_the_limit_is_rejected_row_by_row(layout):
     }
     build(layout, filler())
     assert not rejected.exists()
+
+
+def test_the_last_days_leave_no_day_out_where_times_are_dates(layout):
+    days = [visit(f"u{day}{number}", "ab", minute=day * 1440, pause=0) for day in range(4) for number in range(10)]
+    build(layout, [event for events in days for event in events], test_days=1)
+    parts = Counter(read_table(layout.table("sessions"))["part"].to_pylist())
+    assert parts == {"train": 27, "validation": 3, "test": 10}
