@@ -8,6 +8,7 @@ from pathlib import Path
 
 import aiohttp
 from aiohttp import web
+from aiohttp.typedefs import Handler
 from yarl import URL
 
 from windowshop.pipelines.config.project import dataset_names
@@ -49,10 +50,20 @@ def application(project: Path, dagster: URL) -> web.Application:
         except aiohttp.ClientError:
             raise web.HTTPBadGateway(text="Dagster does not answer.") from None
 
-    app = web.Application()
+    app = web.Application(middlewares=[_refuse_other_sites])
     app.cleanup_ctx.append(client)
     app.add_routes([web.get(REPORTS + "/{dataset}", report), web.route("*", "/{path:.*}", forward)])
     return app
+
+
+@web.middleware
+async def _refuse_other_sites(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """A browser lets any page open a socket to this port, and Dagster would answer its queries."""
+    if origin := request.headers.get("Origin"):
+        asked = request.headers.get("X-Forwarded-Host", request.host)
+        if URL(origin).host != URL(f"//{asked}").host:
+            raise web.HTTPForbidden(text="Only the UI's own pages may call it. A proxy must pass on the Host header.")
+    return await handler(request)
 
 
 async def _forward_request(request: web.Request, url: URL) -> web.Response:
