@@ -20,7 +20,7 @@ from windowshop.pipelines.report.wording import price
 from windowshop.pipelines.steps.features.item_features import current_features
 from windowshop.pipelines.steps.features.photos import usable_pictures
 from windowshop.pipelines.steps.models.gate.export import DETAILS, present_listing
-from windowshop.pipelines.steps.tables import read_items
+from windowshop.pipelines.steps.tables import read_items, read_shop_table
 from windowshop.storage.store.disk import read_table
 from windowshop.storage.store.history import catalogue_of
 from windowshop.storage.store.registry import short_hash
@@ -105,11 +105,9 @@ def explore(data: Dataset, model: SavedModel, folder: Path) -> Explorer:
 
 def read_titles(data: Dataset) -> pa.ChunkedArray:
     """For each item. Only a shop tells a title from the rest of the text."""
-    items = read_items(data, "item_id", "text")
-    if not (path := data.layout.table("listing")).exists():
-        return items["text"]
-    listing = read_table(path, ["item_id", "title"])
-    return pc.coalesce(listing["title"].take(pc.index_in(items["item_id"], listing["item_id"])), items["text"])
+    texts = read_items(data, "text")["text"]
+    listing = read_shop_table(data, "listing", "title")
+    return texts if listing is None else pc.coalesce(listing["title"], texts)
 
 
 def _products(data: Dataset, catalogue: Catalogue, folder: Path, rows: Indices) -> pa.Table:

@@ -27,14 +27,20 @@ def read_by_item(data: Dataset, name: str, *columns: str) -> pa.Table:
     return table
 
 
+def read_shop_table(data: Dataset, name: str, *columns: str) -> pa.Table | None:
+    """Each item's row of a table that a shop has row for row with its products. Other sources have none."""
+    if not (path := data.layout.table(name)).exists():
+        return None
+    table = read_table(path, ["item_id", *columns] if columns else None)
+    if not table["item_id"].equals(read_table(data.layout.table("products"), ["item_id"])["item_id"]):
+        return None  # left by a source that the data set had before
+    return table.take(pc.index_in(read_items(data, "item_id")["item_id"], table["item_id"]))
+
+
 def read_for_items(data: Dataset, name: str, column: str) -> list[Any]:
-    """Each item's cell of a table that a shop has row for row with its products. Other sources give None."""
-    ids = read_items(data, "item_id")["item_id"]
-    if (path := data.layout.table(name)).exists():
-        table = read_table(path, ["item_id", column])
-        if table["item_id"].equals(read_table(data.layout.table("products"), ["item_id"])["item_id"]):
-            return list(table[column].take(pc.index_in(ids, table["item_id"])).to_pylist())
-    return [None] * len(ids)
+    """Each item's cell of such a table, or None."""
+    table = read_shop_table(data, name, column)
+    return [None] * len(read_items(data, "item_id")) if table is None else list(table[column].to_pylist())
 
 
 def coverage(items: pa.Table) -> dict[str, float]:

@@ -24,7 +24,7 @@ from windowshop.pipelines.steps.features.rules import check_rules
 from windowshop.pipelines.steps.features.vectors import read_vectors
 from windowshop.pipelines.steps.graph import ITEM_FEATURES, LABELS, SESSIONS
 from windowshop.pipelines.steps.metadata import Drift, FeaturesMetadata
-from windowshop.pipelines.steps.tables import read_by_item, read_items, write_by_item
+from windowshop.pipelines.steps.tables import read_by_item, read_items, read_shop_table, write_by_item
 from windowshop.storage.errors import DataError
 from windowshop.storage.store.disk import DamagedError, digest, file_digest, read_table, set_aside, write_table
 from windowshop.storage.store.step_cache import Cached
@@ -225,9 +225,8 @@ def _listing(data: Dataset, items: pa.Table) -> dict[str, Any]:
         listing["offered"] = products["listed"].take(rows)
     if "in_stock" in products.column_names:
         listing["in_stock"] = products["in_stock"].take(rows)
-    path = data.layout.table("listing")
-    if path.exists() and (shop := read_table(path))["item_id"].equals(products["item_id"]):  # or it is another source's
-        listing |= {name: shop[name].take(rows) for name in shop.column_names if name not in ("item_id", "title")}
+    if (shop := read_shop_table(data, "listing")) is not None:
+        listing |= {name: shop[name] for name in shop.column_names if name not in ("item_id", "title")}
         if not data.source.has_shop_catalogue:  # nothing then says that an ID of one-line orders is a product
             listing["shop_offered"] = listing["offered"]
             listing["offered"] = pc.and_(listing["offered"], snapshot.in_sessions(data, len(items)))
