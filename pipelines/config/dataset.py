@@ -17,7 +17,7 @@ from windowshop.pipelines.config.features import PRESETS, Features
 from windowshop.pipelines.config.misplaced import where_it_belongs
 from windowshop.pipelines.config.project import CONFIG_NAME, allow_plugins, chosen, dataset_tables, read_toml
 from windowshop.pipelines.config.ray_settings import RayAddress
-from windowshop.pipelines.config.schedule import ScheduleSettings, is_zone
+from windowshop.pipelines.config.schedule import ScheduleSettings
 from windowshop.storage.errors import DataError
 from windowshop.storage.images.settings import CrawlSettings
 from windowshop.storage.remote.model_bucket import bucket_url
@@ -143,8 +143,7 @@ def _dataset(layout: Layout, table: dict[str, Any]) -> Dataset:
     if split.protocol != "default":
         table = kind.as_logged() | table
     source: Source = part(kind)
-    if "schedule" in table or is_zone(source.timezone):  # DuckDB knows more names than Dagster does
-        table = {"schedule_timezone": source.timezone} | table
+    table = {"schedule_timezone": source.timezone} | table
     listed = {name: settings[name] for name in run.models}
     return Dataset(layout, source, split, run, listed, part(ScheduleSettings), kinds)
 

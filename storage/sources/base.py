@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 from pydantic import BaseModel, Field
 
 from windowshop.storage.sessions.protocols import SplitSettings
-from windowshop.storage.settings import Settings
+from windowshop.storage.settings import Settings, TimeZone
 from windowshop.storage.store.layout import Layout
 from windowshop.storage.tables.settings import TableSettings
 
@@ -40,7 +40,7 @@ class Source(Settings, ABC):
     # Whether the source brings its own split. Its test part is then never trained on.
     is_published_split: ClassVar[bool] = False
 
-    timezone: str = "UTC"  # of times written without one, and of a session's day
+    timezone: TimeZone = "UTC"  # of times written without one, and of a session's day
     max_rejected: float = Field(default=0.05, ge=0, le=1)  # a run stops when a table's rejected share passes this
 
     @abstractmethod

@@ -31,10 +31,10 @@ _MAX_DATE_SPELLINGS = 200_000
 
 
 def check_timezone(connection: Connection, timezone: str) -> None:
+    """DuckDB has its own list of zones, which may be older than Python's."""
     try:
-        ZoneInfo(timezone)
         connection.execute("SELECT timezone(?, TIMESTAMP '2000-01-01')::TIMESTAMP", [timezone]).fetchall()
-    except (KeyError, ValueError, OSError, duckdb.Error):
+    except duckdb.Error:
         raise DataError(f'"{timezone}" is not a time zone. Set `timezone` to a name like "Europe/Berlin".') from None
 
 

@@ -126,7 +126,7 @@ def reason(request):
         ({"schedule": "0 3 30 2 *"}, ["shop.schedule"]),
         ({"schedule": "*/90 * * * *"}, ["shop.schedule", "step"]),
         ({"schedule": "0 3 * * *", "schedule_timezone": "Berlin"}, ["schedule_timezone", "Europe/Berlin"]),
-        ({"schedule": "0 3 * * *", "timezone": "../x"}, ["not a time zone"]),
+        ({"timezone": "../x"}, ["shop.timezone", "not a time zone"]),
         ({"settle_seconds": -1}, ["settle_seconds"]),
         ({"items": {"schedule": "0 3 * * *"}}, ["items.schedule", "belongs directly under [datasets.shop], above"]),
         ({"settings": {"mmsbr": {"schedule": "0 3 * * *"}}}, ["belongs directly under [datasets.shop]"]),

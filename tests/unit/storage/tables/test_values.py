@@ -88,7 +88,7 @@ def test_the_date_order_can_be_stated(shop, order, day):
 
 def test_an_unknown_time_zone_is_an_error(shop):
     write_times(shop, ["2024-03-01"])
-    with pytest.raises(DataError, match="Set `timezone`"):
+    with pytest.raises(ValueError, match="not a time zone"):
         shop.ingest(timezone="Mars/Olympus")
 
 
