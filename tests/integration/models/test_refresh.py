@@ -121,7 +121,22 @@ def test_products_come_go_and_change_without_training(upgraded, project):
     trial = stored_trial(shop(project), summary["models"]["sknn"]["trial"])
     last = (project / "events.csv").read_text().splitlines()[-1].split(",")[1]
     assert trial.ranks["target"][-1].as_py() == last
-    assert (registry(project).current("sknn") / "weights.safetensors").stat().st_nlink == 2
+
+
+def test_a_refresh_shares_unchanged_files_and_is_judged_only_if_the_weights_change(project):
+    def refresh(change):
+        before = registry(project).current()
+        edit_products(project, change)
+        assert advance(project) == 0
+        entry = registry(project).history().entries[-1]
+        shared = {file.name for file in registry(project).current().iterdir() if file.samefile(before / file.name)}
+        assert entry.action == "refreshed" and "pca.parquet" in shared
+        return shared, entry.comparisons
+
+    shared, comparisons = refresh(lambda rows: rows[:-1])
+    assert "weights.safetensors" in shared and not comparisons
+    shared, comparisons = refresh(lambda rows: [*rows, TWIN])  # the file holds each product's vectors and sales too
+    assert "weights.safetensors" not in shared and comparisons
 
 
 def test_a_withdrawal_does_not_handicap_a_later_trial_of_the_same_sessions(upgraded, project):

@@ -52,11 +52,12 @@ def test_the_paper_preset_runs_end_to_end(first_run):
     assert summary["split"]["parts"] == {"train": 140, "validation": 40, "test": 20}
     labels = table(project, "image_vectors")["labels"].drop_null().to_pylist()
     pseudo_texts = len({tuple(names[:2]) for names in labels})
-    assert summary["computed"] == dict.fromkeys(NOTHING, 23) | {"pseudo_text": pseudo_texts, "models": 3}
+    generated = {"painted": 22, "pseudo_image": 22}  # MMSBR reads them only for products that have a photo too
+    assert summary["computed"] == dict.fromkeys(NOTHING, 23) | generated | {"pseudo_text": pseudo_texts, "models": 3}
     assert summary["models"]["sknn"]["hit@10"] == 1 > summary["models"]["spop"]["hit@10"]
     assert summary["published"] == max(ALL_MODELS, key=lambda name: summary["models"][name]["validation"]["ndcg@20"])
     features = table(project, "item_features").to_pylist()
-    assert features[0]["image"] is None and features[0]["pseudo_image"] is not None
+    assert features[0]["image"] is None and features[0]["pseudo_image"] is None and features[2]["pseudo_image"]
     assert features[1]["text"] is None and features[1]["pseudo_text"] is not None
 
 
@@ -195,7 +196,7 @@ def test_a_run_restores_what_was_deleted_from_the_store_or_damaged(project):
         ranks.unlink()
     (project / "store/datasets/shop/ties.json").unlink()
     shutil.rmtree(project / "store/images")
-    assert run(project)["computed"] == NOTHING | {"images": 23, "painted": 23, "models": 1}
+    assert run(project)["computed"] == NOTHING | {"images": 23, "painted": 22, "models": 1}
     assert windowshop(project, "recommend", "002").stdout == before
     assert len(list(project.glob("store/datasets/shop/trials/*.parquet"))) == len(ALL_MODELS)
 
