@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo setup test test-fast lint bench
+.PHONY: demo setup compiled test test-fast lint bench
 
 demo: setup
 	@$(BIN)/windowshop demo
@@ -14,8 +14,13 @@ $(INSTALLED): pyproject.toml
 	$(BIN)/python -m pip install --editable '.[dev]'
 	touch $@
 
+# Once, and not in each process of the tests: the bytecode, which Python may be told not to keep, and the kernels.
+compiled: setup
+	$(BIN)/python -m compileall -q models pipelines storage tests/support
+	$(BIN)/python -m windowshop.models.recommenders.blend.warm_up
+
 # Three workers keep two cores busy, since many tests wait for a server.
-test: setup
+test: compiled
 	$(BIN)/python -m pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 test-fast: setup
