@@ -90,7 +90,7 @@ class Case:
     @cached_property
     def undisturbed(self) -> tuple[forked.Run, State]:
         with faults.copied(self.start) as project:
-            done = self._complete(project)
+            done = self._complete(project, forked.NEVER)
             after = State.of(project)
         assert after != self.before, "the command changes nothing"
         return done, after
@@ -126,8 +126,8 @@ class Case:
             lost = {*getattr(before, kind)}.intersection(getattr(after, kind)).difference(getattr(left, kind))
             assert not lost, f"{kind} were lost: {lost}"
 
-    def _complete(self, project: Path) -> forked.Run:
-        done = forked.run(project, command=self.command)
+    def _complete(self, project: Path, fatal_moment: int | None = None) -> forked.Run:
+        done = forked.run(project, command=self.command, fatal_moment=fatal_moment)
         assert done.status == 0, done.output
         return done
 

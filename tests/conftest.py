@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -6,11 +7,15 @@ from hypothesis import settings
 # Before any import of torch or NumPy. Tests run side by side, and their arrays are too small to gain from threads.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+# So that the processes that tests start find its sitecustomize.py.
+_SPEED = str(Path(__file__).parent / "support/speed")
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.getenv("PYTHONPATH"), _SPEED]))
+
 # The same examples on every run, and no deadline, which a busy machine would miss.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-LONGEST = "test_ui.py", "test_faults.py", "test_commands.py"
+LONGEST = "test_ui.py", "test_faults.py", "test_cluster.py", "test_commands.py"
 
 
 def pytest_collection_modifyitems(items):

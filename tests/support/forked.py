@@ -16,19 +16,23 @@ from pathlib import Path
 
 IMPORTS = [
     *(f"windowshop.pipelines.{name}" for name in ("cli", "orchestration.runner", "cli.terminal")),
-    *(f"windowshop.models.{name}" for name in ("encoders.text", "encoders.image", "recommenders.mmsbr")),
-    *("torchvision.models", "transformers.models.bert.modeling_bert"),
+    "quick_dagster",
     # The commands import these as they go, which doubles the time of a small run.
     *(f"dagster._core.{name}" for name in ("storage.sqlite_storage", "execution.execute_in_process")),
     *("dagster._core.workspace.context", "dagster._daemon", "matplotlib.figure", "matplotlib.backends.backend_agg"),
     *("windowshop.storage.sources.shop.ingest", "windowshop.storage.sessions.build"),
     *("windowshop.pipelines.steps.models.overrides", "rich.console", "structlog", "tabulate", "upath"),
 ]
+TORCH_IMPORTS = [
+    *(f"windowshop.models.{name}" for name in ("encoders.text", "encoders.image", "recommenders.mmsbr")),
+    *("torchvision.models", "transformers.models.bert.modeling_bert"),
+]
 DIFFUSION_IMPORTS = [
     "windowshop.models.encoders.diffusion",
     "diffusers.pipelines.stable_diffusion.pipeline_stable_diffusion",
 ]
 RUN = "run", "--json"
+NEVER = -1
 CHANGES = {"os.mkdir", "os.rename", "os.link", "os.remove", "os.rmdir"}  # audit events, besides opening to write
 
 _FORKS = multiprocessing.get_context("forkserver")
@@ -77,7 +81,7 @@ class Run:
 
 
 def preload(*, diffusion: bool) -> None:
-    _FORKS.set_forkserver_preload(IMPORTS + DIFFUSION_IMPORTS * diffusion)
+    _FORKS.set_forkserver_preload(IMPORTS + TORCH_IMPORTS + DIFFUSION_IMPORTS * diffusion)
 
 
 def run(
@@ -87,7 +91,10 @@ def run(
     command: Sequence[str] = RUN,
     fatal_moment: int | None = None,
 ) -> Run:
-    """`batch_seconds` makes each batch of an encoder that much slower. `fatal_moment` is an index into `moments`."""
+    """`batch_seconds` makes each batch of an encoder that much slower.
+
+    `fatal_moment` is an index into `moments`, or `NEVER`. Without one they are not noted, which is quicker.
+    """
     reader, writer = _FORKS.Pipe(duplex=False)  # not a file, which a full disk would silence
     process = _FORKS.Process(target=_child, args=(project, writer, batch_seconds, command, fatal_moment))
     with _PROCESSES:
@@ -113,7 +120,7 @@ def _stage(line: str) -> str | None:
     return (found := re.fullmatch(r"shop: (\w+)\n", line)) and found[1]
 
 
-def _watch_files(project: Path, fatal_moment: int | None) -> None:
+def _watch_files(project: Path, fatal_moment: int) -> None:
     """Announce each moment, and send SIGKILL at the fatal one. A timer would miss a command of a few milliseconds."""
     moments = count()
 
@@ -167,5 +174,6 @@ def _child(project: Path, output, batch_seconds: float, command: Sequence[str], 
 
     EmbeddingCache.fill = announced_fill
     print("shop: start", file=sys.stderr)
-    _watch_files(project, fatal_moment)
+    if fatal_moment is not None:
+        _watch_files(project, fatal_moment)
     main([*command, "-C", str(project)])

@@ -68,7 +68,7 @@ def store_lengths(cache, keys, seconds=0.0, stuck_at=None):
 
 def damaged_first(cache, keys):
     """The first chunk fails while the other worker is in mid-chunk."""
-    started = cache.folder.parents[1] / "started"
+    started = cache.folder.parents[2] / "started"
     if "0" not in keys:
         started.touch()
         store_lengths(cache, keys, 0.5)

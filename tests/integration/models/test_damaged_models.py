@@ -9,6 +9,8 @@ from shop import configure, make_shop, run, windowshop
 
 from windowshop.models import load
 from windowshop.models.errors import ModelError
+from windowshop.pipelines.config.dataset import load_dataset
+from windowshop.pipelines.steps.gc import prune
 
 
 @pytest.fixture(scope="module")
@@ -89,14 +91,19 @@ def test_a_pointer_of_the_wrong_shape_gets_one_message(project):
         served(project)
 
 
+def advance_and_prune(project):
+    advance(project)
+    prune(load_dataset(project, "shop"))
+
+
 def test_runs_keep_the_number_of_model_folders_and_trials_bounded(project):
     configure(project, models=["sknn"], keep_versions=2)
-    for night in range(6, 9):
+    for night, update in (6, advance_and_prune), (7, advance_and_prune), (8, run):
         add_sessions(project, night, 5)
-        run(project)
+        update(project)
         for price in 8, 9:
             edit_products(project, lambda rows, price=price: [[*rows[0][:3], price], *rows[1:]])
-            run(project)
+            update(project)
             assert len(registry(project).saved()) <= 3
     assert len(list(project.glob("store/datasets/shop/trials/*.json"))) <= 3
     windowshop(project, "rollback")

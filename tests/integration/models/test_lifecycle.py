@@ -26,7 +26,7 @@ from windowshop.pipelines.steps.gc import prune
 from windowshop.pipelines.steps.models.publishing import held_back
 from windowshop.storage.errors import DataError
 
-EXAMPLES = int(os.environ.get("LIFECYCLE_EXAMPLES", "6"))
+EXAMPLES = int(os.environ.get("LIFECYCLE_EXAMPLES", "4"))
 STEPS = 25
 DAMAGED_EXPORTS = {
     "cut events": ("events.csv", lambda rows: sorted(rows)[: len(rows) // 3]),

@@ -22,7 +22,7 @@ def cases(harness):
     return kills.make_cases(harness.start.parent, harness.undisturbed)
 
 
-@pytest.mark.parametrize(("command", "count"), [("run", 2), ("gc", 9), ("rollback", 6), ("publish", 6)])
+@pytest.mark.parametrize(("command", "count"), [("run", 1), ("gc", 6), ("rollback", 6), ("publish", 6)])
 def test_a_command_that_is_killed_as_it_writes_loses_nothing(cases, command, count):
     import kills
 

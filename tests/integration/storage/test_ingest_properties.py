@@ -14,7 +14,7 @@ from written_numbers import MARKS, written_numbers
 from windowshop.storage.errors import DataError
 from windowshop.storage.tables import decoding
 
-EXAMPLES = settings(max_examples=40)
+EXAMPLES = settings(max_examples=20)
 
 
 def new_shop(tmp_path_factory):

@@ -6,7 +6,8 @@ import shutil
 import subprocess
 import sys
 import urllib.request
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from itertools import product
 
 import pytest
 from shop import PROGRAM, make_shop, run, windowshop
@@ -82,14 +83,20 @@ def test_a_read_only_store_stops_writers_with_one_message_and_no_reader(project,
     assert status == 1 and "read-only" not in output  # another fault is not blamed on the store
 
 
-@pytest.mark.parametrize("part", ["dagster", "dagster/history/runs/index.db", "datasets", "models"])
-def test_a_part_of_the_store_that_is_read_only_is_named(project, part):
+def test_a_part_of_the_store_that_is_read_only_is_named(project, tmp_path):
     with (project / "events.csv").open("a") as events:
         events.write("late,002,2024-03-21 09:00:00\nlate,003,2024-03-21 09:01:00\n")
-    with read_only(project / "store" / part, "permissions") as prefix:
-        results = commands(prefix, project, ["run", "daemon"] if "dagster" in part else ["run"])
-    for result in results.values():
-        assert_one_message(*result, "is read-only", project / "store" / part)
+    paths = {}
+    with ExitStack() as stack:
+        for number, part in enumerate(["dagster", "dagster/history/runs/index.db", "datasets", "models"]):
+            path = shutil.copytree(project, tmp_path / str(number)) / "store" / part
+            prefix = stack.enter_context(read_only(path, "permissions"))
+            paths |= {
+                f"{command} -C {number}": path for command in (["run", "daemon"] if "dagster" in part else ["run"])
+            }
+        results = commands(prefix, tmp_path, paths)
+    for line, path in paths.items():
+        assert_one_message(*results[line], "is read-only", path)
 
 
 def test_a_read_only_store_is_loaded_and_served(project):
@@ -111,14 +118,22 @@ def test_a_read_only_store_is_loaded_and_served(project):
                 server.kill()
 
 
-@pytest.mark.parametrize("name", ["history/runs.db", "history/runs/index.db", "schedules/schedules.db"])
-@pytest.mark.parametrize("whole_bytes", [0, 4096])
-def test_a_damaged_dagster_database_is_named_and_the_advice_works(project, name, whole_bytes):
-    database = project / "store/dagster" / name
-    content = database.read_bytes()
-    database.write_bytes(content[:whole_bytes].ljust(len(content), b"x"))
-    folder = project / "store/dagster" / name.split("/")[0]
-    for result in commands([], project, ["run", "daemon"]).values():
-        assert_one_message(*result, f"{database} is damaged", f"delete the folder {folder},")
-    shutil.rmtree(folder)
-    assert not any(run(project)["computed"].values())
+def test_a_damaged_dagster_database_is_named_and_the_advice_works(trained, tmp_path):
+    words = {}
+    advised = {}  # a project for each folder: once that has gone, it no longer matters how it was damaged
+    names = "history/runs.db", "history/runs/index.db", "schedules/schedules.db"
+    for number, (name, whole_bytes) in enumerate(product(names, [0, 4096])):
+        project = shutil.copytree(trained, tmp_path / str(number))
+        database = project / "store/dagster" / name
+        content = database.read_bytes()
+        database.write_bytes(content[:whole_bytes].ljust(len(content), b"x"))
+        folder = project / "store/dagster" / name.split("/")[0]
+        advised[folder.name] = project
+        for command in "run", "daemon":
+            words[f"{command} -C {number}"] = f"{database} is damaged", f"delete the folder {folder},"
+    results = commands([], tmp_path, words)
+    for line in words:
+        assert_one_message(*results[line], *words[line])
+    for name, project in advised.items():
+        shutil.rmtree(project / "store/dagster" / name)
+        assert not any(run(project)["computed"].values())
