@@ -177,7 +177,7 @@ class Releases:
                 if encoded != project and (encoded / "store" / cache).exists():
                     shutil.copytree(encoded / "store" / cache, project / "store" / cache, dirs_exist_ok=True)
         items = HM["items"] | {key: str(folder / HM["items"][key]) for key in ("path", "image")}
-        table = {"source": "files", "session": "day", "features": "light", "models": HM_MODELS}
+        table = {"source": "files", "session": "day", "test_days": 1, "features": "light", "models": HM_MODELS}
         return table | {"events": HM["events"] | {"price": "price"}, "items": items | {"category": "product_type_name"}}
 
     @cached_property
