@@ -1,5 +1,6 @@
 """One release's command line, its projects and its service."""
 
+import compileall
 import hashlib
 import json
 import os
@@ -27,6 +28,10 @@ START_SECONDS = 300
 class Release:
     source: Path
     work: Path
+
+    def __post_init__(self) -> None:
+        for package in "models", "pipelines", "storage":  # as pip does; Python may be told to keep no bytecode
+            compileall.compile_dir(self.source / package, quiet=1)
 
     @classmethod
     def old(cls, work: Path) -> Self:
