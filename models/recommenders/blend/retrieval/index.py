@@ -1,13 +1,11 @@
 """Finds the items with the largest product of a query and their vector, roughly. The caller rescores them exactly.
 
-The most popular items are all scanned, as 8-bit codes. Any others are searched through FAISS's inverted lists.
+The most popular items are all scanned, as 8-bit codes. Any others are searched through inverted lists.
 A vector ends in two columns of another scale, the item's bias and whether it is cold, which the scan keeps as floats.
 """
 
 import math
 from collections.abc import Callable
-from functools import cached_property
-from importlib import import_module
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -25,6 +23,7 @@ from windowshop.models.recommenders.blend.kernels import (
     routine,
     score_of,
 )
+from windowshop.models.recommenders.blend.retrieval.lists import InvertedLists
 
 MAX_SCANNED = 65_536
 BLOCK = 512  # items whose sums stay in the processor's registers
@@ -32,11 +31,6 @@ TOGETHER = 6  # queries for which the codes are read from memory once
 STRIDE = 8  # columns that are added at once
 GROUP = 16  # items that are passed over together if none of them is good enough
 LARGEST_SUM = 30_000  # a product must fit 16 bits, with room for rounding
-
-ITEMS_PER_LIST = 400
-PROBED_ITEMS = 12_000  # about so many allowed items of the lists are scored for a query
-SAMPLED_PER_LIST = 40  # items from which the lists' centres are learned
-ITEMS_PER_CHUNK = 32_768
 
 _BARRED = np.array([-np.inf, 0], np.float32)  # by whether an item is allowed; a branch would be mispredicted
 EVERY_ITEM = frozen(np.zeros((1, 0)), bool)  # in place of a mask
@@ -55,59 +49,33 @@ class ItemIndex:
         self.state = state
         kinds = {"items": np.int32, "places": np.int32, "codes": np.int8, "floats": np.float32, "scales": np.float32}
         self._scanned = Scanned(**{name: frozen(state[name], kind) for name, kind in kinds.items()})
+        self._lists = InvertedLists(state["lists"]) if "lists" in state else None
 
     @classmethod
-    def of(cls, vectors_of: Callable[[Array], Array], by_popularity: Array) -> Self:
-        """`vectors_of` takes items, so that a large catalogue's vectors are never all in memory."""
+    def of(cls, vectors_of: Callable[[Array], Array], by_popularity: Array, width: int) -> Self:
+        """`vectors_of` takes items, so that a large catalogue's vectors are never all in memory.
+
+        The first `width` columns are the embedding.
+        """
         state = _encoded(np.sort(by_popularity[:MAX_SCANNED]), vectors_of, len(by_popularity))
         if len(others := by_popularity[MAX_SCANNED:]):
-            state["lists"] = _inverted_lists(others, vectors_of)
+            state["lists"] = InvertedLists.of(others, vectors_of, width).stored
         return cls(state)
 
     def search(
         self, queries: Array, sessions: Entries, leading: int, wanted: int, allowed: Array
     ) -> tuple[Array, Array]:
-        """For each query, the `leading` scanned items, and more that make up the `wanted` best `allowed` ones.
+        """For each query, at least its `leading` best items, and more that make up the `wanted` best `allowed` ones.
 
         `allowed` is (1, N), (B, N) or EVERY_ITEM. The sessions' own items take up no place. Both results are in no
         order, and padded with NOTHING.
         """
         needs_more = allowed.size or wanted > leading
         first, more = _scan(self._scanned, queries, sessions, allowed, leading, wanted if needs_more else 0)
-        if "lists" in self.state:
-            more = np.concatenate([more, self._search_lists(queries, sessions, wanted, allowed)], 1)
+        if self._lists:
+            listed = self._lists.search(queries, np.diff(sessions.offsets), leading, wanted, allowed)
+            return np.hstack([first, listed[0]]), np.hstack([more, listed[1]])
         return first, more
-
-    @cached_property
-    def _lists(self) -> Any:
-        faiss = _faiss()
-        stored = self.state["lists"]  # read in place, so that workers share it
-        return faiss.read_index(faiss.ZeroCopyIOReader(faiss.swig_ptr(stored), len(stored)), faiss.IO_FLAG_MMAP_IFC)
-
-    def _search_lists(self, queries: Array, sessions: Entries, wanted: int, allowed: Array) -> Array:
-        faiss = _faiss()
-        lengths = np.diff(sessions.offsets).tolist()
-        found = np.full((len(queries), wanted + max(lengths)), NOTHING)
-        options = faiss.SearchParametersIVF()
-        share = 1.0
-        for row, length in enumerate(lengths):
-            if allowed.size and row < len(allowed):
-                bits = np.packbits(allowed[row], bitorder="little")
-                options.sel = selector = faiss.IDSelectorBitmap(bits)  # noqa: F841  (FAISS holds no reference)
-                share = max(1, np.count_nonzero(allowed[row])) / allowed.shape[1]
-            count = wanted + length
-            options.nprobe = math.ceil(max(PROBED_ITEMS, 20 * count) / ITEMS_PER_LIST / share)
-            while True:
-                found[row, :count] = self._lists.search(queries[row : row + 1], count, params=options)[1]
-                if found[row, count - 1] != NOTHING or options.nprobe >= self._lists.nlist:
-                    break
-                options.nprobe *= 4  # the allowed items lie together, and far from the query
-        return found
-
-
-def _faiss() -> Any:
-    """Only a large catalogue pays for the import."""
-    return import_module("faiss")
 
 
 def _encoded(items: Array, vectors_of: Callable[[Array], Array], size: int) -> State:
@@ -124,20 +92,6 @@ def _encoded(items: Array, vectors_of: Callable[[Array], Array], size: int) -> S
         "floats": np.vstack([vectors[:, -2:], np.tile([-np.inf, 0], (padding, 1))], dtype=np.float32).T.copy(),
         "scales": np.array([scale, np.linalg.norm(codes, axis=1).max()], dtype=np.float32),
     }
-
-
-def _inverted_lists(items: Array, vectors_of: Callable[[Array], Array]) -> Array:
-    faiss = _faiss()
-    count = math.ceil(len(items) / ITEMS_PER_LIST)
-    sample = vectors_of(np.random.default_rng(0).permutation(items)[: SAMPLED_PER_LIST * count])
-    index = faiss.index_factory(sample.shape[1], f"IVF{count},SQ8", faiss.METRIC_INNER_PRODUCT)
-    index.cp.min_points_per_centroid = 1
-    index.train(sample)
-    for start in range(0, len(items), ITEMS_PER_CHUNK):
-        chunk = items[start : start + ITEMS_PER_CHUNK]
-        index.add_with_ids(vectors_of(chunk), chunk)
-    stored: Array = faiss.serialize_index(index)
-    return stored
 
 
 @kernel

@@ -38,7 +38,7 @@ class ItemVectors:
             own = embeddings[items]
             return np.hstack([own[:, :-1], content[items], own[:, -1:], cold[items, None]], dtype=np.float32)
 
-        index = ItemIndex.of(searched, commonest_first(occurrences))
+        index = ItemIndex.of(searched, commonest_first(occurrences), embeddings.shape[1] - 1)
         return cls.restore(
             embeddings, {"content": content, "bounds": bounds, "cold": cold} | prefixed("index", index.state)
         )

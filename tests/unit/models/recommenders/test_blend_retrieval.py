@@ -11,7 +11,7 @@ from windowshop.models.recommenders import create
 from windowshop.models.recommenders.blend import threads
 from windowshop.models.recommenders.blend.entries import Entries
 from windowshop.models.recommenders.blend.kernels import frozen
-from windowshop.models.recommenders.blend.retrieval import index
+from windowshop.models.recommenders.blend.retrieval import index, lists
 from windowshop.models.settings import BlendSettings
 
 ITEMS = 3000
@@ -21,8 +21,8 @@ ITEMS = 3000
 @pytest.mark.parametrize("share", [1, 0.3, 0.002])
 def test_the_index_finds_the_best_allowed_items_that_are_not_the_sessions_own(scanned, share, monkeypatch):
     monkeypatch.setattr(index, "MAX_SCANNED", scanned)
-    monkeypatch.setattr(index, "ITEMS_PER_LIST", 50)
-    monkeypatch.setattr(index, "PROBED_ITEMS", 500)
+    monkeypatch.setattr(lists, "ITEMS_PER_LIST", 50)
+    monkeypatch.setattr(lists, "PROBED_ITEMS", 500)
     random = np.random.default_rng(0)
     vectors = (random.normal(size=(60, 22)).repeat(50, 0) + random.normal(size=(ITEMS, 22)) / 2).astype(np.float32)
     own = random.integers(ITEMS, size=20)
@@ -30,25 +30,37 @@ def test_the_index_finds_the_best_allowed_items_that_are_not_the_sessions_own(sc
     queries = np.hstack([vectors[own, :-2], np.ones((20, 2), np.float32)])
     mask = index.EVERY_ITEM if share == 1 else frozen(allowed[None], bool)
 
-    found = index.ItemIndex.of(vectors.__getitem__, random.permutation(ITEMS))
+    found = index.ItemIndex.of(vectors.__getitem__, random.permutation(ITEMS), 20)
     leading, more = found.search(queries, Entries.of(Prefixes.of(own[:, None])), 30, 30, mask)
     for row, item in enumerate(own):
         scores = np.where(allowed & (np.arange(ITEMS) != item), vectors @ queries[row], -np.inf)
         best = np.argsort(-scores)[: min(10, np.isfinite(scores).sum())]
-        assert {*best} <= {*leading[row], *more[row]} and item not in leading[row]
+        assert {*best} <= {*leading[row], *more[row]}
         assert allowed[more[row][more[row] >= 0]].all()
 
 
 def test_the_index_finds_allowed_items_that_all_lie_far_from_the_query(monkeypatch):
     monkeypatch.setattr(index, "MAX_SCANNED", 500)
-    monkeypatch.setattr(index, "ITEMS_PER_LIST", 50)
-    monkeypatch.setattr(index, "PROBED_ITEMS", 100)
+    monkeypatch.setattr(lists, "ITEMS_PER_LIST", 50)
+    monkeypatch.setattr(lists, "PROBED_ITEMS", 100)
     vectors = np.random.default_rng(0).normal(size=(ITEMS, 22)).astype(np.float32)
     is_far = np.arange(ITEMS) >= 2000  # such as a category that is new to the shop
     vectors[:, 0] += np.where(is_far, -10, 10)
-    found = index.ItemIndex.of(vectors.__getitem__, np.arange(ITEMS))
+    found = index.ItemIndex.of(vectors.__getitem__, np.arange(ITEMS), 20)
     _, more = found.search(vectors[:1], Entries.of(Prefixes.of([[0]])), 10, 10, frozen(is_far[None], bool))
     assert is_far[more[more >= 0]].sum() >= 10
+
+
+def test_the_lists_keep_items_of_one_embedding_together_whatever_their_content(monkeypatch):
+    monkeypatch.setattr(lists, "ITEMS_PER_LIST", 100)
+    monkeypatch.setattr(lists, "PROBED_ITEMS", 100)
+    random = np.random.default_rng(0)
+    shelves = random.normal(size=(600, 16)).repeat(5, 0)
+    vectors = np.hstack([shelves, 3 * random.normal(size=(ITEMS, 16)) + 3], dtype=np.float32)
+    queries = np.hstack([shelves / np.linalg.norm(shelves, axis=1, keepdims=True), 0 * shelves], dtype=np.float32)[::50]
+    found = lists.InvertedLists.of(np.arange(ITEMS), vectors.__getitem__, 16)
+    leading, _ = found.search(queries, np.zeros(60, int), 5, 5, index.EVERY_ITEM)
+    assert (leading // 5 == (queries @ vectors.T).argmax(1)[:, None] // 5).mean() > 0.9
 
 
 def test_batches_that_overlap_leave_numpy_its_threads():

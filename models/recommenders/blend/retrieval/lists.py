@@ -1,0 +1,90 @@
+"""The less popular items of a large catalogue, in FAISS's inverted lists. A query scores only its nearest lists."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from importlib import import_module
+from typing import Any, Self
+
+import numpy as np
+
+from windowshop.models.recommenders.blend.kernels import NOTHING, Array
+
+ITEMS_PER_LIST = 400
+PROBED_ITEMS = 16_000  # about so many allowed items are scored for a query
+SAMPLED_PER_LIST = 40  # items from which the lists' centres are learned
+ITEMS_PER_CHUNK = 32_768
+LANES = 16  # FAISS uses vector instructions only where the width is a multiple of this
+
+
+class InvertedLists:
+    def __init__(self, stored: Array) -> None:
+        self.stored = stored
+
+    @classmethod
+    def of(cls, items: Array, vectors_of: Callable[[Array], Array], width: int) -> Self:
+        """Only the embedding, the first `width` columns, decides an item's list.
+
+        The other columns are as large but count far less in a score, so they would part items that belong together.
+        """
+        faiss = _faiss()
+        count = math.ceil(len(items) / ITEMS_PER_LIST)
+        sample = _padded(vectors_of(np.random.default_rng(0).permutation(items)[: SAMPLED_PER_LIST * count]))
+        means = faiss.Kmeans(width, count, niter=10, spherical=True, min_points_per_centroid=1)
+        means.train(sample[:, :width])
+        index = faiss.index_factory(sample.shape[1], f"IVF{count},SQ8", faiss.METRIC_INNER_PRODUCT)
+        index.by_residual = False
+        index.quantizer.add(np.pad(means.centroids, [(0, 0), (0, sample.shape[1] - width)]))
+        index.train(sample)
+        for start in range(0, len(items), ITEMS_PER_CHUNK):
+            chunk = items[start : start + ITEMS_PER_CHUNK]
+            index.add_with_ids(_padded(vectors_of(chunk)), chunk)
+        return cls(faiss.serialize_index(index))
+
+    def search(self, queries: Array, lengths: Array, leading: int, wanted: int, allowed: Array) -> tuple[Array, Array]:
+        """As `ItemIndex.search`. A session's `lengths` items may be among the best, so that many more are found."""
+        first = np.full((len(queries), leading + lengths.max()), NOTHING)
+        more = np.full((len(queries), wanted + lengths.max()), NOTHING)
+        for row, (query, length) in enumerate(zip(_padded(queries), lengths.tolist(), strict=True)):
+            # Twice as many are enough for the usual filter, which passes most items.
+            best = self._best(query, 2 * leading + length, None)
+            first[row, : leading + length] = best[: leading + length]
+            mask = allowed[min(row, len(allowed) - 1)] if allowed.size else None
+            if mask is not None:
+                best = best[mask[best] & (best != NOTHING)]
+            count = wanted + length
+            more[row, :count] = best[:count] if len(best) >= count else self._best(query, count, mask)
+        return first, more
+
+    def _best(self, query: Array, count: int, allowed: Array | None) -> Array:
+        faiss = _faiss()
+        options = faiss.SearchParametersIVF()
+        share = 1.0
+        if allowed is not None:
+            bits = np.packbits(allowed, bitorder="little")
+            options.sel = selector = faiss.IDSelectorBitmap(bits)  # noqa: F841  (FAISS holds no reference)
+            share = max(1, np.count_nonzero(allowed)) / len(allowed)
+        options.nprobe = math.ceil(max(PROBED_ITEMS, 20 * count) / ITEMS_PER_LIST / share)
+        while True:
+            best: Array = self._index.search(query[None], count, params=options)[1][0]
+            if best[-1] != NOTHING or options.nprobe >= self._index.nlist:
+                return best
+            options.nprobe *= 4  # the allowed items lie together, and far from the query
+
+    @cached_property
+    def _index(self) -> Any:
+        """Read in place, so that workers share it."""
+        faiss = _faiss()
+        reader = faiss.ZeroCopyIOReader(faiss.swig_ptr(self.stored), len(self.stored))
+        return faiss.read_index(reader, faiss.IO_FLAG_MMAP_IFC)
+
+
+def _faiss() -> Any:
+    """Only a large catalogue pays for the import."""
+    return import_module("faiss")
+
+
+def _padded(vectors: Array) -> Array:
+    padded = np.zeros((len(vectors), LANES * math.ceil(vectors.shape[1] / LANES)), np.float32)
+    padded[:, : vectors.shape[1]] = vectors
+    return padded
