@@ -76,20 +76,11 @@ class Recommender(ABC, Generic[S]):
 
         Where the items run out, the score is -inf.
         """
-        return self._top_in_chunks(self._top, prefixes, k, allowed)
-
-    def _top_in_chunks(
-        self,
-        top: Callable[[Prefixes, int, Indices], tuple[Indices, Floats]],
-        prefixes: Prefixes,
-        k: int,
-        allowed: Flags | None,
-    ) -> tuple[Indices, Floats]:
         k = min(k, len(self.catalogue))
         excluded = np.flatnonzero(~(self.catalogue.offered if allowed is None else self.catalogue.offered & allowed))
         items = np.empty((len(prefixes), k), dtype=np.int64)
         scores = np.empty((len(prefixes), k))
-        for rows, best in self._in_chunks(prefixes, lambda rows: (rows, top(prefixes[rows], k, excluded))):
+        for rows, best in self._in_chunks(prefixes, lambda rows: (rows, self._top(prefixes[rows], k, excluded))):
             items[rows], scores[rows] = best
         return items, scores
 

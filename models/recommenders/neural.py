@@ -28,10 +28,6 @@ VALIDATION_EXAMPLES = 20_000  # enough to tell epochs apart
 SCORES_PER_CHUNK = {"cpu": 2_800_000, "cuda": 150_000_000}
 
 
-def sessions_per_chunk(items: int) -> int:
-    return max(48, min(4096, SCORES_PER_CHUNK[best_device().type] // items))
-
-
 class NeuralRecommender(Recommender[S]):
     Settings = NeuralSettings
 
@@ -112,7 +108,7 @@ class NeuralRecommender(Recommender[S]):
         return model
 
     def _chunk_size(self) -> int:
-        return sessions_per_chunk(len(self.catalogue))
+        return max(48, min(4096, SCORES_PER_CHUNK[best_device().type] // len(self.catalogue)))
 
     def _top(self, prefixes: Prefixes, k: int, excluded: Indices) -> tuple[Indices, Floats]:
         scores, items = best_columns(self.device_scores(prefixes, excluded), k)

@@ -151,7 +151,7 @@ class Funnel:
     def _split_last_days(self) -> None:
         """SR-GNN's code compares whole seconds, and puts a session that ends on the boundary in neither part."""
         self._rank(_IN_TIME_ORDER)
-        drops_boundary = self.protocol.name != "default"  # where times are dates, a shop would lose a whole day
+        drops_boundary = self.protocol.on_boundary == "drop"
         days = self.protocol.test_days
         second = "floor(epoch(time))"
         boundary = self._number(f"SELECT max({second}) FROM sessions") - round(days * 86400)

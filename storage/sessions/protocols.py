@@ -37,6 +37,8 @@ class Protocol:
     split_by: Literal["time", "last_days", "user"] = "time"
     split: tuple[float, float, float] = (7, 2, 1)  # for "time"
     test_days: float = 7  # for "last_days"
+    # Of sessions that end just as the test days begin. Where times are dates, dropping them loses a whole day.
+    on_boundary: Literal["train", "drop"] = "train"
     recent: int = 1  # keep the newest 1/recent
     unseen_items: Literal["keep", "drop"] = "keep"
     max_targets: int = 50  # a session's last ones; more would let one wholesale order or bot decide the scores
@@ -61,7 +63,13 @@ class Protocol:
 
 
 _PUBLISHED = Protocol(
-    "", repeats="keep", min_item_count=5, count_items_in="all", unseen_items="drop", max_targets=MAX_SESSION_EVENTS
+    "",
+    repeats="keep",
+    min_item_count=5,
+    count_items_in="all",
+    unseen_items="drop",
+    on_boundary="drop",
+    max_targets=MAX_SESSION_EVENTS,
 )
 _MMSBR = replace(_PUBLISHED, session="day", required=("text", "image"), max_targets=1)
 

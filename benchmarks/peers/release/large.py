@@ -33,7 +33,7 @@ def publish(project: str, items: int, events: int) -> dict[str, Any]:
     write_json({"folder": "blend/only"}, models / "current.json")
     Path(project, "windowshop.toml").write_text("[datasets.large]\n")
 
-    index.MAX_SCANNED = items + 1
+    index.MAX_SCANNED = index.PROBED_ITEMS = 2 * items
     exact, _ = model.with_catalogue(catalogue).top(asked, 20)
     ids = catalogue.ids
     bounds = zip(asked.starts, asked.ends, strict=True)

@@ -54,11 +54,16 @@ class Entries(NamedTuple):
     def last(self) -> Array:
         return self.offsets[:-1]
 
+    @property
+    def lengths(self) -> Array:
+        lengths: Array = self.offsets[1:] - self.offsets[:-1]
+        return lengths
+
     def sum(self, entries: Array) -> Array:
-        return _sum_by(self.offsets, entries)
+        return sum_by(self.rows, entries, len(self.offsets) - 1)
 
     def mean(self, entries: Array) -> Array:
-        return self.sum(entries) / (self.offsets[1:, None] - self.offsets[:-1, None]).astype(np.float32)
+        return self.sum(entries) / self.lengths[:, None].astype(np.float32)
 
     def spread(self, sessions: Array) -> Array:
         return sessions.take(self.rows, 0)
@@ -70,11 +75,10 @@ class Entries(NamedTuple):
 
 
 @kernel
-def _sum_by(offsets: Array, entries: Array) -> Array:
-    """NumPy's `reduceat` goes column by column, which is ten times slower."""
-    sums = np.zeros((len(offsets) - 1, entries.shape[1]), np.float32)
-    for row in range(len(sums)):
-        for entry in range(offsets[row], offsets[row + 1]):
-            for column in range(entries.shape[1]):
-                sums[row, column] += entries[entry, column]
+def sum_by(rows: Array, entries: Array, count: int) -> Array:
+    """(count, D). NumPy's `reduceat` goes column by column, which is ten times slower."""
+    sums = np.zeros((count, entries.shape[1]), np.float32)
+    for entry, row in enumerate(rows):
+        for column in range(entries.shape[1]):
+            sums[row, column] += entries[entry, column]
     return sums

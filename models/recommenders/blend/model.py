@@ -5,11 +5,13 @@ A trained model scores without torch. What trains or embeds imports `training` w
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from windowshop.models.data.catalogue import Catalogue
+from windowshop.models.data.masks import ByMask, narrowed
 from windowshop.models.data.sessions import Flags, Floats, Indices, Prefixes, Sessions
 from windowshop.models.evaluation.metrics import SELECTION_METRIC, accuracy
 from windowshop.models.recommenders.base import Reason, Recommender, State, Task
@@ -74,8 +76,7 @@ class Blend(Recommender[BlendSettings]):
         return items, scores
 
     def top_for(self, task: Task, prefixes: Prefixes, k: int, allowed: Flags | None = None) -> tuple[Indices, Floats]:
-        if self._offered is not None:
-            allowed = self._offered if allowed is None else self._offered & allowed
+        allowed = self._offered(allowed) if self._offered else allowed
         return self._top_for(task, prefixes, min(k, len(self.catalogue)), allowed)
 
     def reasons(self, prefixes: Prefixes, items: Indices, task: Task = "next") -> list[list[list[Reason]]]:
@@ -156,7 +157,7 @@ class Blend(Recommender[BlendSettings]):
             self.settings, catalogue, retriever, counts, vectors, self.repeats, self.trained_cold_count
         )
         self.features = FeatureExtractor(self.generator, part("features", saved or {}))
-        self._offered = None if catalogue.offered.all() else catalogue.offered
+        self._offered = None if catalogue.offered.all() else ByMask(partial(narrowed, catalogue.offered))
 
     def _use(self, rankers: dict[Task, State]) -> None:
         self.rankers = rankers

@@ -160,9 +160,10 @@ class CandidateGenerator:
             cooccurrence = self.counts.baskets
             look_alikes = frozen(self._likeness.look_alikes(prefixes), bool)
             searched = frozen(~look_alikes if allowed is None else ~look_alikes & allowed, bool)
-        leading, more = self.vectors.index.search(queries, sessions, count + SPARE, wanted + SPARE, searched)
-        if task == "together" and (searched.sum(1) < wanted + np.diff(own.offsets)).any():  # the complements run out
-            more = np.hstack([more, self.vectors.index.search(queries, sessions, 1, wanted + SPARE, permitted)[1]])
+        lengths = sessions.lengths
+        leading, more = self.vectors.index.search(queries, lengths, count + SPARE, wanted + SPARE, searched)
+        if task == "together" and (searched.sum(1) < wanted + own.lengths).any():  # the complements run out
+            more = np.hstack([more, self.vectors.index.search(queries, lengths, 1, wanted + SPARE, permitted)[1]])
 
         history = (shoppers.offsets, shoppers.items, shoppers.history_counts) if shoppers else _no_history(len(queries))
         tables = self.vectors.embeddings, self.vectors.content, self.vectors.cold

@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from windowshop.models.recommenders.blend.kernels import NOTHING, Array
+from windowshop.models.recommenders.blend.retrieval.groups import centres_of, sample_for
 
 ITEMS_PER_LIST = 400
 PROBED_ITEMS = 16_000  # about so many allowed items are scored for a query
-SAMPLED_PER_LIST = 40  # items from which the lists' centres are learned
 ITEMS_PER_CHUNK = 32_768
 LANES = 16  # FAISS uses vector instructions only where the width is a multiple of this
 
@@ -23,18 +23,12 @@ class InvertedLists:
 
     @classmethod
     def of(cls, items: Array, vectors_of: Callable[[Array], Array], width: int) -> Self:
-        """Only the embedding, the first `width` columns, decides an item's list.
-
-        The other columns are as large but count far less in a score, so they would part items that belong together.
-        """
         faiss = _faiss()
         count = math.ceil(len(items) / ITEMS_PER_LIST)
-        sample = _padded(vectors_of(np.random.default_rng(0).permutation(items)[: SAMPLED_PER_LIST * count]))
-        means = faiss.Kmeans(width, count, niter=10, spherical=True, min_points_per_centroid=1)
-        means.train(sample[:, :width])
+        sample = _padded(vectors_of(sample_for(items, count)))
         index = faiss.index_factory(sample.shape[1], f"IVF{count},SQ8", faiss.METRIC_INNER_PRODUCT)
         index.by_residual = False
-        index.quantizer.add(np.pad(means.centroids, [(0, 0), (0, sample.shape[1] - width)]))
+        index.quantizer.add(np.pad(centres_of(sample[:, :width].copy(), count), [(0, 0), (0, sample.shape[1] - width)]))
         index.train(sample)
         for start in range(0, len(items), ITEMS_PER_CHUNK):
             chunk = items[start : start + ITEMS_PER_CHUNK]
@@ -42,7 +36,7 @@ class InvertedLists:
         return cls(faiss.serialize_index(index))
 
     def search(self, queries: Array, lengths: Array, leading: int, wanted: int, allowed: Array) -> tuple[Array, Array]:
-        """As `ItemIndex.search`. A session's `lengths` items may be among the best, so that many more are found."""
+        """As `ItemIndex.search`."""
         first = np.full((len(queries), leading + lengths.max()), NOTHING)
         more = np.full((len(queries), wanted + lengths.max()), NOTHING)
         for row, (query, length) in enumerate(zip(_padded(queries), lengths.tolist(), strict=True)):

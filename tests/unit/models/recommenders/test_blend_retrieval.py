@@ -9,7 +9,6 @@ from windowshop.models.data.catalogue import Catalogue
 from windowshop.models.data.sessions import Prefixes, Sessions
 from windowshop.models.recommenders import create
 from windowshop.models.recommenders.blend import threads
-from windowshop.models.recommenders.blend.entries import Entries
 from windowshop.models.recommenders.blend.kernels import frozen
 from windowshop.models.recommenders.blend.retrieval import index, lists
 from windowshop.models.settings import BlendSettings
@@ -17,9 +16,10 @@ from windowshop.models.settings import BlendSettings
 ITEMS = 3000
 
 
-@pytest.mark.parametrize("scanned", [ITEMS, 500])
+@pytest.mark.parametrize(("scanned", "probed"), [(ITEMS, ITEMS), (ITEMS, 1500), (500, 500)])
 @pytest.mark.parametrize("share", [1, 0.3, 0.002])
-def test_the_index_finds_the_best_allowed_items_that_are_not_the_sessions_own(scanned, share, monkeypatch):
+def test_the_index_finds_the_best_allowed_items_that_are_not_the_sessions_own(scanned, probed, share, monkeypatch):
+    monkeypatch.setattr(index, "PROBED_ITEMS", probed)
     monkeypatch.setattr(index, "MAX_SCANNED", scanned)
     monkeypatch.setattr(lists, "ITEMS_PER_LIST", 50)
     monkeypatch.setattr(lists, "PROBED_ITEMS", 500)
@@ -31,7 +31,7 @@ def test_the_index_finds_the_best_allowed_items_that_are_not_the_sessions_own(sc
     mask = index.EVERY_ITEM if share == 1 else frozen(allowed[None], bool)
 
     found = index.ItemIndex.of(vectors.__getitem__, random.permutation(ITEMS), 20)
-    leading, more = found.search(queries, Entries.of(Prefixes.of(own[:, None])), 30, 30, mask)
+    leading, more = found.search(queries, np.ones(20, int), 30, 30, mask)
     for row, item in enumerate(own):
         scores = np.where(allowed & (np.arange(ITEMS) != item), vectors @ queries[row], -np.inf)
         best = np.argsort(-scores)[: min(10, np.isfinite(scores).sum())]
@@ -39,16 +39,30 @@ def test_the_index_finds_the_best_allowed_items_that_are_not_the_sessions_own(sc
         assert allowed[more[row][more[row] >= 0]].all()
 
 
-def test_the_index_finds_allowed_items_that_all_lie_far_from_the_query(monkeypatch):
-    monkeypatch.setattr(index, "MAX_SCANNED", 500)
+@pytest.mark.parametrize("scanned", [ITEMS, 500])
+def test_the_index_finds_allowed_items_that_all_lie_far_from_the_query(scanned, monkeypatch):
+    monkeypatch.setattr(index, "MAX_SCANNED", scanned)
+    monkeypatch.setattr(index, "PROBED_ITEMS", 200)
     monkeypatch.setattr(lists, "ITEMS_PER_LIST", 50)
     monkeypatch.setattr(lists, "PROBED_ITEMS", 100)
     vectors = np.random.default_rng(0).normal(size=(ITEMS, 22)).astype(np.float32)
     is_far = np.arange(ITEMS) >= 2000  # such as a category that is new to the shop
     vectors[:, 0] += np.where(is_far, -10, 10)
     found = index.ItemIndex.of(vectors.__getitem__, np.arange(ITEMS), 20)
-    _, more = found.search(vectors[:1], Entries.of(Prefixes.of([[0]])), 10, 10, frozen(is_far[None], bool))
+    _, more = found.search(vectors[:1], np.ones(1, int), 10, 10, frozen(is_far[None], bool))
     assert is_far[more[more >= 0]].sum() >= 10
+
+
+@pytest.mark.parametrize("size", [0.01, 1, 1000])
+def test_a_filter_does_not_change_the_leading_items_at_any_size_of_scores(size, monkeypatch):
+    monkeypatch.setattr(index, "MAX_SCANNED", 2000)
+    monkeypatch.setattr(index, "PROBED_ITEMS", 400)
+    random = np.random.default_rng(0)
+    vectors = random.normal(size=(ITEMS, 22)).astype(np.float32)
+    found = index.ItemIndex.of(vectors.__getitem__, np.arange(ITEMS), 20)
+    masks = index.EVERY_ITEM, frozen(random.random((1, ITEMS)) < 0.1, bool)
+    plain, filtered = (found.search(size * vectors[:20], np.ones(20, int), 10, 10, mask)[0] for mask in masks)
+    assert (plain >= 0).all() and np.array_equal(np.sort(plain), np.sort(filtered))
 
 
 def test_the_lists_keep_items_of_one_embedding_together_whatever_their_content(monkeypatch):
