@@ -57,7 +57,7 @@ class InvertedLists:
         if allowed is not None:
             bits = np.packbits(allowed, bitorder="little")
             options.sel = selector = faiss.IDSelectorBitmap(bits)  # noqa: F841  (FAISS holds no reference)
-            share = max(1, np.count_nonzero(allowed)) / len(allowed)
+            share = max(1, int(np.count_nonzero(allowed))) / len(allowed)
         options.nprobe = math.ceil(max(PROBED_ITEMS, 20 * count) / ITEMS_PER_LIST / share)
         while True:
             best: Array = self._index.search(query[None], count, params=options)[1][0]

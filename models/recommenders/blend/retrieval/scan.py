@@ -177,7 +177,7 @@ def _filter(scores: Array, items: Array, allowed: Array) -> int:
     for place in range(len(scores) - passed):
         is_allowed = np.uint8(allowed[np.uint32(items[place])])
         scores[place] += _BARRED[is_allowed]
-        passed += is_allowed
+        passed += int(is_allowed)
     return passed
 
 
