@@ -187,7 +187,7 @@ class CandidateGenerator:
         return Terms(1.0, CONTENT_BONUS, own_logit, False, *cold)
 
     def _queries(self, sessions: Entries, recent: Entries, terms: Terms) -> tuple[Array, Array]:
-        """What `ItemVectors.searched` is multiplied by, and the recent items' embeddings as sessions of their own."""
+        """What the index is searched with, and the recent items' embeddings as sessions of their own."""
         embeddings = self.vectors.embeddings
         content = self.vectors.content
         width = embeddings.shape[1] - 1

@@ -172,13 +172,18 @@ def _multiply_block(codes: Array, query: Array, sums: Array) -> None:
 
 @routine
 def _filter(scores: Array, items: Array, allowed: Array) -> int:
-    """Return how many pass."""
-    passed = 0 if len(allowed) else len(scores)
-    for place in range(len(scores) - passed):
-        is_allowed = np.uint8(allowed[np.uint32(items[place])])
-        scores[place] += _BARRED[is_allowed]
-        passed += int(is_allowed)
-    return passed
+    """Return how many pass. Padding does not."""
+    for place in range(len(scores) if len(allowed) else 0):
+        scores[place] += _BARRED[np.uint8(allowed[np.uint32(items[place])])]
+    return _reaching(scores, np.finfo(np.float32).min)
+
+
+@routine
+def _reaching(scores: Array, floor: Any) -> int:
+    count = np.int32(0)  # of which a processor adds twice as many at once as of 64 bits
+    for place in range(len(scores)):
+        count = np.int32(count + (scores[place] >= floor))
+    return int(count)
 
 
 @routine
@@ -187,10 +192,7 @@ def _find_best(scores: Array, items: Array, best: Array) -> None:
     floor, ceiling = np.float32(-LARGEST_SCORE), np.float32(LARGEST_SCORE)
     for _ in range(BISECTIONS):
         middle = (floor + ceiling) * np.float32(0.5)
-        reaching = np.int32(0)
-        for place in range(len(scores)):
-            reaching = np.int32(reaching + (scores[place] >= middle))
-        floor, ceiling = (middle, ceiling) if reaching >= len(best) else (floor, middle)
+        floor, ceiling = (middle, ceiling) if _reaching(scores, middle) >= len(best) else (floor, middle)
     if floor == -LARGEST_SCORE:
         floor = np.float32(-np.inf)
     places = np.empty(len(scores) + 1, np.uint32)

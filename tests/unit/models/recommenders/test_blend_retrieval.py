@@ -65,6 +65,17 @@ def test_a_filter_does_not_change_the_leading_items_at_any_size_of_scores(size, 
     assert (plain >= 0).all() and np.array_equal(np.sort(plain), np.sort(filtered))
 
 
+@pytest.mark.parametrize("scanned", [ITEMS, 500])
+def test_a_narrow_filter_finds_every_item_that_passes_also_with_the_first_among_them(scanned, monkeypatch):
+    monkeypatch.setattr(index, "MAX_SCANNED", scanned)
+    monkeypatch.setattr(index, "PROBED_ITEMS", 100)
+    vectors = np.random.default_rng(0).normal(size=(ITEMS, 22)).astype(np.float32)
+    allowed = np.arange(ITEMS) % 300 == 0
+    found = index.ItemIndex.of(vectors.__getitem__, np.arange(ITEMS), 20)
+    _, more = found.search(vectors[:20], np.ones(20, int), 10, 10, frozen(allowed[None], bool))
+    assert all({*row} - {-1} == {*np.flatnonzero(allowed)} for row in more)
+
+
 def test_the_lists_keep_items_of_one_embedding_together_whatever_their_content(monkeypatch):
     monkeypatch.setattr(lists, "ITEMS_PER_LIST", 100)
     monkeypatch.setattr(lists, "PROBED_ITEMS", 100)
