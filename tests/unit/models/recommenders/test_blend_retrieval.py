@@ -16,6 +16,11 @@ from windowshop.models.settings import BlendSettings
 ITEMS = 3000
 
 
+def as_queries(vectors):
+    """With full trust in the items' biases."""
+    return np.hstack([vectors[:, :-2], np.ones((len(vectors), 2), np.float32)])
+
+
 @pytest.mark.parametrize(("scanned", "probed"), [(ITEMS, ITEMS), (ITEMS, 1500), (500, 500)])
 @pytest.mark.parametrize("share", [1, 0.3, 0.002])
 def test_the_index_finds_the_best_allowed_items_that_are_not_the_sessions_own(scanned, probed, share, monkeypatch):
@@ -27,7 +32,7 @@ def test_the_index_finds_the_best_allowed_items_that_are_not_the_sessions_own(sc
     vectors = (random.normal(size=(60, 22)).repeat(50, 0) + random.normal(size=(ITEMS, 22)) / 2).astype(np.float32)
     own = random.integers(ITEMS, size=20)
     allowed = random.random(ITEMS) < share
-    queries = np.hstack([vectors[own, :-2], np.ones((20, 2), np.float32)])
+    queries = as_queries(vectors[own])
     mask = index.EVERY_ITEM if share == 1 else frozen(allowed[None], bool)
 
     found = index.ItemIndex.of(vectors.__getitem__, random.permutation(ITEMS), 20)
@@ -49,7 +54,7 @@ def test_the_index_finds_allowed_items_that_all_lie_far_from_the_query(scanned, 
     is_far = np.arange(ITEMS) >= 2000  # such as a category that is new to the shop
     vectors[:, 0] += np.where(is_far, -10, 10)
     found = index.ItemIndex.of(vectors.__getitem__, np.arange(ITEMS), 20)
-    _, more = found.search(vectors[:1], np.ones(1, int), 10, 10, frozen(is_far[None], bool))
+    _, more = found.search(as_queries(vectors[:1]), np.ones(1, int), 10, 10, frozen(is_far[None], bool))
     assert is_far[more[more >= 0]].sum() >= 10
 
 
@@ -61,7 +66,9 @@ def test_a_filter_does_not_change_the_leading_items_at_any_size_of_scores(size, 
     vectors = random.normal(size=(ITEMS, 22)).astype(np.float32)
     found = index.ItemIndex.of(vectors.__getitem__, np.arange(ITEMS), 20)
     masks = index.EVERY_ITEM, frozen(random.random((1, ITEMS)) < 0.1, bool)
-    plain, filtered = (found.search(size * vectors[:20], np.ones(20, int), 10, 10, mask)[0] for mask in masks)
+    plain, filtered = (
+        found.search(size * as_queries(vectors[:20]), np.ones(20, int), 10, 10, mask)[0] for mask in masks
+    )
     assert (plain >= 0).all() and np.array_equal(np.sort(plain), np.sort(filtered))
 
 
@@ -72,7 +79,7 @@ def test_a_narrow_filter_finds_every_item_that_passes_also_with_the_first_among_
     vectors = np.random.default_rng(0).normal(size=(ITEMS, 22)).astype(np.float32)
     allowed = np.arange(ITEMS) % 300 == 0
     found = index.ItemIndex.of(vectors.__getitem__, np.arange(ITEMS), 20)
-    _, more = found.search(vectors[:20], np.ones(20, int), 10, 10, frozen(allowed[None], bool))
+    _, more = found.search(as_queries(vectors[:20]), np.ones(20, int), 10, 10, frozen(allowed[None], bool))
     assert all({*row} - {-1} == {*np.flatnonzero(allowed)} for row in more)
 
 
