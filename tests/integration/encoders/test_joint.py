@@ -26,6 +26,7 @@ from windowshop.pipelines.steps.features import photos, vectors
 from windowshop.pipelines.steps.features.item_features import current_features, read_catalogue
 from windowshop.pipelines.steps.models.training import train
 from windowshop.pipelines.steps.tables import read_by_item
+from windowshop.storage.images.decode import normalise
 
 SMALL = {"max_epochs": 1, "width": 16}
 
@@ -90,6 +91,22 @@ def test_similar_finds_a_product_by_its_photo_however_that_is_saved(trained, tmp
         assert found[0] == "007" and found.scores[0] == pytest.approx(1, abs=0.01)
     asked = "recommend", "--model", "mmsbr", "--placement", "similar", "-k", 2
     assert windowshop(data.layout.project, *asked, "--photo", photo, "--pin", "003").stdout.split() == ["003", "007"]
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "I;16"])
+def test_a_photo_to_search_by_is_read_as_a_products_photo_is_stored(trained, tmp_path, mode):
+    ramp = Image.linear_gradient("L")
+    photo = standins.photo(3).resize(ramp.size)
+    if mode == "I;16":
+        photo = Image.fromarray(np.asarray(photo.convert("L"), np.uint16) * 257)
+    else:
+        (photo := photo.convert(mode)).putalpha(ramp)
+    photo.save(tmp_path / "given.png")
+    (tmp_path / "stored.jpg").write_bytes(normalise((tmp_path / "given.png").read_bytes()))
+    given, stored = (trained[2]["mmsbr"].similar(photo=tmp_path / name, k=99) for name in ("given.png", "stored.jpg"))
+    assert dict(zip(given, given.scores, strict=True)) == pytest.approx(
+        dict(zip(stored, stored.scores, strict=True)), abs=0.05
+    )
 
 
 def test_a_phrase_ranks_photos_as_the_towers_do_and_obeys_filters(trained, weights):
