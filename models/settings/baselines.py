@@ -38,8 +38,8 @@ class NarmSettings(BaselineSettings):
     code_version = 2
     search = BaselineSettings.search | {"output_dropout": (0, 0.5)}
 
-    softmax: bool = True  # over the attention weights; the paper has none, and its authors' code has one
-    output_dropout: float = Field(default=0.5, ge=0, lt=1)
+    softmax: bool = False  # over the attention weights; the paper has none, and its authors' code has one
+    output_dropout: float = Field(default=0, ge=0, lt=1)
 
 
 class StampSettings(BaselineSettings):
@@ -141,9 +141,9 @@ class CohhnSettings(BaselineSettings, Attending):
 
     heads: PositiveInt = 4
     neighbours: PositiveInt = 8  # that each item, price level and category keeps
-    intra_dropout: float = Field(default=0.7, ge=0, lt=1)
-    inter_dropout: float = Field(default=0.5, ge=0, lt=1)
-    price_hyperedges: bool = False  # the paper has them, and its authors' code has not
+    intra_dropout: float = Field(default=0, ge=0, lt=1)
+    inter_dropout: float = Field(default=0, ge=0, lt=1)
+    price_hyperedges: bool = True  # the paper has them, and its authors' code has not
 
 
 BASELINES: dict[str, type[ModelSettings]] = {

@@ -38,15 +38,17 @@ def test_an_entrys_place_among_the_longest_prefixes_has_the_same_past(seed):
     assert [past(longest, place) for place in places] == [past(batch, entry) for entry in range(len(places))]
 
 
-def test_narm_joins_the_grus_last_state_to_its_attention_over_all_states():
-    network, vectors = built("narm")
+@pytest.mark.parametrize("softmax", [False, True])
+def test_narm_joins_the_grus_last_state_to_its_attention_over_all_states(softmax):
+    network, vectors = built("narm", softmax=softmax)
 
     def expected(session):
         states = [torch.zeros(D)]
         for x in inputs(vectors, session):
             states.append(network.gru.cell(x, states[-1]))
         alpha = torch.stack([soft_weight(network.readout.attention, state, states[-1]) for state in states[1:]])
-        return network.readout.w3(torch.cat([states[-1], alpha.softmax(0) @ torch.stack(states[1:])]))
+        alpha = alpha.softmax(0) if softmax else alpha
+        return network.readout.w3(torch.cat([states[-1], alpha @ torch.stack(states[1:])]))
 
     assert_encodes(network, vectors, expected)
 
