@@ -7,7 +7,7 @@ from windowshop.models.settings.base import NeuralSettings
 
 class BlendSettings(NeuralSettings):
     implementation = ".blend.model:Blend"
-    code_version = 6
+    code_version = 7
     reads_content = True
     pseudo_images_for = ("without_photo",)
     search = {"item_decay": (0.4, 0.8, 1.5), "dropout": (0.1, 0.2, 0.3), "scale": (10, 12, 16), "recency": (0, 2, 4)}

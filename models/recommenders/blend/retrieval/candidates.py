@@ -43,6 +43,8 @@ from windowshop.models.settings import BlendSettings
 COOCCURRENCE_BONUS = 6.0  # at most
 CONTENT_BONUS = 1.5  # at most, for each modality
 HISTORY_BONUS = 2.0  # for one earlier event; it grows with the logarithm of their number
+OWN_BONUS = 30.0  # which makes a session's newest items candidates, however little the retriever knows of them
+OWN_SHARE = 0.25  # of the candidates, at most
 LOOK_ALIKE_PENALTY = 30.0  # which puts an alternative behind every complement
 MAX_COLD_RATIO = 0.75  # cold items for each warm one, beyond which their scores are lowered
 FOR_YOU_TRUST = 0.5  # in the retriever, whose session is then only the end of an earlier one
@@ -57,6 +59,7 @@ class Terms(NamedTuple):
     trust: float  # in the retriever's logit
     content: float
     own_logit: float  # added for the session's items
+    own_bonus: float
     own_barred: bool  # the request's own items are no answer
     cold_logit: float
     cold_boost: float
@@ -180,11 +183,11 @@ class CandidateGenerator:
         repeat_bonus = float(self._weights["repeat_bonus"].item())
         cold = -self._cold_penalty, float(boost)
         if task == "for_you":
-            return Terms(FOR_YOU_TRUST, CONTENT_BONUS, repeat_bonus * self.repeats, not self.repeats, *cold)
+            return Terms(FOR_YOU_TRUST, CONTENT_BONUS, repeat_bonus * self.repeats, 0.0, not self.repeats, *cold)
         own_logit = repeat_bonus if self.repeats else -math.inf
         if task == "together":
-            return Terms(1.0, 0.0, own_logit, True, *cold)
-        return Terms(1.0, CONTENT_BONUS, own_logit, False, *cold)
+            return Terms(1.0, 0.0, own_logit, 0.0, True, *cold)
+        return Terms(1.0, CONTENT_BONUS, own_logit, OWN_BONUS, False, *cold)
 
     def _queries(self, sessions: Entries, recent: Entries, terms: Terms) -> tuple[Array, Array]:
         """What the index is searched with, and the recent items' embeddings as sessions of their own."""
@@ -257,8 +260,11 @@ def _retrieve(
         values = np.zeros((4, len(pool)), np.float32)
         logits, bonuses, habit, session_neighbours = values[0], values[1], values[2], values[3]
 
-        for item in session:
-            logits[insert(pool, item)] = terms.trust * terms.own_logit
+        for age, item in enumerate(session):
+            at = insert(pool, item)
+            logits[at] = terms.trust * terms.own_logit
+            if age < int(OWN_SHARE * count):
+                bonuses[at] = terms.own_bonus
         for age in range(recent):
             recency = POOLING[recent, DECAYED_MEAN, age]
             for place in range(neighbours.shape[1]):

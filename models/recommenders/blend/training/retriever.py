@@ -152,7 +152,8 @@ class RetrieverNetwork(Network):
             warm = warm & (torch.rand(warm.shape, device=items.device) >= self.settings.new_item_rate)
         categories = self.categories[items]
         levels = self.levels[items] * warm[:, 0]  # where prices come from sales, a cold item has none
-        embedding = self.offsets(items) * warm + self.level(levels)
+        # Without content, all cold items would share the vector of "no price", and one would bring up all others.
+        embedding = self.offsets(items) * warm + self.level(levels) * (warm | bool(self.content))
         embedding = embedding + self.category(categories) * (categories > 0)[:, None]
         bias = torch.where(warm, self.biases(items), self.cold_bias)
         if self.content:

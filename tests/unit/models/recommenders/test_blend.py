@@ -147,6 +147,16 @@ def test_a_flood_of_new_products_does_not_crowd_out_those_that_sell(model):
     assert accuracy(flooded, toy.sessions(100, seed=1).examples())["hit@10"] > 0.9
 
 
+def test_without_content_an_unsold_item_in_the_session_is_a_candidate_and_brings_up_no_other():
+    sessions = toy.sessions(300)
+    sold = int(sessions.items.max()) + 1
+    model = fitted(bare(sold + 200), sessions, repeats=True)
+    unsold = sold + 150
+    for session in [unsold], [unsold, 3], [3, unsold]:
+        candidates = model.generator.generate("next", Prefixes.of([session]), None).items[0]
+        assert {*session} <= {*candidates} and candidates[candidates >= sold].tolist() == [unsold]
+
+
 def test_a_session_scores_the_same_alone_and_in_a_batch_where_not_every_item_is_a_candidate(model):
     sessions = [[3], list(range(40)), [7, 7, 8], [11, 12]]
     items, scores = model.top(Prefixes.of(sessions), 10)
