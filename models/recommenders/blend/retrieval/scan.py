@@ -34,6 +34,7 @@ PROBED_PER_WANTED = 20
 LARGEST_SCORE = 32  # beyond it, the best are found as surely but more slowly
 BISECTIONS = 10
 
+_LOWEST_SCORE = np.finfo(np.float32).min  # inside a kernel, `finfo` would make each start import SciPy
 _BARRED = np.array([-np.inf, 0], np.float32)  # by whether an item is allowed; a branch would be mispredicted
 
 
@@ -175,7 +176,7 @@ def _filter(scores: Array, items: Array, allowed: Array) -> int:
     """Return how many pass. Padding does not."""
     for place in range(len(scores) if len(allowed) else 0):
         scores[place] += _BARRED[np.uint8(allowed[np.uint32(items[place])])]
-    return _reaching(scores, np.finfo(np.float32).min)
+    return _reaching(scores, _LOWEST_SCORE)
 
 
 @routine
