@@ -7,7 +7,7 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
@@ -131,7 +131,10 @@ def _outside_event_loop(work: Callable[[], Result]) -> Result:
     with ThreadPoolExecutor(1) as pool:
         worker = pool.submit(threading.get_ident).result()
         try:
-            return pool.submit(work).result()
+            running = pool.submit(work)
+            while wait([running], timeout=0.1).not_done:  # an endless wait misses a signal that another thread takes
+                pass
+            return running.result()
         except KeyboardInterrupt:  # only the main thread gets it, and the run would go on unseen
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(worker), ctypes.py_object(KeyboardInterrupt))
             raise

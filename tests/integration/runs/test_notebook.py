@@ -1,5 +1,4 @@
 import asyncio
-import os
 import signal
 import subprocess
 import sys
@@ -71,7 +70,8 @@ def test_photos_are_fetched_inside_a_running_event_loop(tmp_path, files, frames,
 
 def test_interrupting_the_cell_stops_the_work():
     def work():
-        os.kill(os.getpid(), signal.SIGINT)
+        time.sleep(0.05)
+        signal.pthread_kill(threading.get_ident(), signal.SIGINT)  # the system may give it to any thread
         for _ in range(1000):
             time.sleep(0.01)
         finished.set()
