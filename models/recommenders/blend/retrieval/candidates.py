@@ -1,7 +1,7 @@
 """The first stage: each session's best items by their retrieval score.
 
-That score is the retriever's logit, plus a bonus for occurring with the session's items, one for similar content, and
-one for being in the customer's history. It is worked out for a pool: what the index finds, and what has a bonus.
+That score is the retriever's logit, plus bonuses for being in the session or the customer's history, for occurring with
+the session's items, and for similar content. It is worked out for a pool: what the index finds, and what has a bonus.
 """
 
 import math

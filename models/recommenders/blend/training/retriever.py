@@ -24,6 +24,8 @@ from windowshop.models.training.batches import batch_size
 ATTENTION_WIDTH = 64
 CONTENT_NEIGHBOURS = 6  # the items of most similar content, whose learned embeddings add to an item's own
 MAX_NEIGHBOUR_POOL = 30_000  # of the most popular items, so that the search is linear in the catalogue's size
+# Without content, a category's cold items all have one embedding. At unit length, each would bring up all others.
+COLD_LENGTH = 0.25
 SEARCH_CHUNK = 128  # items whose neighbours are sought at once
 # Few steps leave the weights noisy. So training on aims at MIN_STEPS, and takes up to MAX_PADDED_EPOCHS to get there.
 MIN_STEPS = 200
@@ -146,23 +148,23 @@ class RetrieverNetwork(Network):
             self.content.update_neighbours(pool, changed=torch.zeros_like(pool))
 
     def embed(self, items: Tensor) -> Tensor:
-        """(n,) to (n, D + 1): a unit embedding and then a bias."""
+        """(n,) to (n, D + 1): an embedding, of unit length but for COLD_LENGTH, and then a bias."""
         warm = self.seen[items, None]  # (n, 1)
         if self.training and self.content:  # some warm items are shown as cold, so that content learns to suffice
             warm = warm & (torch.rand(warm.shape, device=items.device) >= self.settings.new_item_rate)
         categories = self.categories[items]
         levels = self.levels[items] * warm[:, 0]  # where prices come from sales, a cold item has none
-        # Without content, all cold items would share the vector of "no price", and one would bring up all others.
-        embedding = self.offsets(items) * warm + self.level(levels) * (warm | bool(self.content))
+        embedding = self.offsets(items) * warm + self.level(levels)
         embedding = embedding + self.category(categories) * (categories > 0)[:, None]
         bias = torch.where(warm, self.biases(items), self.cold_bias)
         if self.content:
             from_content = self.content(items, warm, self.offsets, self.biases)
-            embedding = embedding + from_content[:, :-1]
+            embedding = normalize(embedding + from_content[:, :-1])
             bias = bias + from_content[:, -1:]
         else:  # training shows no cold item, so `cold_bias` cannot learn, and a fixed penalty takes its place
             bias = bias - self.settings.scale / 3 * ~warm
-        return torch.cat([normalize(embedding), bias], 1)
+            embedding = normalize(embedding) * torch.where(warm, 1, COLD_LENGTH)
+        return torch.cat([embedding, bias], 1)
 
     def forward(self, batch: Batch, vectors: Tensor) -> Tensor:
         """(n, D + 1) to logits, (B, n)."""

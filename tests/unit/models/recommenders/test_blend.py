@@ -147,10 +147,12 @@ def test_a_flood_of_new_products_does_not_crowd_out_those_that_sell(model):
     assert accuracy(flooded, toy.sessions(100, seed=1).examples())["hit@10"] > 0.9
 
 
-def test_without_content_an_unsold_item_in_the_session_is_a_candidate_and_brings_up_no_other():
+@pytest.mark.parametrize("categories", [0, 2])
+def test_without_content_an_unsold_item_in_the_session_is_a_candidate_and_brings_up_no_other(categories):
     sessions = toy.sessions(300)
     sold = int(sessions.items.max()) + 1
-    model = fitted(bare(sold + 200), sessions, repeats=True)
+    catalogue = replace(bare(sold + 200), categories=np.arange(sold + 200) % (categories or 1) + bool(categories))
+    model = fitted(catalogue, sessions, repeats=True)
     unsold = sold + 150
     for session in [unsold], [unsold, 3], [3, unsold]:
         candidates = model.generator.generate("next", Prefixes.of([session]), None).items[0]
