@@ -45,8 +45,9 @@ def trained(weights, tmp_path_factory):
 
 
 @pytest.mark.parametrize("kind", ["siglip", "clip"])
-def test_both_towers_agree_with_transformers_in_reduced_precision(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr("windowshop.models.encoders.joint.fast_dtype", lambda device: torch.bfloat16)
+@pytest.mark.parametrize(("dtype", "cosine"), [(torch.bfloat16, 0.999), (torch.float32, 0.99999)])
+def test_both_towers_agree_with_transformers(kind, dtype, cosine, tmp_path, monkeypatch):
+    monkeypatch.setattr("windowshop.models.encoders.joint.fast_dtype", lambda device: dtype)
     standins.save_towers(tmp_path / kind, kind)
     encoder = JointEncoder(locate(kind, tmp_path))
     images = [standins.photo(seed) for seed in range(5)]
@@ -57,7 +58,7 @@ def test_both_towers_agree_with_transformers_in_reduced_precision(kind, tmp_path
     expected = transformers.AutoModel.from_pretrained(tmp_path / kind)(**inputs)
     found = encoder.encode_photos([image.copy for image in images]), encoder.encode_texts(texts)
     for ours, theirs in zip(found, (expected.image_embeds, expected.text_embeds), strict=True):
-        assert ((unit_length(ours) * theirs.detach().numpy()).sum(1) > 0.999).all()
+        assert ((unit_length(ours) * theirs.detach().numpy()).sum(1) > cosine).all()
 
 
 def test_a_model_with_one_tower_is_refused(weights):
