@@ -42,7 +42,7 @@ class JointEncoder:
                 weights.location, revision=weights.revision
             )
             self.tokens = min(model.config.text_config.max_position_embeddings, LONGEST_CAPTION)
-            _mix_precision(model, self.device)
+            _speed_up(model, self.device)
             self.model = model.to(self.device).eval()
 
     def encode_photos(self, images: Sequence[Callable[[], Image]]) -> Floats:
@@ -81,29 +81,34 @@ class JointEncoder:
         return torch.cat(list(self.passes.over(count, forward))).numpy()
 
 
-def _mix_precision(model: Any, device: torch.device) -> None:
+def _speed_up(model: Any, device: torch.device) -> None:
     """Only the products within the towers' blocks are rounded. Rounding their running sum too costs most accuracy."""
-    if (dtype := fast_dtype(device)) == torch.float32:
+    dtype = fast_dtype(device)
+    blocks = [block for stack in model.modules() if isinstance(stack, nn.ModuleList) for block in stack]
+    if dtype != torch.float32:
+        for block in blocks:
+            block.forward = torch.autocast(device.type, dtype)(block.forward)
+            for layer in block.modules():
+                if isinstance(layer, nn.Linear):
+                    layer.to(dtype)
+    if device.type != "cpu" or not torch.backends.mkldnn.is_available():
         return
-    for block in [block for stack in model.modules() if isinstance(stack, nn.ModuleList) for block in stack]:
-        block.forward = torch.autocast(device.type, dtype)(block.forward)
-        for layer in block.modules():
-            if isinstance(layer, nn.Linear):
-                layer.to(dtype)
-    if device.type == "cpu" and torch.ops.mkldnn._is_mkldnn_bf16_supported():
+    if dtype == torch.float32:
+        _prepack(blocks)
+    elif torch.ops.mkldnn._is_mkldnn_bf16_supported():
         model.set_attn_implementation("eager")  # the fused kernel is the slower one in bfloat16
-        _prepack(model)
+        _prepack(blocks)
 
 
-def _prepack(model: nn.Module) -> None:
-    """Lay the bfloat16 weights out for oneDNN once and not in each pass, and let it apply SigLIP's GELU as it goes."""
+def _prepack(blocks: Sequence[nn.Module]) -> None:
+    """Lay the weights out for oneDNN once and not in each pass, and let it apply SigLIP's GELU as it goes."""
 
     def product(weight: Tensor, bias: Tensor | None, activation: tuple[Any, ...], inputs: Tensor) -> Any:
-        return torch.ops.mkldnn._linear_pointwise(inputs.to(torch.bfloat16), weight, bias, *activation)
+        return torch.ops.mkldnn._linear_pointwise(inputs.to(weight.dtype), weight, bias, *activation)
 
-    for parent in list(model.modules()):
+    for parent in [parent for block in blocks for parent in block.modules()]:
         for name, layer in list(parent.named_children()):
-            if not (isinstance(layer, nn.Linear) and layer.weight.dtype == torch.bfloat16):
+            if not isinstance(layer, nn.Linear):
                 continue
             activation: tuple[Any, ...] = "none", [], ""
             if name == "fc1" and isinstance(getattr(parent, "activation_fn", None), GELUTanh):
