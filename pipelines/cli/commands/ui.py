@@ -12,14 +12,15 @@ from windowshop.storage.store.layout import Layout
 @command()
 @click.option("--host", default="127.0.0.1", show_default=True)
 @click.option("--port", "-p", type=click.IntRange(0, 65535), default=3000, show_default=True)
+@click.option("--allow-host", multiple=True, metavar="NAME", help="The host name of a proxy in front of the UI.")
 @click.option("--no-daemon", is_flag=True, help="Leave schedules, sensors and queued runs to `windowshop daemon`.")
-def ui(project: Path, host: str, port: int, no_daemon: bool) -> None:
+def ui(project: Path, host: str, port: int, allow_host: tuple[str, ...], no_daemon: bool) -> None:
     """Open Dagster on this folder, and run its schedules and sensors."""
     from windowshop.pipelines.orchestration.hosting.serve import serve_ui
 
     _check(project)
     with progress():
-        serve_ui(project, host, port, with_daemon=not no_daemon)
+        serve_ui(project, host, port, allow_host, with_daemon=not no_daemon)
 
 
 @command()

@@ -2,8 +2,9 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import suppress
+from ipaddress import ip_address
 from pathlib import Path
 
 import aiohttp
@@ -29,9 +30,11 @@ _HOP_BY_HOP = {"connection", "keep-alive", "transfer-encoding", "content-length"
 # The page quotes the catalogue, so it gets an origin of its own, from which Dagster cannot be read.
 _REPORT_HEADERS = {"Content-Security-Policy": "sandbox allow-scripts allow-popups", "Cache-Control": "no-cache"}
 _CLIENT = web.AppKey("client", aiohttp.ClientSession)
+_ALLOWED_HOSTS = web.AppKey("allowed_hosts", set[str])
+_LOOPBACK_NAMES = {"localhost", "127.0.0.1", "::1"}
 
 
-def application(project: Path, dagster: URL) -> web.Application:
+def application(project: Path, dagster: URL, allowed_hosts: Iterable[str]) -> web.Application:
     async def client(app: web.Application) -> AsyncIterator[None]:
         async with aiohttp.ClientSession(auto_decompress=False, timeout=aiohttp.ClientTimeout()) as app[_CLIENT]:
             yield
@@ -51,6 +54,7 @@ def application(project: Path, dagster: URL) -> web.Application:
             raise web.HTTPBadGateway(text="Dagster does not answer.") from None
 
     app = web.Application(middlewares=[_refuse_other_sites])
+    app[_ALLOWED_HOSTS] = {host.lower() for host in allowed_hosts}
     app.cleanup_ctx.append(client)
     app.add_routes([web.get(REPORTS + "/{dataset}", report), web.route("*", "/{path:.*}", forward)])
     return app
@@ -58,12 +62,19 @@ def application(project: Path, dagster: URL) -> web.Application:
 
 @web.middleware
 async def _refuse_other_sites(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """A browser lets any page open a socket to this port, and Dagster would answer its queries."""
-    if origin := request.headers.get("Origin"):
-        asked = request.headers.get("X-Forwarded-Host", request.host)
-        if URL(origin).host != URL(f"//{asked}").host:
-            raise web.HTTPForbidden(text="Only the UI's own pages may call it. A proxy must pass on the Host header.")
+    """Any page may open a socket to this port, or point its own name at loopback, and Dagster would answer it."""
+    allowed = request.app[_ALLOWED_HOSTS]
+    asked = request.url.host
+    address = request.get_extra_info("sockname")[0]
+    if ip_address(address).is_loopback and asked not in {address, *_LOOPBACK_NAMES, *allowed}:
+        raise _refusal(asked)
+    if (origin := request.headers.get("Origin")) and (site := URL(origin).host) not in {asked, *allowed}:
+        raise _refusal(site or origin)
     return await handler(request)
+
+
+def _refusal(site: str | None) -> web.HTTPForbidden:
+    return web.HTTPForbidden(text=f"The UI does not answer {site}. If that is your proxy, name it with --allow-host.")
 
 
 async def _forward_request(request: web.Request, url: URL) -> web.Response:

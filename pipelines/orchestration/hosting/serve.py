@@ -5,6 +5,7 @@ import errno
 import logging
 import socket
 import subprocess
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -22,7 +23,7 @@ LOOPBACK = "127.0.0.1"
 POLL_SECONDS = 0.2
 
 
-def serve_ui(project: Path, host: str, port: int, *, with_daemon: bool) -> None:
+def serve_ui(project: Path, host: str, port: int, allowed_hosts: Iterable[str], *, with_daemon: bool) -> None:
     with interruptible(), suppress(KeyboardInterrupt), ExitStack() as stack:
         listener = stack.enter_context(_listen(host, port))
         if with_daemon and not stack.enter_context(daemon_lock(project)):
@@ -36,7 +37,7 @@ def serve_ui(project: Path, host: str, port: int, *, with_daemon: bool) -> None:
         log.info("Starting Dagster.")
         dagster = stack.enter_context(running(project, *program, *options))
         outer = URL.build(scheme="http", host=host, port=listener.getsockname()[1])
-        asyncio.run(_serve(application(project, inner), listener, dagster, inner, outer))
+        asyncio.run(_serve(application(project, inner, [host, *allowed_hosts]), listener, dagster, inner, outer))
         raise _ended(dagster)
 
 
