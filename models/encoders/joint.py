@@ -91,7 +91,7 @@ def _speed_up(model: Any, device: torch.device) -> None:
             for layer in block.modules():
                 if isinstance(layer, nn.Linear):
                     layer.to(dtype)
-    if device.type != "cpu" or not torch.backends.mkldnn.is_available():
+    if device.type != "cpu" or not torch.backends.mkldnn.is_available():  # type: ignore[no-untyped-call]
         return
     if dtype == torch.float32:
         _prepack(blocks)
