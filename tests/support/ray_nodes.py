@@ -26,6 +26,7 @@ ENVIRONMENT = {
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),
     "RAY_memory_monitor_refresh_ms": "0",  # other tests' memory is no reason to kill a worker
+    "RAY_worker_niceness": "0",  # at Ray's 15, the workers starve beside other tests
     "RAY_health_check_initial_delay_ms": "0",  # these two, so that a killed node is missed soon
     "RAY_health_check_period_ms": "300",
     "RAY_enable_metrics_collection": "0",
